@@ -1,0 +1,99 @@
+#include "backend/base/file.h"
+
+#include "backend/base/limits.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+void fd_close(int *fd)
+{
+	int saved_errno = errno;
+
+	if (*fd >= 0)
+		close(*fd);
+	*fd = -1;
+	errno = saved_errno;
+}
+
+int fd_take(int *fd)
+{
+	int taken = *fd;
+
+	*fd = -1;
+	return taken;
+}
+
+int file_read_fd(int fd, const char *name, size_t limit, struct buf *out, struct err *err)
+{
+	for (size_t total = 0; total <= limit;) {
+		size_t chunk = total < 4096 ? 4096 : total < MIB ? total : MIB;
+		ssize_t got = read(fd, buf_reserve(out, chunk), chunk);
+
+		if (got == 0)
+			return 0;
+		if (got < 0 && errno == EINTR)
+			continue;
+		if (got < 0)
+			return err_sys(err, "%s", name);
+		buf_commit(out, (size_t)got);
+		total += (size_t)got;
+	}
+	if (limit % MIB == 0)
+		return err_code(err, EFBIG, "%s: larger than the limit of %zu MiB", name,
+				(size_t)(limit / MIB));
+	return err_code(err, EFBIG, "%s: larger than the limit of %zu bytes", name, limit);
+}
+
+int file_read_at(int dir, const char *path, size_t limit, struct buf *out, struct err *err)
+{
+	AUTO_CLOSE int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+
+	if (fd < 0)
+		return err_sys(err, "%s", path);
+	return file_read_fd(fd, path, limit, out, err);
+}
+
+int file_read(const char *path, size_t limit, struct buf *out, struct err *err)
+{
+	return file_read_at(AT_FDCWD, path, limit, out, err);
+}
+
+int file_write_all(int fd, const void *data, size_t len)
+{
+	for (size_t done = 0; done < len;) {
+		ssize_t wrote = write(fd, (const char *)data + done, len - done);
+
+		if (wrote < 0 && errno != EINTR)
+			return -1;
+		if (wrote > 0)
+			done += (size_t)wrote;
+	}
+	return 0;
+}
+
+int file_make_dirs(const char *path, mode_t mode, struct err *err)
+{
+	AUTO_FREE char *partial = xstrdup(path);
+
+	if (mkdir(path, mode) == 0 || errno == EEXIST)
+		return 0;
+	for (char *slash = partial; *slash && (slash = strchr(slash + 1, '/')) && slash[1];) {
+		*slash = '\0';
+		if (mkdir(partial, 0755) < 0 && errno != EEXIST)
+			return err_sys(err, "cannot create %s", partial);
+		*slash = '/';
+	}
+	if (mkdir(path, mode) < 0 && errno != EEXIST)
+		return err_sys(err, "cannot create %s", path);
+	return 0;
+}
+
+char *file_absolute(const char *path)
+{
+	AUTO_FREE char *here = path[0] == '/' ? NULL : getcwd(NULL, 0);
+
+	return here ? xasprintf("%s/%s", streq(here, "/") ? "" : here, path) : xstrdup(path);
+}

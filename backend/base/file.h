@@ -1,0 +1,29 @@
+/* Blocking file helpers. In the worker, call them from a job. */
+#pragma once
+
+#include "backend/base/buf.h"
+#include "backend/base/err.h"
+
+#include <sys/types.h>
+
+#define AUTO_CLOSE CLEANUP(fd_close)
+
+/* Closes `*fd` unless it is negative, and sets it to -1. Keeps errno. */
+void fd_close(int *fd);
+/* Returns `*fd` and sets it to -1. */
+int fd_take(int *fd);
+
+/* Append all of a file to `out`. More than `limit` bytes is an error with code EFBIG. */
+int file_read(const char *path, size_t limit, struct buf *out, struct err *err);
+int file_read_at(int dir, const char *path, size_t limit, struct buf *out, struct err *err);
+/* `name` is for the error. */
+int file_read_fd(int fd, const char *name, size_t limit, struct buf *out, struct err *err);
+
+/* Returns 0, or -1 with errno. */
+int file_write_all(int fd, const void *data, size_t len);
+
+/* Makes `path` with `mode`, and any missing parents with 0755. */
+int file_make_dirs(const char *path, mode_t mode, struct err *err);
+
+/* `path` as seen from the working directory, without resolving links. The caller frees it. */
+char *file_absolute(const char *path);

@@ -1,0 +1,133 @@
+#include "backend/base/http_message.h"
+
+#include "backend/base/libcurl.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <string.h>
+
+#define LONGEST_RETRY_AFTER (5 * MINUTE)
+
+const char *http_header(const struct http_response *response, const char *name)
+{
+	const char *line = buf_str(&response->headers), *end = line + response->headers.len;
+	size_t len = strlen(name);
+
+	for (; line < end; line += strlen(line) + 1)
+		if (strncasecmp(line, name, len) == 0 && line[len] == ':')
+			return line + len + 1 + strspn(line + len + 1, " \t");
+	return NULL;
+}
+
+int64_t http_header_number(const struct http_response *response, const char *name)
+{
+	const char *text = http_header(response, name);
+
+	if (!text || text[strspn(text, "0123456789")] || strlen(text) > 18)
+		return 0;
+	return strtoll(text, NULL, 10);
+}
+
+msec_t http_date(const struct http_response *response)
+{
+	const char *text = http_header(response, "Date");
+	struct err err;
+	time_t seconds = text && libcurl_load(&err) == 0 ? curl.getdate(text, NULL) : 0;
+
+	return seconds > 0 && seconds < NEVER / SECOND ? seconds * SECOND : 0;
+}
+
+msec_t http_retry_after(const struct http_response *response)
+{
+	return msec_min(http_header_number(response, "Retry-After"), LONGEST_RETRY_AFTER / SECOND) *
+	       SECOND;
+}
+
+void http_add_encoded(struct buf *out, const char *text, size_t len, const char *keep)
+{
+	for (size_t i = 0; i < len; i++) {
+		unsigned char byte = (unsigned char)text[i];
+
+		if (byte && byte < 0x80 &&
+		    (isalnum(byte) || strchr("-._~", byte) || strchr(keep, byte)))
+			buf_add_char(out, text[i]);
+		else
+			buf_printf(out, "%%%02X", byte);
+	}
+}
+
+bool http_path_is_plain(const char *path)
+{
+	do {
+		size_t len = strcspn(path, "/");
+
+		if (len <= 2 && strspn(path, ".") == len)
+			return false;
+		path += len + (path[len] == '/');
+	} while (*path);
+	return true;
+}
+
+static char *url_part(CURLU *url, CURLUPart which)
+{
+	char *part = NULL, *copy;
+
+	curl.url_get(url, which, &part, CURLU_DEFAULT_PORT);
+	copy = xstrdup(part ? part : "");
+	curl.free(part);
+	return copy;
+}
+
+static void url_cleanup(CURLU **url)
+{
+	if (*url)
+		curl.url_cleanup(*url);
+}
+
+int http_address_parse(struct http_address *address, const char *text, struct err *err)
+{
+	const char *socket = str_after(text, "unix://");
+	CLEANUP(url_cleanup) CURLU *url = NULL;
+
+	if (libcurl_load(err) < 0)
+		return -1;
+	url = curl.url();
+	if (socket && *socket) {
+		address->socket = xstrdup(socket);
+		address->origin = xstrdup(text);
+		text = "http://localhost";
+	}
+	address->tls = strncasecmp(text, "https://", 8) == 0;
+	if ((!address->tls && strncasecmp(text, "http://", 7) != 0) ||
+	    curl.url_set(url, CURLUPART_URL, text, CURLU_DISALLOW_USER) != CURLUE_OK)
+		return err_set(err, "the address is not an http://, https:// or unix:// URL "
+				    "without a user name");
+	address->host = url_part(url, CURLUPART_HOST);
+	address->port = url_part(url, CURLUPART_PORT);
+	address->path = url_part(url, CURLUPART_PATH);
+	for (size_t len = strlen(address->path); len && address->path[len - 1] == '/';)
+		address->path[--len] = '\0';
+	if (!address->origin)
+		address->origin = xasprintf("%s://%s:%s", address->tls ? "https" : "http",
+					    address->host, address->port);
+	return 0;
+}
+
+bool http_address_is_local(const struct http_address *address)
+{
+	struct in_addr ip;
+
+	if (inet_pton(AF_INET, address->host, &ip) == 1)
+		return ntohl(ip.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+	return strcasecmp(address->host, "localhost") == 0 || streq(address->host, "[::1]");
+}
+
+void http_address_free(struct http_address *address)
+{
+	free(address->socket);
+	free(address->host);
+	free(address->port);
+	free(address->path);
+	free(address->origin);
+	*address = (struct http_address){ 0 };
+}

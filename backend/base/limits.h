@@ -1,0 +1,18 @@
+/* The product's limits. Past one, the answer is a quick refusal that names it. */
+#pragma once
+
+#define MIB (1024UL * 1024UL)
+
+#define LIMIT_CONFIG_BYTES (16 * MIB)
+#define LIMIT_SANDBOX_CONFIG_BYTES (1 * MIB)
+#define LIMIT_REPLY_BYTES (8 * MIB)
+#define LIMIT_FILE_BYTES (8 * MIB)
+/* All the files and variables of one sandboxed task. */
+#define LIMIT_SANDBOX_OUTPUT_BYTES (16 * MIB)
+#define LIMIT_NESTING 64
+#define LIMIT_TEMPLATE_STEPS 1000000
+#define LIMIT_SECRETS_PER_TASK 4096
+#define LIMIT_TASKS 20000
+#define LIMIT_PINNED_GENERATIONS 64
+/* The kernel's MAX_ARG_STRLEN: one NAME=value with its NUL. */
+#define LIMIT_VARIABLE_BYTES (128 * 1024UL)

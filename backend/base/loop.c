@@ -1,0 +1,103 @@
+#include "backend/base/loop.h"
+
+#include "backend/base/log.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/timerfd.h>
+
+/* Due timers give way to descriptors after this long, so a burst cannot stall readers. */
+#define TIMER_SLICE_MS 1
+
+static int epoll_fd = -1;
+static struct io alarm_io;
+static msec_t alarm_at = NEVER;
+static struct epoll_event events[32];
+static int event_count;
+static void (*busy_hook)(bool busy);
+
+void loop_watch(struct io *io, int fd, uint32_t wanted, void (*ready)(struct io *, uint32_t))
+{
+	struct epoll_event event = { .events = wanted, .data.ptr = io };
+
+	if (epoll_ctl(epoll_fd, io->ready ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, fd, &event) < 0) {
+		log_error("cannot watch a descriptor: %s", strerror(errno));
+		abort();
+	}
+	io->fd = fd;
+	io->ready = ready;
+}
+
+void loop_unwatch(struct io *io)
+{
+	if (!io->ready)
+		return;
+	epoll_ctl(epoll_fd, EPOLL_CTL_DEL, io->fd, NULL);
+	io->ready = NULL;
+	for (int i = 0; i < event_count; i++)
+		if (events[i].data.ptr == io)
+			events[i].data.ptr = NULL;
+}
+
+/* Setting the timerfd again is what clears it. */
+static void on_alarm(struct io *io UNUSED, uint32_t ready UNUSED)
+{
+	alarm_at = -1;
+}
+
+int loop_init(struct err *err)
+{
+	int alarm_fd = timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC | TFD_NONBLOCK);
+
+	epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (epoll_fd < 0 || alarm_fd < 0)
+		return err_sys(err, "cannot create the event loop");
+	loop_watch(&alarm_io, alarm_fd, EPOLLIN, on_alarm);
+	timer_advance(clock_now());
+	return 0;
+}
+
+void loop_set_busy_hook(void (*hook)(bool busy))
+{
+	busy_hook = hook;
+}
+
+static void set_alarm(msec_t at)
+{
+	struct itimerspec when = { 0 };
+
+	if (at == alarm_at)
+		return;
+	if (at < NEVER)
+		when.it_value = (struct timespec){ at / SECOND, at % SECOND * 1000000 };
+	timerfd_settime(alarm_io.fd, TFD_TIMER_ABSTIME, &when, NULL);
+	alarm_at = at;
+}
+
+void loop_turn(void)
+{
+	bool due = timer_next() <= timer_now();
+	msec_t slice_end;
+
+	if (!due)
+		set_alarm(timer_next());
+	if (busy_hook)
+		busy_hook(false);
+	event_count = epoll_wait(epoll_fd, events, ARRAY_LEN(events), due ? 0 : -1);
+	timer_advance(clock_now());
+	if (busy_hook)
+		busy_hook(true);
+	for (int i = 0; i < event_count; i++) {
+		struct io *io = events[i].data.ptr;
+
+		if (io)
+			io->ready(io, events[i].events);
+	}
+	event_count = 0;
+	slice_end = clock_now() + TIMER_SLICE_MS;
+	while (timer_fire_next()) {
+		timer_advance(clock_now());
+		if (timer_now() >= slice_end)
+			break;
+	}
+}

@@ -1,0 +1,28 @@
+#include "backend/base/signals.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+int signal_parse(const char *name)
+{
+	char *end;
+	long number = strtol(name, &end, 10);
+
+	if (end != name)
+		return !*end && number > 0 && number < NSIG ? (int)number : 0;
+	if (strncasecmp(name, "SIG", 3) == 0)
+		name += 3;
+	for (int candidate = 1; candidate < NSIG; candidate++)
+		if (sigabbrev_np(candidate) && strcasecmp(name, sigabbrev_np(candidate)) == 0)
+			return candidate;
+	return strcasecmp(name, "IO") == 0 ? SIGIO : strcasecmp(name, "IOT") == 0 ? SIGABRT : 0;
+}
+
+const char *signal_name(int number)
+{
+	const char *name = sigabbrev_np(number);
+
+	return name ? name : "?";
+}

@@ -1,0 +1,33 @@
+/*
+ * Replaces free() and realloc() for the whole program, so that the copies of a secret made by
+ * jansson, libcurl, OpenSSL, PCRE2, libyaml and stdio are wiped like our own. Not every one of
+ * them has an allocator hook. Sanitized builds leave this file out: they bring their own allocator.
+ */
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
+
+void __libc_free(void *memory);
+
+void free(void *memory)
+{
+	if (!memory)
+		return;
+	explicit_bzero(memory, malloc_usable_size(memory));
+	__libc_free(memory);
+}
+
+void *realloc(void *old, size_t size)
+{
+	size_t old_size = malloc_usable_size(old);
+	void *moved;
+
+	if (old && size <= old_size && size >= old_size / 2)
+		return old;
+	moved = malloc(size ? size : 1);
+	if (moved && old) {
+		memcpy(moved, old, size < old_size ? size : old_size);
+		free(old);
+	}
+	return moved;
+}
