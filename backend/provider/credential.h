@@ -1,0 +1,15 @@
+/* Telling a whole token, secret ID or JWT from one caught while it was being written. Pure. */
+#pragma once
+
+#include "backend/base/json.h"
+
+/* Drops white space around it, and a byte-order mark. */
+void credential_trim(struct buf *text);
+/* Not empty, and safe in a header: visible ASCII alone. */
+bool credential_is_token(const char *text);
+/* The start of a UUID, but not all of it. */
+bool credential_is_partial_uuid(const char *text);
+/* It starts as a JWT does. */
+bool credential_resembles_jwt(const char *text);
+/* The claims of a JWT that is whole, unverified; otherwise NULL. The caller releases them. */
+json_t *credential_jwt_claims(const char *text);

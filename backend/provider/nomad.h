@@ -1,0 +1,12 @@
+/* What the files of the Nomad provider share. Others use provider.h. */
+#pragma once
+
+#include "backend/provider/nomad_reply.h"
+#include "backend/provider/op.h"
+
+/* Sets up a GET of `target`, which the exchange takes. */
+void nomad_prepare(struct exchange *exchange, char *target, const char *token, enum http_lane lane,
+		   msec_t timeout_ms);
+
+void nomad_watch(struct provider *provider, struct watch *watch);
+void nomad_unwatch(struct provider *provider, struct watch *watch);

@@ -1,0 +1,19 @@
+/* What to ask Nomad for a query, and what its answer means. Pure. */
+#pragma once
+
+#include "backend/provider/verdict.h"
+
+/*
+ * The request's target, which ends in a query string; NULL for a path that would lead elsewhere.
+ * The namespace is the query's, else that of the workload whose `token` it is, else the server's.
+ */
+char *nomad_target(const struct query *query, const json_t *server, const char *token);
+
+/* Returns the value (see provider.h) if the verdict is OK, and otherwise NULL. */
+json_t *nomad_classify(struct verdict *verdict, enum query_kind kind,
+		       const struct http_response *response, const char *token);
+/* The answer of /v1/status/leader. */
+void nomad_classify_probe(struct verdict *verdict, const struct http_response *response);
+
+/* Fit to send, and not the first part of an ACL token or a JWT. */
+bool nomad_token_is_whole(const char *token);

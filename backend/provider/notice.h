@@ -1,0 +1,21 @@
+/*
+ * A small JSON file that the processes of one state directory read and rewrite in turn. It is not
+ * sealed, so it holds no secret. It is an aid: whatever fails, the caller goes on without it.
+ * Loop thread.
+ */
+#pragma once
+
+#include "backend/base/json.h"
+
+struct notice;
+
+/*
+ * Waits a few seconds at most for its turn, then gives `taken` the content, which may be NULL.
+ * Returns NULL, and calls nothing, unless provider_share_state_dir() was called.
+ */
+struct notice *notice_take(const char *name, void (*taken)(void *context, json_t *content),
+			   void *context);
+/* Once taken: replaces the content. */
+void notice_write(struct notice *notice, const json_t *content, void (*written)(void *context));
+/* Ends the turn. No callback follows. NULL is fine. */
+void notice_release(struct notice *notice);

@@ -1,0 +1,126 @@
+/*
+ * The one interface to Vault, Nomad and the embedded store. A provider carries out single calls and
+ * classes their results; when to call, retry or log in is the lease engine's business. Loop thread.
+ *
+ * A server is a JSON object. All but "provider" may be absent; paths are absolute.
+ *   provider          "vault", "nomad" or "local"
+ *   addresses         http://, https:// or unix:// URLs of one cluster
+ *   namespace, region
+ *   ca_cert, ca_path, ca_cert_bytes, client_cert, client_key, tls_server_name, tls_skip_verify
+ *   backoff_ms, max_backoff_ms
+ *   sandboxed         true: no call may be sent without a credential
+ *   state_dir, key_file   for "local"
+ *
+ * So is an auth.
+ *   method            "none", "token", "approle", "jwt", "kubernetes" or "cert"
+ *   mount, role, name
+ *   file or value     the token or the JWT, in a file or given outright
+ *   role_id_file, secret_id_file, secret_id_wrapped
+ *
+ * A value has the shape of Vault's envelope, whatever the provider.
+ *   data              the fields; for a list {"keys": [...]}, which for Nomad are its list objects
+ *   kv2               true if the fields are under data.data
+ *   binary            for the embedded store: the names of the fields that are in base64
+ *   variable          for a Nomad Variable: all of the reply but its Items
+ *   request_id, lease_id, lease_duration, renewable, warnings, auth, wrap_info   where given
+ */
+#pragma once
+
+#include "backend/base/clock.h"
+#include "backend/provider/query.h"
+
+enum call_op {
+	CALL_LOGIN, /* for a supplied token: read it and look it up */
+	CALL_TOKEN_RENEW,
+	CALL_TOKEN_REVOKE,
+	CALL_FETCH,
+	CALL_RENEW,
+	CALL_REVOKE,
+	CALL_PROBE, /* cheap, without a token: OK once the server can serve again */
+};
+
+enum outcome {
+	OUTCOME_OK,
+	OUTCOME_OUTAGE, /* transient, and the whole server: unreachable, sealed, no leader, 429 */
+	OUTCOME_TRANSIENT, /* transient, and this call alone: its database is down, a file is empty
+			    */
+	OUTCOME_GONE,      /* the lease or token to renew no longer exists */
+	OUTCOME_FINAL,     /* it lives until its end, but cannot be renewed again */
+	OUTCOME_MISSING,   /* the provider says that there is no such secret */
+	OUTCOME_DENIED,    /* refused by policy; for a login, the credentials were refused */
+	OUTCOME_BAD_TOKEN, /* the token is dead or was replaced in its file: log in again */
+	OUTCOME_FAILED,    /* the value cannot be used: a lost key, a reply past the limit */
+};
+
+/* The strings and JSON belong to the provider, and last until `done` returns. */
+struct reply {
+	enum outcome outcome;
+	const char *error;     /* unless OK: "vault read PATH: cause", never with a secret */
+	msec_t retry_after_ms; /* what the server asked for, or 0 */
+	bool maybe_minted;     /* a fetch was sent and its answer lost */
+
+	msec_t ttl_ms; /* of the lease or token, counted from the call's start; 0: no end */
+	bool renewable;
+	bool capped; /* the server said that the maximum TTL cut `ttl_ms` short */
+
+	json_t *value;              /* CALL_FETCH; never changed afterwards, so it can be shared */
+	const char *lease_id;       /* or NULL */
+	const char *canonical_path; /* the whole path as resolved (KV v2's data/), or NULL */
+	msec_t expires_in_ms;       /* a certificate's or other value's own end, or 0 */
+	msec_t refresh_in_ms;       /* when a value without a lease is due to change, or 0 */
+
+	const char *token; /* CALL_LOGIN; "" where the method is "none" */
+	bool supplied;     /* the user's own token, never to be revoked */
+	json_t *memo;      /* with any outcome: store it, and pass it to later logins; or NULL */
+};
+
+/* The caller owns a call and all it points to, and keeps them until `done` or cancel(). */
+struct call {
+	enum call_op op;
+	json_t *auth;
+	json_t *memo;
+	const char *token;
+	const struct query *query; /* CALL_FETCH; also CALL_RENEW and CALL_REVOKE, for messages */
+	const char *lease_id;
+	msec_t increment_ms; /* the TTL to ask a renewal for, or 0 for the default */
+	/* Called once, in bounded time, and never from inside send(). */
+	void (*done)(struct call *call, const struct reply *reply);
+	void *in_flight; /* the provider's */
+};
+
+/* Asks to be told when a value may have changed. The caller keeps it until unwatch(). */
+struct watch {
+	const struct query *query;
+	const char *token; /* the provider copies it; watch again when it changes */
+	/* Fetch again. Never called from inside watch(); no change since watch() is missed. */
+	void (*changed)(struct watch *watch);
+	msec_t poll_ms; /* set by the provider when it has no room to watch, and polls this often */
+	void *watching; /* the provider's */
+};
+
+struct provider {
+	const struct provider_ops *ops;
+};
+
+struct provider_ops {
+	void (*send)(struct provider *provider, struct call *call);
+	/* `done` will not be called. */
+	void (*cancel)(struct provider *provider, struct call *call);
+	/* NULL for a provider that can only be polled. */
+	void (*watch)(struct provider *provider, struct watch *watch);
+	void (*unwatch)(struct provider *provider, struct watch *watch);
+	/* With no call or watch left, and not from inside one of its callbacks. */
+	void (*close)(struct provider *provider);
+};
+
+/* These do no I/O and cannot fail: what is wrong with a server shows in its replies. */
+struct provider *provider_open(json_t *server);
+struct provider *local_open(json_t *server);
+struct provider *vault_open(json_t *server);
+struct provider *nomad_open(json_t *server);
+
+/*
+ * Call it once, before any login. Processes that name one state directory then know of each other's
+ * refused AppRole logins, and so cannot lock a role out between them.
+ */
+void provider_share_state_dir(const char *state_dir);

@@ -1,0 +1,33 @@
+/* What to ask a provider for. Within a task, queries with one key are one secret. Any thread. */
+#pragma once
+
+#include "backend/base/json.h"
+
+enum provider_kind { PROVIDER_LOCAL, PROVIDER_VAULT, PROVIDER_NOMAD, PROVIDER_KINDS };
+enum query_kind { QUERY_READ, QUERY_LIST, QUERY_WRITE };
+
+struct query {
+	enum provider_kind provider;
+	enum query_kind kind;
+	char *path; /* Vault: may end in "?version=N". Nomad: may end in "@namespace[.region]" */
+	json_t *params; /* an object for a write, otherwise NULL */
+	char *key;      /* all of the above as one string; it may hold a secret parameter */
+};
+
+#define AUTO_QUERY CLEANUP(query_free)
+
+/* Normalises the path, and takes a reference to `params`. */
+void query_init(struct query *query, enum provider_kind provider, enum query_kind kind,
+		const char *path, json_t *params);
+void query_copy(struct query *copy, const struct query *query);
+void query_free(struct query *query);
+
+json_t *query_to_json(const struct query *query);
+/* False if `json` is not what query_to_json() makes. */
+bool query_from_json(struct query *query, const json_t *json);
+
+/* "local", "vault" or "nomad", and back; false for any other name. */
+const char *provider_name(enum provider_kind provider);
+bool provider_parse(const char *name, enum provider_kind *provider);
+/* "read", "list" or "write". */
+const char *query_verb(enum query_kind kind);

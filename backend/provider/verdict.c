@@ -1,0 +1,161 @@
+#include "backend/provider/verdict.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#define LONGEST_QUOTE 220
+/* An echo may be quoted, split or cut, so this many characters in common are enough. */
+#define ECHO_LEN 6
+
+struct quote {
+	char text[LONGEST_QUOTE + 1];
+	bool masked[LONGEST_QUOTE];
+	size_t len;
+};
+
+void verdict_set(struct verdict *verdict, enum outcome outcome, const char *format, ...)
+{
+	va_list arguments;
+
+	*verdict = (struct verdict){ .outcome = outcome };
+	va_start(arguments, format);
+	vsnprintf(verdict->cause, sizeof(verdict->cause), format, arguments);
+	va_end(arguments);
+}
+
+void verdict_append(struct verdict *verdict, const char *format, ...)
+{
+	size_t len = strlen(verdict->cause);
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(verdict->cause + len, sizeof(verdict->cause) - len, format, arguments);
+	va_end(arguments);
+}
+
+bool verdict_from_transport(struct verdict *verdict, const struct http_response *response)
+{
+	if (response->failure != HTTP_ANSWERED) {
+		verdict_set(verdict,
+			    response->failure == HTTP_TOO_LARGE ? OUTCOME_FAILED : OUTCOME_OUTAGE,
+			    "%s", response->error);
+		verdict->unsure = response->sent;
+	} else if (response->status == 429) {
+		verdict_set(verdict, OUTCOME_OUTAGE, "the server's rate limit was exceeded (429)");
+		verdict->retry_after_ms = http_retry_after(response);
+	} else if (response->status == 414 || response->status == 431) {
+		verdict_set(verdict, OUTCOME_DENIED, "the path or the token is too long (%d)",
+			    response->status);
+	} else if (response->status / 100 == 3) {
+		verdict_set(verdict, OUTCOME_OUTAGE, "a redirect that is not safe to follow (%d)",
+			    response->status);
+	} else {
+		return false;
+	}
+	return true;
+}
+
+void verdict_from_stranger(struct verdict *verdict, const struct http_response *response,
+			   const char *product)
+{
+	if (strstr(buf_str(&response->body), "HTTP request to an HTTPS server"))
+		verdict_set(verdict, OUTCOME_OUTAGE, "the server expects https:// (%d)",
+			    response->status);
+	else
+		verdict_set(verdict, OUTCOME_OUTAGE,
+			    "the answer is not %s's, but perhaps a proxy's (%d)", product,
+			    response->status);
+	verdict->unsure = response->status / 100 != 4 && response->status != 503;
+	verdict->retry_after_ms = http_retry_after(response);
+}
+
+/* Go's lists of errors come as "2 errors occurred:\n\t* one\n\t* two\n\n". */
+static void flatten(struct quote *quote, const char *said)
+{
+	const char *list = strstr(said, " occurred:\n\t* ");
+
+	if (list && isdigit((unsigned char)*said) && list - said < 12)
+		said = strchr(list, '*') + 2;
+	for (; *said && quote->len < LONGEST_QUOTE; said++) {
+		unsigned char byte = (unsigned char)*said;
+
+		if (str_after(said, "\n\t* ")) {
+			quote->text[quote->len++] = ';';
+			said += 2;
+		} else if (byte > ' ') {
+			quote->text[quote->len++] = (char)(byte < 0x7f ? byte : '?');
+		} else if (quote->len && quote->text[quote->len - 1] != ' ') {
+			quote->text[quote->len++] = ' ';
+		}
+	}
+	while (quote->len && quote->text[quote->len - 1] == ' ')
+		quote->text[--quote->len] = '\0';
+}
+
+static bool stands_alone(const struct quote *quote, size_t at, size_t len)
+{
+	return (at == 0 || !isalnum((unsigned char)quote->text[at - 1])) &&
+	       !isalnum((unsigned char)quote->text[at + len]);
+}
+
+static void mask_text(struct quote *quote, const char *text, size_t text_len)
+{
+	AUTO_FREE char *secret = xmemdup(text, text_len);
+	size_t len = text_len < ECHO_LEN ? text_len : ECHO_LEN;
+
+	for (size_t i = 0; i < text_len; i++) {
+		unsigned char byte = (unsigned char)secret[i];
+
+		secret[i] = (char)(byte <= ' ' ? ' ' : byte < 0x7f ? tolower(byte) : '?');
+	}
+	for (size_t at = 0; len && at + len <= quote->len; at++) {
+		char piece[ECHO_LEN];
+
+		for (size_t i = 0; i < len; i++)
+			piece[i] = (char)tolower((unsigned char)quote->text[at + i]);
+		if (memmem(secret, text_len, piece, len) &&
+		    (len == ECHO_LEN || stands_alone(quote, at, len)))
+			memset(quote->masked + at, true, len);
+	}
+}
+
+static void mask(struct quote *quote, json_t *hidden)
+{
+	AUTO_BUF struct buf written = { 0 };
+	const char *key;
+	json_t *member;
+	size_t index;
+
+	json_array_foreach(hidden, index, member)
+		mask(quote, member);
+	json_object_foreach(hidden, key, member)
+		mask(quote, member);
+	if (json_is_string(hidden))
+		mask_text(quote, json_string_value(hidden), json_string_length(hidden));
+	/* And as it was sent, with its escapes. */
+	if (json_is_string(hidden) || json_is_number(hidden)) {
+		json_write(&written, hidden);
+		mask_text(quote, written.data, written.len);
+	}
+}
+
+void verdict_quote(struct verdict *verdict, enum outcome outcome, const char *said, int status,
+		   const json_t *hidden)
+{
+	struct quote quote = { 0 };
+	AUTO_BUF struct buf shown = { 0 };
+
+	flatten(&quote, said);
+	mask(&quote, (json_t *)hidden);
+	for (size_t at = 0; at < quote.len; at++) {
+		if (!quote.masked[at])
+			buf_add_char(&shown, quote.text[at]);
+		else if (at == 0 || !quote.masked[at - 1])
+			buf_add_str(&shown, "[hidden]");
+	}
+	verdict_set(verdict, outcome, "%.*s (%d)", LONGEST_QUOTE,
+		    shown.len ? shown.data : "the server gave no reason", status);
+	explicit_bzero(&quote, sizeof(quote));
+}

@@ -1,0 +1,30 @@
+/* The class of a server's answer, and its cause in words that are safe to show. Pure. */
+#pragma once
+
+#include "backend/base/http_message.h"
+#include "backend/provider/provider.h"
+
+struct verdict {
+	enum outcome outcome;
+	bool unsure; /* the server may have carried the request out all the same */
+	msec_t retry_after_ms;
+	char cause[320];
+};
+
+/* Replaces the whole verdict. */
+void verdict_set(struct verdict *verdict, enum outcome outcome, const char *format, ...)
+	PRINTF(3, 4);
+void verdict_append(struct verdict *verdict, const char *format, ...) PRINTF(2, 3);
+
+/* Judges what means the same from any server: no answer, 429, a redirect. False for the rest. */
+bool verdict_from_transport(struct verdict *verdict, const struct http_response *response);
+/* An answer that is not from `product`, such as a proxy's page. Its body is never quoted. */
+void verdict_from_stranger(struct verdict *verdict, const struct http_response *response,
+			   const char *product);
+
+/*
+ * Sets the cause to "`said` (`status`)", on one line. Servers echo what they were sent, so whatever
+ * resembles a part of a string or number anywhere in `hidden` is left out.
+ */
+void verdict_quote(struct verdict *verdict, enum outcome outcome, const char *said, int status,
+		   const json_t *hidden);
