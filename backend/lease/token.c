@@ -1,0 +1,194 @@
+/* A token lives while it is its login's current one or owns a lease, which would die with it. */
+#include "backend/base/log.h"
+#include "backend/lease/core.h"
+
+static void step(struct timer *timer);
+
+struct token *token_new(struct login *login, const char *text, struct term term, bool supplied)
+{
+	struct token *token = NEW(struct token);
+
+	token->login = login;
+	token->text = xstrdup(text);
+	token->term = term;
+	token->supplied = supplied;
+	LIST_INSERT_HEAD(&login->tokens, token, link);
+	if (!login->restored)
+		token_wake(token);
+	return token;
+}
+
+struct token *token_find(const struct login *login, const char *text)
+{
+	struct token *token;
+
+	LIST_FOREACH(token, &login->tokens, link)
+		if (!token->ended && streq(token->text, text))
+			return token;
+	return NULL;
+}
+
+void token_free(struct token *token)
+{
+	request_cancel(&token->request);
+	server_set_duty(token->login->server, &token->duty, DUTY_NONE);
+	timer_cancel(&token->timer);
+	LIST_REMOVE(token, link);
+	free(token->text);
+	free(token);
+}
+
+void token_wake(struct token *token)
+{
+	revoke_count_token(token);
+	timer_set(&token->timer, timer_now(), step);
+}
+
+bool token_to_be_revoked(const struct token *token)
+{
+	return token->login->closed && !token->supplied && !token->ended;
+}
+
+void token_set_term(struct token *token, struct term term)
+{
+	bool limit_moved = term_limit(&term) != term_limit(&token->term);
+	msec_t earlier_end = msec_min(term.end, token->term.end);
+	struct lease *lease;
+
+	token->term = term;
+	LIST_FOREACH(lease, &token->leases, of_token) {
+		if (limit_moved || lease->term.end > earlier_end) {
+			lease_wake(lease);
+			secret_changed(lease->secret);
+		}
+	}
+	token->login->dirty = true;
+	login_wake(token->login);
+	token_wake(token);
+}
+
+void token_end(struct token *token)
+{
+	struct term term = token->term;
+
+	if (token->ended)
+		return;
+	token->ended = true;
+	term_cut(&term, timer_now());
+	token_set_term(token, term);
+	request_cancel(&token->request);
+	if (token->login->current == token)
+		login_set_current(token->login, NULL);
+}
+
+static void renew_done(struct request *request, const struct reply *reply)
+{
+	struct token *token = request->context;
+	struct login *login = token->login;
+	struct term term = token->term;
+	msec_t now = timer_now();
+
+	token->request = NULL;
+	/* Fetches may be waiting for this answer: see login_token(). */
+	if (token == login->current)
+		login_wake_waiters(login);
+	switch (reply->outcome) {
+	case OUTCOME_OK:
+		term_extend(&term, reply, request->sent_at, now, engine_jitter(login->engine));
+		break;
+	case OUTCOME_GONE:
+	case OUTCOME_BAD_TOKEN:
+		log_warn("%s", reply->error);
+		token_end(token);
+		return;
+	case OUTCOME_OUTAGE:
+	case OUTCOME_TRANSIENT:
+		if (reply->outcome == OUTCOME_TRANSIENT && !token->failures)
+			log_warn("%s", reply->error);
+		token->not_before =
+			now + server_retry_ms(login->server, ++token->failures, term.end, reply);
+		token_wake(token);
+		return;
+	default:
+		term_finalise(&term, now);
+	}
+	token->doubted = false;
+	token->failures = 0;
+	token->not_before = 0;
+	token_set_term(token, term);
+}
+
+static void renew_held(struct request *request, const char *error UNUSED)
+{
+	struct token *token = request->context;
+
+	if (token == token->login->current)
+		login_wake_waiters(token->login);
+}
+
+static const struct request_ops renew_ops = { NULL, renew_held, renew_done };
+
+static msec_t renew_at(const struct token *token)
+{
+	const struct login *login = token->login;
+
+	if (LIST_EMPTY(&token->leases) && (token != login->current || !login->users))
+		return NEVER;
+	return token->doubted && *token->text ? 0 : term_renew_at(&token->term);
+}
+
+static bool is_unused(const struct token *token)
+{
+	const struct login *login = token->login;
+
+	if (token->requests || !LIST_EMPTY(&token->leases))
+		return false;
+	if (token->ended)
+		return true;
+	/* One that serves a single task is remembered, to be revoked with that task. */
+	if (!token->supplied && (login->exclusive || login->closed))
+		return false;
+	if (token != login->current)
+		return true;
+	return !login->users && (token->supplied || token->term.end >= NEVER);
+}
+
+static void step(struct timer *timer)
+{
+	struct token *token = container_of(timer, struct token, timer);
+	struct login *login = token->login;
+	bool revoke;
+	msec_t due;
+
+	if (timer_now() >= token->term.end)
+		token_end(token);
+	if (is_unused(token)) {
+		if (login->current == token)
+			login_set_current(login, NULL);
+		login->dirty = true;
+		login_wake(login);
+		token_free(token);
+		return;
+	}
+	if (token->ended)
+		return;
+	revoke = revoke_token_is_due(token);
+	if (revoke && token->request && token->request->call.op != CALL_TOKEN_REVOKE)
+		request_cancel(&token->request);
+	due = revoke && !token->tried ? 0
+				      : msec_max(token->not_before, revoke ? 0 : renew_at(token));
+	if (token->request || due > timer_now()) {
+		timer_set(timer, msec_min(token->term.end, token->request ? NEVER : due), step);
+		return;
+	}
+	timer_set(timer, token->term.end, step);
+	if (revoke) {
+		revoke_token(token);
+		return;
+	}
+	token->request = request_new(login->server, CALL_TOKEN_RENEW, &renew_ops, token);
+	request_describe(token->request, login->task, NULL, NULL);
+	request_use_token(token->request, token);
+	request_submit(token->request, LANE_TOKEN, token->doubted ? 0 : token->term.end,
+		       token->failures);
+}
