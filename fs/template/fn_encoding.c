@@ -1,0 +1,71 @@
+/* base64 and digests. */
+#include "fs/template/base64.h"
+#include "fs/template/functions.h"
+
+#include <openssl/evp.h>
+#include <sodium.h>
+
+enum { BASE64_URL = 1, BASE64_SPRIG = 2 };
+
+static struct value fn_encode(struct run *run, const struct arguments *args)
+{
+	AUTO_BUF struct buf out = { 0 };
+
+	base64_append(&out, args->at[0].str, args->variant & BASE64_URL);
+	return value_from_buf(run, &out);
+}
+
+static struct value fn_decode(struct run *run, const struct arguments *args)
+{
+	AUTO_BUF struct buf out = { 0 };
+	size_t fault;
+
+	if (base64_decode(&out, args->at[0].str, args->variant & BASE64_URL, &fault))
+		return value_from_buf(run, &out);
+	if (!(args->variant & BASE64_SPRIG))
+		return run_fail(run, "the text is not padded base64");
+	/* sprig gives its error as the result. */
+	buf_truncate(&out, 0);
+	buf_printf(&out, "illegal base64 data at input byte %zu", fault);
+	return value_from_buf(run, &out);
+}
+
+enum { DIGEST_MD5, DIGEST_SHA256, DIGEST_HMAC };
+
+static struct value fn_digest(struct run *run, const struct arguments *args)
+{
+	const unsigned char *message = (const unsigned char *)args->at[0].str.data;
+	size_t len = args->at[0].str.len, size = crypto_hash_sha256_BYTES;
+	unsigned char digest[EVP_MAX_MD_SIZE];
+	crypto_auth_hmacsha256_state state;
+	AUTO_BUF struct buf hex = { 0 };
+
+	if (args->variant == DIGEST_SHA256) {
+		crypto_hash_sha256(digest, message, len);
+	} else if (args->variant == DIGEST_HMAC) {
+		crypto_auth_hmacsha256_init(&state, (const unsigned char *)args->at[1].str.data,
+					    args->at[1].str.len);
+		crypto_auth_hmacsha256_update(&state, message, len);
+		crypto_auth_hmacsha256_final(&state, digest);
+	} else if (!EVP_Q_digest(NULL, "MD5", NULL, message, len, digest, &size)) {
+		return run_fail(run, "this host's OpenSSL does not offer MD5");
+	}
+	sodium_bin2hex(buf_reserve(&hex, 2 * size), 2 * size + 1, digest, size);
+	buf_commit(&hex, 2 * size);
+	sodium_memzero(digest, sizeof(digest));
+	sodium_memzero(&state, sizeof(state));
+	return value_from_buf(run, &hex);
+}
+
+const struct function functions_encoding[] = {
+	{ "base64Encode", "s", fn_encode, 0, 0 },
+	{ "base64Decode", "s", fn_decode, 0, 0 },
+	{ "base64URLEncode", "s", fn_encode, BASE64_URL, 0 },
+	{ "base64URLDecode", "s", fn_decode, BASE64_URL, 0 },
+	{ "sprig_b64enc", "s", fn_encode, 0, 0 },
+	{ "sprig_b64dec", "s", fn_decode, BASE64_SPRIG, 0 },
+	{ "md5sum", "s", fn_digest, DIGEST_MD5, 0 },
+	{ "sha256Hex", "s", fn_digest, DIGEST_SHA256, 0 },
+	{ "hmacSHA256Hex", "ss", fn_digest, DIGEST_HMAC, 0 },
+	{ 0 },
+};

@@ -1,0 +1,28 @@
+/* Printing values as Go's fmt does. Output past the limit for a file fails the run. */
+#pragma once
+
+#include "fs/template/run.h"
+
+/* One conversion, such as %-8.2f. A negative width or precision was not given. */
+struct format {
+	uint32_t verb;
+	int width, precision;
+	bool plus, minus, sharp, space, zero;
+	bool field_names; /* %+v */
+	bool go_syntax;   /* %#v */
+};
+
+#define FORMAT_PLAIN ((struct format){ .verb = 'v', .width = -1, .precision = -1 })
+
+void format_value(struct run *run, struct buf *out, const struct format *format,
+		  const struct value *value);
+/* As an action prints it: like %v, but nil is <no value> and a pointer is followed. */
+void format_action(struct run *run, struct buf *out, const struct value *value);
+void format_printf(struct run *run, struct buf *out, struct str text, const struct value *values,
+		   size_t count);
+
+/* Prints a boolean, number or string. False if it has no such verb. */
+bool format_scalar(struct buf *out, const struct format *format, const struct value *value);
+void format_padded(struct buf *out, const struct format *format, struct str text);
+/* Go's quoted form. `quote` is ' or ". */
+void format_quoted(struct buf *out, struct str text, char quote, bool ascii_only);

@@ -1,0 +1,159 @@
+#include "fs/template/functions.h"
+
+#include "backend/base/text.h"
+
+#include <string.h>
+
+static const struct function *const families[] = {
+	functions_secret, functions_json,    functions_logic,      functions_print,
+	functions_host,   functions_text,    functions_collection, functions_encoding,
+	functions_nomad,  functions_pki,     functions_math,       functions_regex,
+	functions_yaml,   functions_scratch, functions_time,       functions_sockaddr,
+};
+
+/* Upstream's functions that leasefs does not have. Each list has a space around every name. */
+static const struct {
+	const char *names, *advice;
+} refusals[] = {
+	{ " plugin ", "templates run no programs; run it in the task, or in a change_script" },
+	{ " writeToFile ", "templates write no files; give each file a template block of its own, "
+			   "where the same secret or pkiCert call is still one lease" },
+	{ " executeTemplate ", "use {{ template \"NAME\" VALUE }} instead" },
+	{ " service services connect node nodes datacenters partitions peerings caRoots caLeaf "
+	  "exportedServices importedServices nomadService nomadServices byKey byMeta byPort byTag ",
+	  "leasefs does no service discovery; keep that part in a Nomad or consul-template "
+	  "template, or use DNS" },
+	{ " key keyExists keyOrDefault ls safeLs tree safeTree explode ",
+	  "leasefs does not read Consul; keep that part in a Nomad or consul-template template, or "
+	  "move the values to a secret or a Nomad Variable" },
+	{ " parseYAML toTOML ", "use parseJSON, toJSON or toYAML instead" },
+	{ " call spew_dump spew_printf spew_sdump spew_sprintf ",
+	  "to see a value, use toJSONPretty with `leasefs render`" },
+};
+
+const struct function *function_in(const struct function *table, struct str name)
+{
+	for (; table && table->name; table++)
+		if (name.len && table->name[0] == name.data[0] && str_is(name, table->name))
+			return table;
+	return NULL;
+}
+
+static const struct function *find_anywhere(struct str name)
+{
+	const struct function *function = NULL;
+
+	for (size_t i = 0; !function && i < ARRAY_LEN(families); i++)
+		function = function_in(families[i], name);
+	return function;
+}
+
+static void explain_absence(const char *name, struct err *err)
+{
+	AUTO_FREE char *spaced = xasprintf(" %s ", name), *sprig = xasprintf("sprig_%s", name);
+
+	err_set(err, "unknown function \"%s\"", name);
+	for (size_t i = 0; i < ARRAY_LEN(refusals); i++)
+		if (strstr(refusals[i].names, spaced))
+			err_set(err, "function \"%s\" is not supported: %s", name,
+				refusals[i].advice);
+	for (size_t i = 0; i < ARRAY_LEN(families); i++)
+		for (const struct function *near = families[i]; near->name; near++)
+			if (strcasecmp(near->name, name) == 0 || streq(near->name, sprig))
+				err_set(err, "unknown function \"%s\"; did you mean \"%s\"?", name,
+					near->name);
+}
+
+const struct function *function_find(struct str name, bool sandboxed, struct err *err)
+{
+	const struct function *function = find_anywhere(name);
+
+	if (!function) {
+		AUTO_FREE char *text = xmemdup(name.data, name.len);
+
+		explain_absence(text, err);
+	} else if (sandboxed && function->flags & FUNCTION_HOST) {
+		err_set(err, "function \"%s\" looks at the host, which this template may not do",
+			function->name);
+		return NULL;
+	}
+	return function;
+}
+
+static void check_count(struct run *run, const char *parameters, size_t count)
+{
+	size_t letters = strcspn(parameters, "?*");
+	char mark = parameters[letters];
+	size_t least = mark ? letters - 1 : letters;
+	size_t wanted = count < least ? least : letters;
+
+	if (count < least || (count > letters && mark != '*'))
+		run_fail(run, "wants %s%zu argument%s, but got %zu",
+			 !mark           ? ""
+			 : count < least ? "at least "
+					 : "at most ",
+			 wanted, text_plural(wanted), count);
+}
+
+static void check_argument(struct run *run, char letter, struct value *value, size_t position)
+{
+	static const struct {
+		char letter;
+		const struct type *type;
+	} strict[] = {
+		{ 's', &type_string }, { 'i', &type_int }, { 'l', &type_list }, { 'm', &type_map }
+	};
+	int64_t integer;
+
+	if (value->kind == KIND_UNKNOWN || letter == 't' || !run_present(run, value))
+		return;
+	if (letter == 'i' && value_to_int(value, &integer))
+		*value = value_int(&type_int, integer);
+	else if (letter == 'l' && value_is_nil(value))
+		*value = value_zero(&type_list);
+	else if (letter == 'm' && value_is_nil(value))
+		*value = value_map(run, &type_map);
+	for (size_t i = 0; i < ARRAY_LEN(strict); i++) {
+		struct value wanted = { .kind = strict[i].type->kind };
+
+		if (letter == strict[i].letter && value->kind != wanted.kind)
+			run_fail(run, "argument %zu is %s, but must be %s", position + 1,
+				 value_noun(value), value_noun(&wanted));
+	}
+}
+
+static bool all_public(const struct arguments *args)
+{
+	for (size_t i = 0; i < args->count; i++)
+		if (!args->at[i].public)
+			return false;
+	return !args->self || args->self->public;
+}
+
+struct value function_call(struct run *run, const struct function *function, struct arguments *args)
+{
+	size_t letters = strcspn(function->parameters, "?*");
+	struct value result = VALUE_UNKNOWN;
+	bool known = true;
+
+	run_step(run);
+	run->function = function->name;
+	check_count(run, function->parameters, args->count);
+	for (size_t i = 0; i < args->count && run_work(run, value_len(&args->at[i])); i++) {
+		check_argument(run, function->parameters[i < letters ? i : letters - 1],
+			       &args->at[i], i);
+		known &= args->at[i].kind != KIND_UNKNOWN;
+	}
+	args->variant = function->variant;
+	if (known && !run->failed)
+		result = function->call(run, args);
+	else if (function->flags & FUNCTION_MUTATES)
+		run->blind = true;
+	run->function = NULL;
+	if (!(function->flags & FUNCTION_SELECTS)) {
+		result.bare = false;
+		result.public = !(function->flags & FUNCTION_SOURCE) &&
+				!value_is_container(&result) && all_public(args);
+	}
+	return run->failed ? VALUE_UNKNOWN : result;
+}

@@ -1,0 +1,216 @@
+/* Pipelines, their operands and their variables. */
+#include "fs/template/functions.h"
+#include "fs/template/parser.h"
+
+uint32_t scope_declare(struct scope *scope, struct str name)
+{
+	struct declaration *declaration = NEW(struct declaration);
+
+	declaration->name = name;
+	declaration->slot = scope->newest ? scope->newest->slot + 1 : 0;
+	declaration->previous = scope->newest;
+	declaration->shadowed = map_put(&scope->names, name.data, name.len, declaration);
+	scope->newest = declaration;
+	if (scope->slot_count <= declaration->slot)
+		scope->slot_count = declaration->slot + 1;
+	return declaration->slot;
+}
+
+void scope_unwind(struct scope *scope, const struct declaration *kept)
+{
+	while (scope->newest != kept) {
+		AUTO_FREE struct declaration *gone = scope->newest;
+
+		if (gone->shadowed)
+			map_put(&scope->names, gone->name.data, gone->name.len, gone->shadowed);
+		else
+			map_remove(&scope->names, gone->name.data, gone->name.len);
+		scope->newest = gone->previous;
+	}
+}
+
+static uint32_t find_slot(struct parser *parser, const struct token *variable)
+{
+	struct str name = variable->text;
+	const struct declaration *declaration = map_get(&parser->scope->names, name.data, name.len);
+
+	if (declaration)
+		return declaration->slot;
+	parser_fail(parser, variable->at, "undefined variable %.*s", (int)name.len, name.data);
+	return 0;
+}
+
+static struct node *constant_node(struct parser *parser, uint32_t at, struct value value)
+{
+	struct node *node = parser_node(parser, NODE_CONSTANT, at);
+	struct value *constant = pool_alloc(&parser->template->pool, sizeof(*constant));
+
+	*constant = value;
+	constant->public = true;
+	node->constant = constant;
+	return node;
+}
+
+struct node *parser_constant(struct parser *parser)
+{
+	struct value value = value_zero(&type_string);
+	const char *fault = lexer_constant(&parser->token, &parser->template->pool, &value);
+
+	if (fault)
+		parser_fail(parser, parser->token.at, "%s", fault);
+	return constant_node(parser, parser_take(parser).at, value);
+}
+
+static struct node *parse_word(struct parser *parser)
+{
+	struct token word = parser->token;
+	struct node *node;
+	struct err why;
+
+	if (str_is(word.text, "nil"))
+		return constant_node(parser, parser_take(parser).at, value_nil());
+	if (str_is(word.text, "true") || str_is(word.text, "false"))
+		return constant_node(parser, parser_take(parser).at,
+				     value_bool(str_is(word.text, "true")));
+	node = parser_node(parser, NODE_FUNCTION, word.at);
+	node->function = function_find(word.text, parser->template->options.sandboxed, &why);
+	if (!node->function)
+		parser_fail(parser, word.at, "%s", why.text);
+	else if (node->function->flags & FUNCTION_MUTATES)
+		parser->template->mutates = true;
+	parser_take(parser);
+	return node;
+}
+
+/* NULL if none is next. */
+static struct node *parse_term(struct parser *parser)
+{
+	struct token token = parser->token;
+	struct node *node;
+
+	switch (token.kind) {
+	case TOKEN_WORD:
+		return parse_word(parser);
+	case TOKEN_NUMBER:
+	case TOKEN_CHARACTER:
+	case TOKEN_STRING:
+		return parser_constant(parser);
+	case TOKEN_DOT:
+		return parser_node(parser, NODE_DOT, parser_take(parser).at);
+	case TOKEN_VARIABLE:
+		node = parser_node(parser, NODE_VARIABLE, token.at);
+		node->slot = find_slot(parser, &token);
+		parser_take(parser);
+		return node;
+	case TOKEN_LEFT_PAREN:
+		parser_descend(parser);
+		parser_take(parser);
+		node = parser_pipeline(parser, "parentheses", TOKEN_RIGHT_PAREN);
+		parser->depth--;
+		return node;
+	default:
+		return NULL;
+	}
+}
+
+static bool field_follows(const struct parser *parser)
+{
+	return parser->token.kind == TOKEN_FIELD && !parser->token.spaced;
+}
+
+static bool is_plain(const struct node *operand)
+{
+	return operand->kind == NODE_CONSTANT || operand->kind == NODE_DOT;
+}
+
+static struct node *parse_operand(struct parser *parser)
+{
+	uint32_t at = parser->token.at;
+	struct node *chain, *last;
+
+	if (parser->token.kind == TOKEN_FIELD) {
+		last = parser_node(parser, NODE_DOT, at);
+	} else {
+		last = parse_term(parser);
+		if (!last || is_plain(last) || !field_follows(parser))
+			return last;
+	}
+	chain = parser_node(parser, NODE_CHAIN, at);
+	chain->child = last;
+	do {
+		struct token field = parser_take(parser);
+
+		last->next = constant_node(parser, field.at, value_str(str_from(field.text, 1)));
+		last = last->next;
+	} while (field_follows(parser));
+	return chain;
+}
+
+static struct node *parse_command(struct parser *parser, const char *where)
+{
+	struct node *command = parser_node(parser, NODE_COMMAND, parser->token.at);
+	struct node **tail = &command->child;
+
+	while ((*tail = parse_operand(parser))) {
+		tail = &(*tail)->next;
+		if (!parser->token.spaced)
+			break;
+	}
+	if (!command->child)
+		parser_unexpected(parser, where);
+	return command;
+}
+
+/* Takes `$a :=`, `$a =` or, in a range, `$a, $b :=`. Returns whether they are new variables. */
+static bool parse_targets(struct parser *parser, bool in_range, struct token targets[2],
+			  uint32_t *count)
+{
+	struct lexer ahead = parser->lexer;
+	enum token_kind next;
+
+	if (parser->token.kind != TOKEN_VARIABLE)
+		return false;
+	next = lexer_next(&ahead).kind;
+	if (next != TOKEN_DECLARE && next != TOKEN_ASSIGN && next != TOKEN_COMMA)
+		return false;
+	targets[(*count)++] = parser_take(parser);
+	if (in_range && parser_accept(parser, TOKEN_COMMA)) {
+		targets[(*count)++] = parser->token;
+		if (!parser_accept(parser, TOKEN_VARIABLE))
+			parser_unexpected(parser, "a range's variables");
+	}
+	if (parser_accept(parser, TOKEN_DECLARE))
+		return true;
+	if (!parser_accept(parser, TOKEN_ASSIGN))
+		parser_unexpected(parser, "a declaration");
+	return false;
+}
+
+struct node *parser_pipeline(struct parser *parser, const char *where, enum token_kind end)
+{
+	struct node *pipeline = parser_node(parser, NODE_PIPELINE, parser->token.at);
+	struct node **tail = &pipeline->child;
+	struct token targets[2] = { 0 };
+	bool declares =
+		parse_targets(parser, streq(where, "range"), targets, &pipeline->slot_count);
+
+	if (parser->token.kind == end)
+		parser_fail(parser, parser->token.at, "missing value in %s", where);
+	do {
+		struct node *command = parse_command(parser, where);
+
+		command->piped = pipeline->child;
+		if (command->piped && command->child && is_plain(command->child))
+			parser_fail(parser, command->at, "only a function can follow a |");
+		*tail = command;
+		tail = &command->next;
+	} while (parser_accept(parser, TOKEN_PIPE) && parser->token.kind != end);
+	if (end == TOKEN_RIGHT_PAREN && parser->token.kind == TOKEN_CLOSE)
+		parser_fail(parser, parser->token.at, "unclosed left parenthesis");
+	if (!parser_accept(parser, end))
+		parser_unexpected(parser, where);
+	for (uint32_t i = 0; i < pipeline->slot_count; i++)
+		pipeline->slots[i] = declares ? scope_declare(parser->scope, targets[i].text)
+					      : find_slot(parser, &targets[i]);
+	return pipeline;
+}

@@ -1,0 +1,76 @@
+/*
+ * Go's text/template with consul-template's functions. A parsed template is immutable and may be
+ * rendered by several threads at once. No message holds any part of a secret.
+ */
+#pragma once
+
+#include "backend/base/clock.h"
+#include "backend/provider/query.h"
+
+struct template;
+
+/* Where a template's text sits in the user's file, so that errors can point there. */
+struct template_origin {
+	const char *file;
+	unsigned line, column; /* of the text's first byte, from 1 */
+	unsigned indent;       /* columns stripped from each later line, by <<- */
+	bool one_line;         /* a quoted string: its newlines were escapes */
+};
+
+struct template_options {
+	struct template_origin origin;
+	const char *left_delimiter, *right_delimiter; /* NULL for {{ and }} */
+	bool error_on_missing_key;
+	bool env;       /* the output is an env file */
+	bool sandboxed; /* refuse the functions that look at the host */
+};
+
+/* Copies what it needs. The error starts with "FILE:LINE:COLUMN: ". */
+struct template *template_parse(const char *text, size_t len,
+				const struct template_options *options, struct err *err);
+void template_free(struct template *template);
+
+/* Whether an env file could set it: [A-Za-z_][A-Za-z0-9_./]* */
+bool template_is_variable_name(const char *name, size_t len);
+
+enum template_answer {
+	TEMPLATE_VALUE,
+	TEMPLATE_MISSING, /* the provider says that there is none */
+	TEMPLATE_UNKNOWN, /* not fetched yet, refused or unreachable */
+};
+
+struct template_input {
+	/* On TEMPLATE_VALUE sets `*value` (see provider.h), which outlives the rendering. */
+	enum template_answer (*lookup)(void *context, const struct query *query, json_t **value);
+	void *context;
+	enum provider_kind provider; /* whom `secret`, `secrets` and `pkiCert` ask */
+	json_t *env;                 /* an object of strings */
+	msec_t wall_ms;              /* for `timestamp` */
+	msec_t time_limit_ms;
+};
+
+enum template_result {
+	TEMPLATE_RENDERED,
+	/*
+	 * It needs a secret that had no value. Rendering went on as far as it could without, so all
+	 * independent secrets were looked up, and none whose path or parameters depend on it.
+	 */
+	TEMPLATE_INCOMPLETE,
+	TEMPLATE_FAILED,
+};
+
+struct template_output {
+	struct buf text;
+	/* Of an env file: NAME=value, each ended by NUL, without duplicates. */
+	struct buf variables;
+	bool used_time; /* it called `timestamp` */
+	bool used_host; /* it called `file` or `sockaddr`, so may change when no secret does */
+};
+
+/*
+ * `output` starts zeroed, and the caller frees its buffers. `err` is set on TEMPLATE_FAILED, with
+ * the code ETIMEDOUT if the time limit was the cause.
+ */
+enum template_result template_render(const struct template *template,
+				     const struct template_input *input,
+				     struct template_output *output, struct err *err);
