@@ -1,0 +1,102 @@
+/* What the files of fs/fuse share. */
+#pragma once
+
+#include "backend/base/timer.h"
+#include "fs/fuse/publish.h"
+#include "fs/fuse/session.h"
+#include "fs/fuse/taskdir.h"
+
+#include <fuse_lowlevel.h>
+#include <linux/fuse.h>
+
+/* It also sets how much one READ may carry. */
+#define SESSION_MAX_WRITE (64 * 1024)
+
+#define META_DIRECTORY ".leasefs"
+#define STATUS_FILE "status.json"
+#define ENV_FILE "env"
+#define ENVIRON_FILE ".environ"
+#define CURRENT_LINK "current"
+#define MANIFEST_FILE ".manifest.json"
+#define GENERATION_PREFIX "generation-"
+/* A placeholder is named this and its file's name; alone, it stands for any name. */
+#define PLACEHOLDER_PREFIX "/"
+/* The staging directory is no part of the tree, and has a number that no node reaches. */
+#define STAGING_ID (UINT64_C(1) << 62)
+
+struct taskdir {
+	struct task_observer observer;
+	struct task *task;
+	char *name;
+	enum taskdir_place place;
+	struct node *root; /* NULL while an ended task's directory still has the name */
+
+	struct publish_batch batch;
+	struct timer retry;
+
+	uint64_t fresh_status; /* the node that holds the status as it is now, or 0 */
+	msec_t fresh_status_at;
+	struct publish_batch status_batch;
+	struct announcement {
+		enum secret_state state;
+		bool ready;
+		size_t withheld;
+	} announced;
+	bool has_announced;
+
+	LIST_HEAD(, held_open) held;
+};
+
+/* session.c */
+extern struct session_hooks session_hooks;
+/* The request being handled. */
+const struct fuse_in_header *session_request(void);
+void session_replay(const struct fuse_in_header *request);
+/* Whether that request was left by the last worker. */
+bool session_is_resuming(void);
+
+/* ops.c */
+void ops_fill(struct fuse_lowlevel_ops *ops);
+
+/* ops_open.c */
+void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file);
+void op_opendir(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file);
+void op_release(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file);
+void ops_restore_pins(void);
+void reply_stale(fuse_req_t req);
+/* Tells the hooks, and the reader if `error` is not 0. */
+void report_open(fuse_req_t req, const struct taskdir *dir, const struct node *node, int error);
+
+/* ops_change.c: the publisher's changes, and the refusal of all others. */
+void ops_add_changes(struct fuse_lowlevel_ops *ops);
+
+/* ops_xattr.c */
+void op_getxattr(fuse_req_t req, fuse_ino_t id, const char *name, size_t size);
+void op_listxattr(fuse_req_t req, fuse_ino_t id, size_t size);
+
+/* held.c: opens of placeholders. */
+void held_open(fuse_req_t req, struct taskdir *dir, struct node *placeholder);
+/* Answers those that need wait no longer: all, if the task has ended. */
+void held_review(struct taskdir *dir);
+void held_replay_all(void);
+bool held_is_waiting(uint64_t request);
+
+/* layout.c: the nodes that a task should have. */
+/* Finds or makes the task's directory, and puts in it what is there before any value. */
+void layout_skeleton(struct taskdir *dir);
+/* Starts, in `dir->batch`, the changes that show the current generation. */
+void layout_generation(struct taskdir *dir);
+/* Once those are made: drops the placeholders of blocks that have a value. */
+void layout_drop_placeholders(struct taskdir *dir);
+/* Stages status.json as it is now; NULL if the linked one is the same and `always` is false. */
+struct node *layout_stage_status(struct taskdir *dir, bool always);
+struct node *layout_meta_directory(const struct taskdir *dir);
+/* The directory that holds the tasks of `place`, or NULL while there is none. */
+struct node *layout_parent(enum taskdir_place place);
+
+/* taskdir.c */
+/* Brings status.json up to date, if that is what `name` in `parent` is. */
+void taskdir_before_lookup(struct node *parent, const char *name);
+/* The path of a node within its task, or within its generation's directory. */
+void taskdir_path(const struct taskdir *dir, const struct node *node, struct buf *path);
+struct block_view taskdir_block(const struct taskdir *dir, const struct node *node);

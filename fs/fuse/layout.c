@@ -1,0 +1,333 @@
+/*
+ * Brings a task's nodes in line with its blocks. It compares and mends, so it finishes whatever a
+ * dead worker left half done.
+ */
+#include "fs/fuse/internal.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+struct pass {
+	struct taskdir *dir;
+	struct node_attributes directory, file; /* what the task's own nodes get */
+};
+
+/* Nodes that are wanted get this mark; listed ones without it are removed. */
+static uint32_t wanted_mark;
+
+/* Whether a block is given to another user or group, who must then be able to reach it. */
+static bool has_guests(const struct task_spec *spec)
+{
+	for (size_t i = 0; i < spec->block_count; i++)
+		if (spec->blocks[i].uid != spec->uid || spec->blocks[i].gid != spec->gid)
+			return true;
+	return false;
+}
+
+static struct pass begin_pass(struct taskdir *dir)
+{
+	const struct task_spec *spec = task_spec(dir->task);
+	struct pass pass = { .dir = dir };
+
+	pass.file.uid = pass.directory.uid = spec->uid;
+	pass.file.gid = pass.directory.gid = spec->gid;
+	pass.file.mode = S_IFREG | (spec->has_group ? 0440U : 0400U);
+	pass.directory.mode =
+		S_IFDIR | (spec->has_group ? 0750U : 0700U) | (has_guests(spec) ? 0011U : 0U);
+	return pass;
+}
+
+static bool has_attributes(const struct node *node, const struct node_attributes *wanted)
+{
+	const struct node_record *record = node->record;
+
+	return record->mode == wanted->mode && record->uid == wanted->uid &&
+	       record->gid == wanted->gid;
+}
+
+static bool has_bytes(const struct node *node, const struct buf *data)
+{
+	return tree_size(node) == data->len &&
+	       memcmp(tree_bytes(node), buf_str(data), data->len) == 0;
+}
+
+/* A node that is on its way out, or of the wrong type, has to go before its name can be used. */
+static bool is_in_the_way(const struct pass *pass, struct node *node, mode_t wanted)
+{
+	if (!node || (!(node->record->flags & NODE_DOOMED) &&
+		      S_ISDIR(node->record->mode) == S_ISDIR(wanted)))
+		return false;
+	publish_remove(node, &pass->dir->batch);
+	pass->dir->batch.failed = true;
+	return true;
+}
+
+/* A directory keeps its inode, so a new owner or mode is set in place. */
+static void adopt_directory(struct node *node, const struct node_attributes *wanted)
+{
+	node->mark = wanted_mark;
+	if (has_attributes(node, wanted))
+		return;
+	node->record->mode = wanted->mode;
+	node->record->uid = wanted->uid;
+	node->record->gid = wanted->gid;
+	session_forget_attributes(node->record->id);
+}
+
+/* These return NULL if `parent` is NULL or the name is not free yet. */
+static struct node *ensure_directory(const struct pass *pass, struct node *parent, const char *name,
+				     const struct node_attributes *wanted)
+{
+	struct node *node = parent ? tree_child(parent, name) : NULL;
+
+	if (!parent || is_in_the_way(pass, node, wanted->mode))
+		return NULL;
+	if (!node) {
+		node = tree_stage(parent, name, wanted, NULL, NULL);
+		tree_link(node);
+	}
+	adopt_directory(node, wanted);
+	return node;
+}
+
+/* Makes the directories that lead to `*path`, and leaves its last name there. */
+static struct node *ensure_parents(const struct pass *pass, struct node *top, const char **path)
+{
+	for (const char *slash; (slash = strchr(*path, '/')); *path = slash + 1) {
+		AUTO_FREE char *name = xmemdup(*path, (size_t)(slash - *path));
+
+		top = ensure_directory(pass, top, name, &pass->directory);
+	}
+	return top;
+}
+
+/* Returns the node that holds the bytes, which may still be staged. */
+static struct node *ensure_file(const struct pass *pass, struct node *top, const char *path,
+				const struct node_attributes *wanted, const struct buf *data,
+				const struct node *like)
+{
+	struct node *parent = ensure_parents(pass, top, &path);
+	struct node *node = parent ? tree_child(parent, path) : NULL;
+
+	if (!parent || is_in_the_way(pass, node, wanted->mode))
+		return NULL;
+	if (node)
+		node->mark = wanted_mark;
+	/* What a generation's directory has once shown, it keeps. */
+	if (node &&
+	    (parent->record->generation || (has_attributes(node, wanted) && has_bytes(node, data))))
+		return node;
+	node = tree_stage(parent, path, wanted, data, like);
+	node->mark = wanted_mark;
+	if (parent->record->generation)
+		tree_link(node);
+	else
+		publish_link(node, &pass->dir->batch);
+	return node;
+}
+
+static struct node_attributes file_attributes(const struct block_spec *block)
+{
+	return (struct node_attributes){ .mode = S_IFREG | block->mode,
+					 .uid = block->uid,
+					 .gid = block->gid };
+}
+
+/* Where a block's placeholder goes, and its name, which the caller frees. */
+static struct node *ensure_block_directory(const struct pass *pass, struct node *top,
+					   const struct block_spec *block, char **placeholder)
+{
+	const char *name = block->name;
+	struct node *parent = ensure_parents(pass, top, &name);
+
+	*placeholder = xasprintf(PLACEHOLDER_PREFIX "%s", block->template ? name : "");
+	return block->template ? parent : ensure_directory(pass, parent, name, &pass->directory);
+}
+
+static void ensure_placeholder(struct node *parent, const char *name, struct node_attributes wanted)
+{
+	struct node *node = tree_child(parent, name);
+
+	if (!node || !has_attributes(node, &wanted)) {
+		wanted.flags = NODE_PLACEHOLDER | NODE_UNLISTED | NODE_VOLATILE;
+		node = tree_stage(parent, name, &wanted, NULL, NULL);
+		tree_link(node);
+	}
+	node->mark = wanted_mark;
+}
+
+struct node *layout_parent(enum taskdir_place place)
+{
+	struct node *root = tree_node(TREE_ROOT);
+
+	return place == TASKDIR_IN_SANDBOXES ? tree_child(root, TASKDIR_SANDBOXES) : root;
+}
+
+struct node *layout_meta_directory(const struct taskdir *dir)
+{
+	return dir->root ? tree_child(dir->root, META_DIRECTORY) : NULL;
+}
+
+static struct node *ensure_root(const struct pass *pass)
+{
+	const struct node_attributes private = { .mode = S_IFDIR | 0700,
+						 .uid = geteuid(),
+						 .gid = getegid() };
+	struct node *parent = tree_node(TREE_ROOT);
+
+	if (pass->dir->place == TASKDIR_IS_ROOT) {
+		adopt_directory(parent, &pass->directory);
+		return parent;
+	}
+	if (pass->dir->place == TASKDIR_IN_SANDBOXES)
+		parent = ensure_directory(pass, parent, TASKDIR_SANDBOXES, &private);
+	return ensure_directory(pass, parent, pass->dir->name, &pass->directory);
+}
+
+static struct node *stage_status(const struct pass *pass, struct node *meta, const struct buf *text)
+{
+	struct node_attributes wanted = pass->file;
+
+	wanted.flags = NODE_VOLATILE;
+	return tree_stage(meta, STATUS_FILE, &wanted, text, NULL);
+}
+
+struct node *layout_stage_status(struct taskdir *dir, bool always)
+{
+	struct node *meta = layout_meta_directory(dir), *linked = tree_child(meta, STATUS_FILE);
+	AUTO_JSON json_t *status = task_status(dir->task);
+	AUTO_BUF struct buf text = { 0 };
+	struct pass pass = begin_pass(dir);
+
+	json_write(&text, status);
+	buf_add_char(&text, '\n');
+	if (!always && linked && has_bytes(linked, &text) && has_attributes(linked, &pass.file))
+		return NULL;
+	return stage_status(&pass, meta, &text);
+}
+
+void layout_skeleton(struct taskdir *dir)
+{
+	struct pass pass = begin_pass(dir);
+	struct node *meta;
+
+	wanted_mark++;
+	dir->root = ensure_root(&pass);
+	if (!dir->root)
+		return;
+	dir->root->owner = dir;
+	meta = ensure_directory(&pass, dir->root, META_DIRECTORY, &pass.directory);
+	/* Only to be listed: a lookup fills it in. */
+	if (meta && !tree_child(meta, STATUS_FILE))
+		tree_link(stage_status(&pass, meta, NULL));
+	if (meta && !tree_child(meta, ENV_FILE))
+		ensure_placeholder(meta, PLACEHOLDER_PREFIX ENV_FILE, pass.file);
+	for (size_t i = 0; i < task_spec(dir->task)->block_count; i++) {
+		struct block_view block = task_block(dir->task, i);
+		AUTO_FREE char *name = NULL;
+		struct node *parent = ensure_block_directory(&pass, dir->root, block.spec, &name);
+
+		/* A restored block has its value before its files are there. */
+		if (parent && (!block.output || block.absent || !tree_child(meta, CURRENT_LINK)))
+			ensure_placeholder(parent, name, file_attributes(block.spec));
+	}
+}
+
+static void drop_unmarked_placeholders(struct node *directory)
+{
+	for (struct node *child = TAILQ_FIRST(&directory->listing), *next; child; child = next) {
+		next = TAILQ_NEXT(child, link);
+		if (child->record->flags & NODE_PLACEHOLDER && child->mark != wanted_mark)
+			tree_detach(child);
+		else if (!child->record->generation)
+			drop_unmarked_placeholders(child);
+	}
+}
+
+void layout_drop_placeholders(struct taskdir *dir)
+{
+	layout_skeleton(dir);
+	publish_disown(&dir->batch);
+	drop_unmarked_placeholders(dir->root);
+}
+
+static void remove_unmarked(const struct pass *pass, struct node *directory)
+{
+	for (struct node *child = TAILQ_FIRST(&directory->listing), *next; child; child = next) {
+		next = TAILQ_NEXT(child, link);
+		if (child->record->flags & NODE_UNLISTED ||
+		    child == layout_meta_directory(pass->dir))
+			continue;
+		if (child->mark != wanted_mark)
+			publish_remove(child, &pass->dir->batch);
+		else
+			remove_unmarked(pass, child);
+	}
+}
+
+static void ensure_block_files(const struct pass *pass, struct node *snapshot,
+			       struct block_view block)
+{
+	struct node_attributes wanted = file_attributes(block.spec);
+	AUTO_FREE char *placeholder = NULL;
+
+	ensure_block_directory(pass, snapshot, block.spec, &placeholder);
+	for (size_t i = 0; i < block.output->file_count; i++) {
+		const struct output_file *file = &block.output->files[i];
+		const struct node *shown;
+
+		wanted.mtime = file->mtime;
+		shown = ensure_file(pass, pass->dir->root, file->path, &wanted, &file->data, NULL);
+		ensure_file(pass, snapshot, file->path, &wanted, &file->data, shown);
+	}
+}
+
+/* `env` is like any file: it is not there until all that goes into it has a value. */
+static void ensure_variables(const struct pass *pass, struct node *meta, struct node *snapshot)
+{
+	struct block_view worst = task_environment(pass->dir->task);
+	AUTO_BUF struct buf variables = { 0 }, quoted = { 0 };
+
+	task_write_environ(pass->dir->task, &variables);
+	task_write_env_file(&variables, &quoted);
+	ensure_file(pass, snapshot, ENVIRON_FILE, &pass->file, &variables, NULL);
+	if (!worst.spec || worst.output)
+		ensure_file(pass, meta, ENV_FILE, &pass->file, &quoted, NULL);
+}
+
+static void ensure_current(const struct pass *pass, struct node *meta, struct node *snapshot)
+{
+	AUTO_BUF struct buf manifest = { 0 }, target = { 0 };
+	struct node_attributes symlink = pass->file;
+
+	task_write_manifest(pass->dir->task, &manifest);
+	ensure_file(pass, snapshot, MANIFEST_FILE, &pass->file, &manifest, NULL);
+	/* Last, so that whoever it wakes finds every other file in place. */
+	symlink.mode = S_IFLNK | 0777;
+	buf_add_str(&target, snapshot->record->name);
+	if (!pass->dir->batch.failed)
+		ensure_file(pass, meta, CURRENT_LINK, &symlink, &target, NULL);
+}
+
+void layout_generation(struct taskdir *dir)
+{
+	struct pass pass = begin_pass(dir);
+	struct node_attributes hidden = pass.directory;
+	struct node *meta = layout_meta_directory(dir), *snapshot;
+	AUTO_FREE char *name = xasprintf(GENERATION_PREFIX "%" PRIu64, task_generation(dir->task));
+
+	hidden.flags = NODE_UNLISTED;
+	hidden.generation = task_generation(dir->task);
+	snapshot = hidden.generation ? ensure_directory(&pass, meta, name, &hidden) : NULL;
+	for (size_t i = 0; snapshot && i < task_spec(dir->task)->block_count; i++) {
+		struct block_view block = task_block(dir->task, i);
+
+		if (block.output)
+			ensure_block_files(&pass, snapshot, block);
+	}
+	remove_unmarked(&pass, dir->root);
+	ensure_variables(&pass, meta, snapshot);
+	if (snapshot)
+		ensure_current(&pass, meta, snapshot);
+}

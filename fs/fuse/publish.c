@@ -1,0 +1,166 @@
+#include "fs/fuse/publish.h"
+
+#include "backend/base/file.h"
+#include "backend/base/log.h"
+#include "backend/base/loop.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+/* Orders in flight. Few enough that the socket takes them all, however long their paths. */
+#define WINDOW 16
+
+struct change {
+	uint64_t node;
+	bool removal;
+	struct publish_batch *batch;
+	TAILQ_ENTRY(change) link;
+};
+
+static TAILQ_HEAD(change_list, change) changes = TAILQ_HEAD_INITIALIZER(changes);
+static struct change *next_unsent;
+static size_t in_flight;
+static struct io publisher_io;
+static pid_t publisher_pid;
+static void (*ask_for_publisher)(void);
+
+/* An order with an empty path asks for nothing, and keeps the answers in step. */
+static void write_order(const struct change *change, struct publish_order *order)
+{
+	const struct node *node = tree_node(change->node);
+	AUTO_BUF struct buf path = { 0 };
+
+	if (!node || node->record->place != (change->removal ? NODE_LINKED : NODE_STAGED))
+		return;
+	tree_path(node, NULL, &path);
+	if (path.len >= sizeof(order->path))
+		return;
+	order->staged = change->removal ? 0 : change->node;
+	order->directory = S_ISDIR(node->record->mode);
+	memcpy(order->path, buf_str(&path), path.len + 1);
+}
+
+static void send_orders(void)
+{
+	while (publisher_io.ready && next_unsent && in_flight < WINDOW) {
+		struct publish_order order = { 0 };
+
+		write_order(next_unsent, &order);
+		if (send(publisher_io.fd, &order,
+			 offsetof(struct publish_order, path) + strlen(order.path) + 1,
+			 MSG_NOSIGNAL | MSG_DONTWAIT) < 0)
+			return;
+		in_flight++;
+		next_unsent = TAILQ_NEXT(next_unsent, link);
+	}
+}
+
+/* The tree, not the publisher's answer, says whether the change was made. */
+static void finish(struct change *change, int error)
+{
+	struct publish_batch *batch = change->batch;
+	struct node *node = tree_node(change->node);
+	bool failed = node && node->record->place == (change->removal ? NODE_LINKED : NODE_STAGED);
+
+	if (failed)
+		log_debug("cannot publish %s: %s", node->record->name, strerror(error));
+	/* A name that cannot be removed through the kernel, a mount point say, still has to go. */
+	if (failed)
+		tree_detach(node);
+	TAILQ_REMOVE(&changes, change, link);
+	if (batch)
+		batch->failed |= failed && !change->removal;
+	free(change);
+	if (batch && --batch->pending == 0)
+		batch->done(batch);
+}
+
+static void lose_publisher(void)
+{
+	loop_unwatch(&publisher_io);
+	fd_close(&publisher_io.fd);
+	publisher_pid = 0;
+	in_flight = 0;
+	next_unsent = TAILQ_FIRST(&changes);
+	ask_for_publisher();
+}
+
+static void on_answer(struct io *io, uint32_t events UNUSED)
+{
+	int error;
+	ssize_t got = recv(io->fd, &error, sizeof(error), MSG_DONTWAIT);
+
+	if (got < 0 && errno == EAGAIN)
+		return;
+	if (got != sizeof(error) || !in_flight) {
+		lose_publisher();
+		return;
+	}
+	in_flight--;
+	finish(TAILQ_FIRST(&changes), error);
+	send_orders();
+}
+
+static void enqueue(const struct node *node, bool removal, struct publish_batch *batch)
+{
+	struct change *change = NEW(struct change);
+
+	*change = (struct change){ .node = node->record->id, .removal = removal, .batch = batch };
+	TAILQ_INSERT_TAIL(&changes, change, link);
+	if (batch)
+		batch->pending++;
+	if (!next_unsent)
+		next_unsent = change;
+	send_orders();
+}
+
+void publish_link(struct node *staged, struct publish_batch *batch)
+{
+	if (staged->parent->record->flags & NODE_SEEN)
+		enqueue(staged, false, batch);
+	else
+		tree_link(staged);
+}
+
+void publish_remove(struct node *node, struct publish_batch *batch)
+{
+	uint8_t flags = node->record->flags;
+	bool watchable = !(flags & NODE_UNLISTED) && node->parent->record->flags & NODE_SEEN;
+
+	node->record->flags |= NODE_DOOMED;
+	if (flags & NODE_SEEN || watchable)
+		enqueue(node, true, batch);
+	else
+		tree_detach(node);
+}
+
+void publish_disown(struct publish_batch *batch)
+{
+	struct change *change;
+
+	if (batch->pending)
+		TAILQ_FOREACH(change, &changes, link)
+			if (change->batch == batch)
+				change->batch = NULL;
+	batch->pending = 0;
+}
+
+void publish_start(void (*need_publisher)(void))
+{
+	ask_for_publisher = need_publisher;
+	ask_for_publisher();
+}
+
+void publish_attach(int socket, pid_t pid)
+{
+	publisher_pid = pid;
+	loop_watch(&publisher_io, socket, EPOLLIN, on_answer);
+	send_orders();
+}
+
+bool publish_is_publisher(pid_t pid)
+{
+	return publisher_pid && pid == publisher_pid;
+}

@@ -1,0 +1,42 @@
+/*
+ * Makes changes to the tree visible. Where the kernel may have cached a name or somebody may be
+ * watching, the change goes through the publisher, a process that renames and removes on the mount:
+ * only that gives watchers their events, and the loop cannot wait on its own mount. Loop thread.
+ */
+#pragma once
+
+#include "fs/fuse/tree.h"
+
+#include <limits.h>
+
+/* In the root, for the publisher alone. It holds each staged node under its number. */
+#define PUBLISH_STAGING ".leasefs-staging"
+
+/* One message to the publisher, which answers each with an int: 0 or an errno. */
+struct publish_order {
+	uint64_t staged;   /* the node to rename to `path`, or 0 to remove `path` */
+	uint8_t directory; /* what is to be removed is one */
+	char path[PATH_MAX];
+};
+
+/* Changes that somebody waits for. Zero it, and set `done`. */
+struct publish_batch {
+	/* Never called from inside the functions below: look at `pending` after them. */
+	void (*done)(struct publish_batch *batch);
+	size_t pending;
+	bool failed;
+};
+
+/* Changes happen in the order of these calls. `batch` may be NULL. */
+void publish_link(struct node *staged, struct publish_batch *batch);
+void publish_remove(struct node *node, struct publish_batch *batch);
+/* Its changes go on, unreported. */
+void publish_disown(struct publish_batch *batch);
+
+/* `need_publisher` is called now, and whenever the publisher dies; publish_attach() answers it. */
+void publish_start(void (*need_publisher)(void));
+void publish_attach(int socket, pid_t pid);
+bool publish_is_publisher(pid_t pid);
+
+/* The publisher's whole life: obeys `socket` on the writable mount `root`, until it closes. */
+void publisher_serve(int socket, int root);

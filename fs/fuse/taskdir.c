@@ -1,0 +1,226 @@
+/* Follows a task: publishes its generations, and keeps status.json current. */
+#include "fs/fuse/internal.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#define RETRY_DELAY 50
+/* Deadlines can move without the task being woken. */
+#define STATUS_CACHE_TIME 250
+
+static void on_batch_done(struct publish_batch *batch);
+
+static void publish(struct taskdir *dir)
+{
+	dir->batch = (struct publish_batch){ .done = on_batch_done };
+	layout_skeleton(dir);
+	if (dir->root && !dir->batch.failed)
+		layout_generation(dir);
+	if (!dir->batch.pending)
+		on_batch_done(&dir->batch);
+}
+
+static void on_retry(struct timer *timer)
+{
+	publish(container_of(timer, struct taskdir, retry));
+}
+
+static void on_batch_done(struct publish_batch *batch)
+{
+	struct taskdir *dir = container_of(batch, struct taskdir, batch);
+
+	if (batch->failed || !dir->root) {
+		timer_set(&dir->retry, timer_now() + RETRY_DELAY, on_retry);
+		return;
+	}
+	layout_drop_placeholders(dir);
+	task_published(dir->task);
+	held_review(dir);
+}
+
+static void on_publish(struct task_observer *observer)
+{
+	publish(container_of(observer, struct taskdir, observer));
+}
+
+static void on_retire(struct task_observer *observer, uint64_t generation)
+{
+	struct node *meta = layout_meta_directory(container_of(observer, struct taskdir, observer));
+	AUTO_FREE char *name = xasprintf(GENERATION_PREFIX "%" PRIu64, generation);
+	struct node *directory = meta ? tree_child(meta, name) : NULL;
+
+	if (directory)
+		publish_remove(directory, NULL);
+}
+
+static void announce(struct taskdir *dir);
+
+static void on_announced(struct publish_batch *batch)
+{
+	struct taskdir *dir = container_of(batch, struct taskdir, status_batch);
+
+	dir->has_announced = !batch->failed;
+	announce(dir);
+}
+
+/* A lookup finds the status current anyway. The rename is to wake those who watch. */
+static void announce(struct taskdir *dir)
+{
+	struct announcement now = { task_state(dir->task), task_ready(dir->task),
+				    task_withheld(dir->task) };
+	struct node *meta = layout_meta_directory(dir);
+
+	if (!meta || !(meta->record->flags & NODE_SEEN)) {
+		dir->has_announced = false;
+		return;
+	}
+	if (dir->status_batch.pending ||
+	    (dir->has_announced && now.state == dir->announced.state &&
+	     now.ready == dir->announced.ready && now.withheld == dir->announced.withheld))
+		return;
+	dir->announced = now;
+	dir->status_batch = (struct publish_batch){ .done = on_announced };
+	publish_link(layout_stage_status(dir, true), &dir->status_batch);
+}
+
+static void on_changed(struct task_observer *observer)
+{
+	struct taskdir *dir = container_of(observer, struct taskdir, observer);
+
+	dir->fresh_status = 0;
+	announce(dir);
+	held_review(dir);
+}
+
+void taskdir_before_lookup(struct node *parent, const char *name)
+{
+	struct taskdir *dir = streq(name, STATUS_FILE) ? tree_owner(parent) : NULL;
+	const struct node *linked = tree_child(parent, name);
+	struct node *staged;
+
+	if (!dir || parent != layout_meta_directory(dir))
+		return;
+	if (linked && linked->record->id == dir->fresh_status &&
+	    timer_now() < dir->fresh_status_at + STATUS_CACHE_TIME)
+		return;
+	staged = layout_stage_status(dir, false);
+	if (staged)
+		tree_link(staged);
+	dir->fresh_status = tree_child(parent, name)->record->id;
+	dir->fresh_status_at = timer_now();
+}
+
+void taskdir_path(const struct taskdir *dir, const struct node *node, struct buf *path)
+{
+	const struct node *top = dir->root;
+	const char *stands_for = str_after(node->record->name, PLACEHOLDER_PREFIX);
+
+	if (node->record->generation)
+		for (top = node; top->parent->record->generation;)
+			top = top->parent;
+	tree_path(stands_for ? node->parent : node, top, path);
+	if (stands_for && *stands_for)
+		buf_printf(path, "%s%s", path->len ? "/" : "", stands_for);
+}
+
+struct block_view taskdir_block(const struct taskdir *dir, const struct node *node)
+{
+	AUTO_BUF struct buf path = { 0 };
+
+	taskdir_path(dir, node, &path);
+	if (streq(buf_str(&path), META_DIRECTORY "/" ENV_FILE) ||
+	    (node->record->generation && streq(buf_str(&path), ENVIRON_FILE)))
+		return task_environment(dir->task);
+	return task_block_at(dir->task, buf_str(&path));
+}
+
+void taskdir_load_tree(void)
+{
+	const struct node_attributes root = { .mode = S_IFDIR | 0755,
+					      .uid = geteuid(),
+					      .gid = getegid() };
+
+	tree_load(&root);
+}
+
+static void adopt_generations(struct taskdir *dir)
+{
+	struct node *meta = layout_meta_directory(dir), *child;
+
+	if (meta)
+		TAILQ_FOREACH(child, &meta->listing, link)
+			if (child->record->generation)
+				task_adopt_generation(dir->task, child->record->generation);
+}
+
+struct taskdir *taskdir_open(const struct taskdir_setup *setup)
+{
+	struct taskdir *dir = NEW(struct taskdir);
+
+	dir->observer = (struct task_observer){ on_publish, on_retire, on_changed };
+	dir->name = xstrdup(setup->task.spec->name);
+	dir->place = setup->place;
+	dir->batch.done = on_batch_done;
+	dir->task = task_open(setup->host, setup->id, &setup->task, setup->stored, &dir->observer);
+	layout_skeleton(dir);
+	publish_disown(&dir->batch);
+	adopt_generations(dir);
+	return dir;
+}
+
+static void remove_directory(struct node *directory)
+{
+	directory->owner = NULL;
+	directory->record->flags |= NODE_NO_GRACE;
+	publish_remove(directory, NULL);
+}
+
+static void remove_unowned(const struct node *parent)
+{
+	struct node *child = parent && !parent->owner ? TAILQ_FIRST(&parent->listing) : NULL;
+
+	for (struct node *next; child; child = next) {
+		next = TAILQ_NEXT(child, link);
+		if (!child->owner && child != layout_parent(TASKDIR_IN_SANDBOXES))
+			remove_directory(child);
+	}
+}
+
+void taskdir_resume(void)
+{
+	ops_restore_pins();
+	remove_unowned(layout_parent(TASKDIR_IN_ROOT));
+	remove_unowned(layout_parent(TASKDIR_IN_SANDBOXES));
+}
+
+void taskdir_close(struct taskdir *dir)
+{
+	/* One last event, so that a notifier looks and finds the task gone. */
+	if (layout_meta_directory(dir) && dir->place != TASKDIR_IS_ROOT)
+		publish_link(layout_stage_status(dir, true), NULL);
+	task_close(dir->task);
+	dir->task = NULL;
+	held_review(dir);
+	timer_cancel(&dir->retry);
+	publish_disown(&dir->batch);
+	publish_disown(&dir->status_batch);
+	if (dir->root && dir->place == TASKDIR_IS_ROOT)
+		dir->root->owner = NULL;
+	else if (dir->root)
+		remove_directory(dir->root);
+	free(dir->name);
+	free(dir);
+}
+
+struct task *taskdir_task(const struct taskdir *dir)
+{
+	return dir->task;
+}
+
+bool taskdir_exists(enum taskdir_place place, const char *name)
+{
+	const struct node *parent = layout_parent(place);
+
+	return parent && tree_child(parent, name);
+}

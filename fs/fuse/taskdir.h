@@ -1,0 +1,35 @@
+/* A task together with the directory that shows it. Loop thread. */
+#pragma once
+
+#include "fs/task/task.h"
+
+#define TASKDIR_SANDBOXES ".sandboxes"
+
+enum taskdir_place {
+	TASKDIR_IN_ROOT,
+	TASKDIR_IN_SANDBOXES, /* which only the daemon's user can enter */
+	TASKDIR_IS_ROOT,      /* the mount has this one task */
+};
+
+struct taskdir_setup {
+	const struct task_host *host;
+	const char *id;
+	struct task_setup task;
+	const struct stored_record *stored;
+	enum taskdir_place place;
+};
+
+struct taskdir;
+
+/* Loads the tree that the last worker left, or makes an empty one. */
+void taskdir_load_tree(void);
+/* Opens the task, in the directory that the last worker left for it if there is one. */
+struct taskdir *taskdir_open(const struct taskdir_setup *setup);
+/* Once the tasks are open again: gives them back their pins, and removes directories of no task. */
+void taskdir_resume(void);
+/* Ends the task and removes its directory. */
+void taskdir_close(struct taskdir *dir);
+
+struct task *taskdir_task(const struct taskdir *dir);
+/* Whether the mount has a directory of that name, an ended task's included. */
+bool taskdir_exists(enum taskdir_place place, const char *name);

@@ -1,0 +1,341 @@
+#include "fs/fuse/tree.h"
+
+#include "backend/base/arena.h"
+#include "backend/base/timer.h"
+#include "fs/fuse/content.h"
+
+#include <string.h>
+
+/* Detached nodes are swept together, to save wake-ups. */
+#define SWEEP_SLACK 250
+
+static struct map nodes, handles;
+static struct node_list in_grace = TAILQ_HEAD_INITIALIZER(in_grace); /* oldest first */
+static struct timer sweep_timer;
+
+struct node *tree_node(uint64_t id)
+{
+	return map_get(&nodes, &id, sizeof(id));
+}
+
+struct node *tree_child(const struct node *directory, const char *name)
+{
+	return map_get_str(&directory->children, name);
+}
+
+void *tree_owner(const struct node *node)
+{
+	while (node && !node->owner)
+		node = node->parent;
+	return node ? node->owner : NULL;
+}
+
+void tree_path(const struct node *node, const struct node *top, struct buf *path)
+{
+	if (node == top || !node->parent)
+		return;
+	tree_path(node->parent, top, path);
+	if (node->parent != top && node->parent->parent)
+		buf_add_char(path, '/');
+	buf_add_str(path, node->record->name);
+}
+
+const char *tree_bytes(const struct node *node)
+{
+	return node->content ? node->content->bytes : "";
+}
+
+size_t tree_size(const struct node *node)
+{
+	return node->content ? node->content->size : 0;
+}
+
+size_t tree_node_count(void)
+{
+	return nodes.count;
+}
+
+static struct node *index_node(struct node_record *record, struct node *parent,
+			       struct content *content)
+{
+	struct node *node = NEW(struct node);
+
+	node->record = record;
+	node->parent = parent;
+	node->content = content;
+	TAILQ_INIT(&node->listing);
+	if (parent)
+		parent->dependants++;
+	map_put(&nodes, &record->id, sizeof(record->id), node);
+	return node;
+}
+
+static struct node_record *new_record(uint64_t id, const char *name,
+				      const struct node_attributes *wanted)
+{
+	struct node_record *record = arena_alloc(ARENA_NODE, sizeof(*record) + strlen(name) + 1);
+
+	record->id = record->position = id;
+	record->generation = wanted->generation;
+	record->mtime = wanted->mtime ? wanted->mtime : clock_wall();
+	record->mode = wanted->mode;
+	record->uid = wanted->uid;
+	record->gid = wanted->gid;
+	record->flags = wanted->flags;
+	memcpy(record->name, name, strlen(name) + 1);
+	return record;
+}
+
+struct node *tree_stage(struct node *parent, const char *name, const struct node_attributes *wanted,
+			const struct buf *data, const struct node *like)
+{
+	struct content *content = like ? content_ref(like->content) : NULL;
+	struct node_record *record = new_record(arena_serial(), name, wanted);
+
+	if (!like && data && data->len)
+		content = content_new(data);
+	record->parent = parent->record->id;
+	record->content = content ? content->id : 0;
+	if (!record->generation)
+		record->generation = parent->record->generation;
+	arena_commit(record);
+	return index_node(record, parent, content);
+}
+
+/* A directory outlasts its children, so that their paths and owners can still be told. */
+static void free_if_unused(struct node *node)
+{
+	while (node && node->expired && !node->opens && !node->dependants) {
+		struct node *parent = node->parent;
+
+		map_remove(&nodes, &node->record->id, sizeof(node->record->id));
+		arena_free(node->record);
+		content_unref(node->content);
+		free(node);
+		if (parent)
+			parent->dependants--;
+		node = parent;
+	}
+}
+
+static void expire(struct node *node)
+{
+	TAILQ_REMOVE(&in_grace, node, link);
+	node->expired = true;
+	free_if_unused(node);
+}
+
+static void sweep(struct timer *timer)
+{
+	struct node *node;
+
+	while ((node = TAILQ_FIRST(&in_grace)) &&
+	       node->record->detached_at + TREE_GRACE <= timer_now())
+		expire(node);
+	if (node)
+		timer_set(timer, node->record->detached_at + TREE_GRACE + SWEEP_SLACK, sweep);
+}
+
+static void expire_beneath(const struct node *top)
+{
+	AUTO_FREE struct node **found = NULL;
+	size_t count = 0;
+	struct node *node;
+
+	TAILQ_FOREACH(node, &in_grace, link) {
+		const struct node *ancestor = node;
+
+		while (ancestor && ancestor != top)
+			ancestor = ancestor->parent;
+		if (ancestor)
+			*PUSH(found, count) = node;
+	}
+	for (size_t i = 0; i < count; i++)
+		expire(found[i]);
+}
+
+static void begin_grace(struct node *node)
+{
+	TAILQ_INSERT_TAIL(&in_grace, node, link);
+	if (!timer_pending(&sweep_timer))
+		timer_set(&sweep_timer, timer_now() + TREE_GRACE + SWEEP_SLACK, sweep);
+}
+
+static void unlist(struct node *node)
+{
+	struct node *parent = node->parent;
+
+	if (tree_child(parent, node->record->name) == node)
+		map_remove_str(&parent->children, node->record->name);
+	TAILQ_REMOVE(&parent->listing, node, link);
+}
+
+/* The top goes first: a successor detaches whatever it finds beneath a detached node. */
+void tree_detach(struct node *node)
+{
+	if (node->record->place == NODE_DETACHED)
+		return;
+	if (node->record->place == NODE_LINKED)
+		unlist(node);
+	node->record->detached_at = timer_now();
+	arena_fence();
+	node->record->place = NODE_DETACHED;
+	arena_fence();
+	while (!TAILQ_EMPTY(&node->listing))
+		tree_detach(TAILQ_FIRST(&node->listing));
+	begin_grace(node);
+	if (node->record->flags & NODE_NO_GRACE)
+		expire_beneath(node);
+}
+
+static void enlist(struct node *node)
+{
+	struct node *parent = node->parent, *old = tree_child(parent, node->record->name),
+		    *before = old;
+
+	if (!before)
+		TAILQ_FOREACH_REVERSE(before, &parent->listing, node_list, link)
+			if (before->record->position <= node->record->position)
+				break;
+	if (before)
+		TAILQ_INSERT_AFTER(&parent->listing, before, node, link);
+	else
+		TAILQ_INSERT_HEAD(&parent->listing, node, link);
+	map_put_str(&parent->children, node->record->name, node);
+	if (old)
+		tree_detach(old);
+}
+
+/* Of two linked nodes with one name, a successor keeps the later: the one linked here. */
+void tree_link(struct node *node)
+{
+	const struct node *old = tree_child(node->parent, node->record->name);
+
+	if (node->parent->record->place == NODE_DETACHED) {
+		tree_detach(node);
+		return;
+	}
+	if (old)
+		node->record->position = old->record->position;
+	arena_fence();
+	node->record->place = NODE_LINKED;
+	arena_fence();
+	enlist(node);
+}
+
+struct handle *tree_handle(uint64_t id)
+{
+	return map_get(&handles, &id, sizeof(id));
+}
+
+static void index_handle(struct handle *handle, struct node *node)
+{
+	map_put(&handles, &handle->id, sizeof(handle->id), handle);
+	node->opens++;
+}
+
+struct handle *tree_open(struct node *node, uint64_t request, pid_t pid)
+{
+	struct handle *handle;
+
+	if (tree_handle(request))
+		return NULL;
+	handle = arena_alloc(ARENA_HANDLE, sizeof(*handle));
+	*handle = (struct handle){ .id = request, .node = node->record->id, .pid = pid };
+	arena_commit(handle);
+	index_handle(handle, node);
+	return handle;
+}
+
+void tree_close(struct handle *handle)
+{
+	struct node *node = tree_node(handle->node);
+
+	map_remove(&handles, &handle->id, sizeof(handle->id));
+	arena_free(handle);
+	node->opens--;
+	free_if_unused(node);
+}
+
+struct handle **tree_handles(void)
+{
+	return (struct handle **)map_values(&handles);
+}
+
+/* By position, then by age: each then joins the end of its directory, after any that it replaces.
+ */
+static int compare_for_loading(const void *left, const void *right)
+{
+	const struct node_record *a = *(struct node_record *const *)left;
+	const struct node_record *b = *(struct node_record *const *)right;
+
+	if (a->position != b->position)
+		return a->position < b->position ? -1 : 1;
+	return (a->id > b->id) - (a->id < b->id);
+}
+
+static void load_node(struct node_record *record)
+{
+	struct node *parent = tree_node(record->parent);
+	struct node *node = index_node(record, parent, content_claim(record->content));
+
+	if (record->id == TREE_ROOT)
+		return;
+	if (record->place == NODE_LINKED && parent && parent->record->place == NODE_LINKED) {
+		enlist(node);
+		return;
+	}
+	if (record->place != NODE_DETACHED)
+		record->detached_at = timer_now();
+	record->place = NODE_DETACHED;
+	if (record->detached_at + TREE_GRACE > timer_now())
+		begin_grace(node);
+	else
+		node->expired = true;
+}
+
+static void load_nodes(void)
+{
+	AUTO_FREE struct node_record **records = NULL;
+	size_t count = 0;
+
+	for (struct node_record *record = NULL; (record = arena_next(ARENA_NODE, record));)
+		*PUSH(records, count) = record;
+	if (!count)
+		return;
+	/* A directory was made before its children, so it has an earlier position too. */
+	qsort(records, count, sizeof(*records), compare_for_loading);
+	content_load_begin();
+	for (size_t i = 0; i < count; i++)
+		load_node(records[i]);
+	content_load_end();
+}
+
+static void free_unused_nodes(void)
+{
+	AUTO_FREE void **all = map_values(&nodes);
+	AUTO_FREE struct node **leaves = NULL;
+	size_t count = 0;
+
+	for (size_t i = 0; all[i]; i++)
+		if (!((struct node *)all[i])->dependants)
+			*PUSH(leaves, count) = all[i];
+	for (size_t i = 0; i < count; i++)
+		free_if_unused(leaves[i]);
+}
+
+void tree_load(const struct node_attributes *root)
+{
+	load_nodes();
+	for (struct handle *handle = NULL; (handle = arena_next(ARENA_HANDLE, handle));)
+		index_handle(handle, tree_node(handle->node));
+	free_unused_nodes();
+	if (!tree_node(TREE_ROOT)) {
+		struct node_record *record = new_record(TREE_ROOT, "", root);
+
+		record->place = NODE_LINKED;
+		record->flags = NODE_SEEN;
+		arena_commit(record);
+		index_node(record, NULL, NULL);
+	}
+}

@@ -1,0 +1,144 @@
+/* A block's claims on secrets, and its draft. */
+#include "backend/base/log.h"
+#include "fs/task/internal.h"
+
+void lease_assign(struct lease **slot, struct lease *lease)
+{
+	struct lease *old = *slot;
+
+	*slot = lease ? lease_ref(lease) : NULL;
+	if (old)
+		lease_unref(old);
+}
+
+struct use *block_use(struct task *task, struct block *block, const struct query *query)
+{
+	struct secret *secret = secret_acquire(task->owner, query, block->spec->rotate_before_ms);
+	struct use *use;
+
+	if (!secret)
+		return NULL;
+	for (size_t i = 0; i < block->use_count; i++) {
+		if (block->uses[i].secret == secret) {
+			secret_release(secret);
+			return &block->uses[i];
+		}
+	}
+	use = PUSH(block->uses, block->use_count);
+	use->secret = secret;
+	return use;
+}
+
+void block_start(struct task *task, struct block *block)
+{
+	struct use *use;
+
+	block->wanted = true;
+	block->must_render = block->spec->template || block->output;
+	if (block->spec->template)
+		return;
+	use = block_use(task, block, &block->spec->query);
+	if (use)
+		use->asked = true;
+	else
+		block->must_render = true;
+}
+
+void block_drop_idle_uses(struct block *block)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < block->use_count; i++) {
+		struct use *use = &block->uses[i];
+
+		if (!use->asked)
+			lease_assign(&use->seen, NULL);
+		if (!use->in_output)
+			lease_assign(&use->shown, NULL);
+		if (use->asked || use->in_output)
+			block->uses[kept++] = *use;
+		else
+			secret_release(use->secret);
+	}
+	block->use_count = kept;
+}
+
+bool block_needs_render(const struct block *block)
+{
+	if (!block->wanted || block->frozen)
+		return false;
+	if (block->must_render)
+		return true;
+	if (block->reads_host && block->recheck_at <= timer_now())
+		return true;
+	for (size_t i = 0; i < block->use_count; i++) {
+		const struct use *use = &block->uses[i];
+		struct secret_view view = secret_view(use->secret);
+
+		if (use->asked && (view.lease != use->seen ||
+				   (view.state == SECRET_MISSING) != use->seen_missing))
+			return true;
+	}
+	return false;
+}
+
+bool block_awaits_answer(const struct block *block)
+{
+	for (size_t i = 0; i < block->use_count; i++) {
+		struct secret_view view = secret_view(block->uses[i].secret);
+
+		if (block->uses[i].asked && view.state == SECRET_PENDING && !view.error)
+			return true;
+	}
+	return false;
+}
+
+void block_set_error(struct task *task, struct block *block, const char *error)
+{
+	if (streq(block->render_error, error))
+		return;
+	if (error)
+		log_warn("task %s: %s: %s", task->spec->name, block->spec->name, error);
+	if (error && !block->trouble_since)
+		block->trouble_since = timer_now();
+	free(block->render_error);
+	block->render_error = xstrdup(error);
+}
+
+bool block_accept_draft(struct block *block)
+{
+	bool differs = !output_equal(block->output, block->draft);
+
+	output_unref(differs ? block->output : block->draft);
+	if (differs)
+		block->output = block->draft;
+	block->draft = NULL;
+	block->trouble_since = 0;
+	block->frozen = block->spec->once;
+	for (size_t i = 0; i < block->use_count; i++) {
+		block->uses[i].in_output = block->uses[i].asked;
+		lease_assign(&block->uses[i].shown, block->uses[i].seen);
+	}
+	block_drop_idle_uses(block);
+	return differs;
+}
+
+void block_clear(struct block *block)
+{
+	for (size_t i = 0; i < block->use_count; i++)
+		block->uses[i].asked = block->uses[i].in_output = false;
+	block_drop_idle_uses(block);
+	free(block->uses);
+	output_unref(block->output);
+	output_unref(block->draft);
+	free(block->render_error);
+	*block = (struct block){ .spec = block->spec };
+}
+
+void block_hand_over(struct block *block, struct block *heir)
+{
+	for (size_t i = 0; i < block->use_count; i++)
+		*PUSH(heir->uses, heir->use_count) = block->uses[i];
+	block->use_count = 0;
+	block_clear(block);
+}

@@ -1,0 +1,194 @@
+#include "fs/task/fields.h"
+
+#include "backend/base/limits.h"
+
+#include <linux/limits.h>
+#include <sodium.h>
+#include <string.h>
+
+#define MOST_FIELDS 65536
+/* Leaves room within NAME_MAX for a digest and for marks against collisions. */
+#define LONGEST_ENCODED 200
+
+static bool is_dots(const char *key, size_t len)
+{
+	return (len == 1 || len == 2) && memcmp(key, "..", len) == 0;
+}
+
+static bool is_file_name(const char *key, size_t len)
+{
+	return len > 0 && len <= NAME_MAX && !is_dots(key, len) && !memchr(key, '/', len) &&
+	       !memchr(key, '\0', len);
+}
+
+char *fields_file_name(const json_t *fields, const char *key, size_t len)
+{
+	struct buf name = { 0 };
+	size_t at;
+
+	if (is_file_name(key, len))
+		return xmemdup(key, len);
+	for (at = 0; at < len; at++) {
+		/* Cut between characters, so that the name stays UTF-8. */
+		if (name.len >= LONGEST_ENCODED && ((unsigned char)key[at] & 0xc0) != 0x80)
+			break;
+		if (key[at] == '/' || key[at] == '%' || !key[at] || is_dots(key, len))
+			buf_printf(&name, "%%%02X", (unsigned char)key[at]);
+		else
+			buf_add_char(&name, key[at]);
+	}
+	if (len == 0)
+		buf_add_char(&name, '%');
+	/* A field that is its own file name keeps it; the encoded one gives way. */
+	if (at < len || json_object_getn(fields, name.data, name.len))
+		buf_printf(&name, "%%~%s", digest_bytes(NULL, key, len).hex);
+	return buf_take(&name);
+}
+
+static bool is_listed(const json_t *names, const char *key, size_t len)
+{
+	const json_t *name;
+	size_t index;
+
+	json_array_foreach(names, index, name)
+		if (json_is_string(name) && json_string_length(name) == len &&
+		    memcmp(json_string_value(name), key, len) == 0)
+			return true;
+	return false;
+}
+
+static bool decode_base64(struct buf *data)
+{
+	static const int variants[] = { sodium_base64_VARIANT_ORIGINAL,
+					sodium_base64_VARIANT_ORIGINAL_NO_PADDING,
+					sodium_base64_VARIANT_URLSAFE,
+					sodium_base64_VARIANT_URLSAFE_NO_PADDING };
+	AUTO_BUF struct buf decoded = { 0 };
+	unsigned char *room = (unsigned char *)buf_reserve(&decoded, data->len);
+	size_t len;
+
+	for (size_t i = 0; i < ARRAY_LEN(variants); i++) {
+		if (sodium_base642bin(room, data->len, buf_str(data), data->len, " \t\r\n", &len,
+				      NULL, variants[i]) != 0)
+			continue;
+		buf_truncate(data, 0);
+		buf_add(data, room, len);
+		return true;
+	}
+	return false;
+}
+
+struct source_value {
+	const struct block_spec *block;
+	json_t *fields;
+	const json_t *binary; /* fields that the provider itself carries as base64 */
+	bool is_default;
+};
+
+static int field_bytes(const struct source_value *from, const char *key, size_t len,
+		       struct buf *out, struct err *err)
+{
+	const json_t *field = json_object_getn(from->fields, key, len);
+
+	if (json_is_string(field) && !json_digits(field))
+		buf_add(out, json_string_value(field), json_string_length(field));
+	else
+		json_write(out, field);
+	if ((is_listed(from->binary, key, len) && !decode_base64(out)) ||
+	    (is_listed(from->block->base64, key, len) && !decode_base64(out)))
+		return err_set(err, "field \"%s\" is not base64", key);
+	if (out->len > LIMIT_FILE_BYTES)
+		return err_set(err, "field \"%s\" is larger than the limit of %lu MiB for a file",
+			       key, LIMIT_FILE_BYTES / MIB);
+	return 0;
+}
+
+static int refuse_absent(const struct source_value *from, const char *wanted, struct err *err)
+{
+	AUTO_BUF struct buf names = { 0 };
+	const char *key;
+	json_t *field;
+
+	json_object_foreach(from->fields, key, field)
+		if (names.len < sizeof(err->text))
+			buf_printf(&names, "%s%s", names.len ? ", " : "", key);
+	return err_set(err, "%s %s has no field \"%s\"; it has %s",
+		       provider_name(from->block->query.provider), from->block->query.path, wanted,
+		       names.len ? names.data : "none");
+}
+
+static int add_variable(const struct source_value *from, const char *name, const char *key,
+			struct buf *variables, struct err *err)
+{
+	AUTO_BUF struct buf bytes = { 0 };
+
+	if (!json_object_get(from->fields, key))
+		return from->is_default ? 0 : refuse_absent(from, key, err);
+	if (field_bytes(from, key, strlen(key), &bytes, err) < 0)
+		return -1;
+	if (memchr(buf_str(&bytes), '\0', bytes.len))
+		return err_set(err, "field \"%s\" holds a NUL byte, which no environment can", key);
+	if (strlen(name) + bytes.len + 2 > LIMIT_VARIABLE_BYTES)
+		return err_set(err,
+			       "field \"%s\" is larger than the limit of %lu KiB for a variable",
+			       key, LIMIT_VARIABLE_BYTES / 1024);
+	buf_printf(variables, "%s=", name);
+	buf_add(variables, buf_str(&bytes), bytes.len + 1);
+	return 0;
+}
+
+static int compare_names(const void *left, const void *right)
+{
+	return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+/* In name order, which survives the spec's trip through storage. */
+static int add_variables(const struct source_value *from, struct buf *variables, struct err *err)
+{
+	json_t *env = from->block->env, *key;
+	AUTO_FREE const char **names = xcalloc(json_object_size(env), sizeof(*names));
+	const char *name;
+	size_t count = 0;
+
+	json_object_foreach(env, name, key)
+		names[count++] = name;
+	qsort(names, count, sizeof(*names), compare_names);
+	for (size_t i = 0; i < count; i++)
+		if (add_variable(from, names[i], json_get_str(env, names[i]), variables, err) < 0)
+			return err_wrap(err, "%s", names[i]);
+	return 0;
+}
+
+int fields_render(const struct block_spec *block, json_t *value, struct output *output,
+		  struct err *err)
+{
+	struct source_value from = { .block = block,
+				     .fields = block->defaults,
+				     .is_default = !value };
+	const char *key;
+	json_t *field;
+	size_t len;
+
+	if (value) {
+		from.fields = json_object_get(value, "data");
+		from.binary = json_object_get(value, "binary");
+		if (json_get_bool(value, "kv2"))
+			from.fields = json_object_get(from.fields, "data");
+		else if (!json_is_object(from.fields))
+			from.fields = json_object_get(value, "auth");
+		json_array_foreach(block->base64, len, field)
+			if (json_is_string(field) &&
+			    !json_object_get(from.fields, json_string_value(field)))
+				return refuse_absent(&from, json_string_value(field), err);
+	}
+	if (json_object_size(from.fields) > MOST_FIELDS)
+		return err_set(err, "more fields than the limit of %d", MOST_FIELDS);
+	json_object_keylen_foreach(from.fields, key, len, field) {
+		AUTO_FREE char *name = fields_file_name(from.fields, key, len);
+		struct buf *data = output_add_file(output, xasprintf("%s/%s", block->name, name));
+
+		if (field_bytes(&from, key, len, data, err) < 0)
+			return -1;
+	}
+	return add_variables(&from, &output->variables, err);
+}

@@ -1,0 +1,40 @@
+/* What one block rendered to: files and variables. Immutable once sealed. */
+#pragma once
+
+#include "backend/base/clock.h"
+#include "backend/base/digest.h"
+
+struct output_file {
+	char *path; /* within the task */
+	struct buf data;
+	struct digest version; /* covers the block's variables too */
+	msec_t mtime;          /* wall clock */
+};
+
+struct output {
+	unsigned refs; /* counted on one thread at a time */
+	struct output_file *files;
+	size_t file_count;
+	struct buf variables; /* NAME=value, each ended by NUL */
+	msec_t rendered_at;   /* what `timestamp` gave */
+};
+
+struct output *output_new(msec_t wall);
+struct output *output_ref(struct output *output);
+/* NULL is fine. */
+void output_unref(struct output *output);
+
+/* Takes `path`. The buffer is valid until the next file is added. */
+struct buf *output_add_file(struct output *output, char *path);
+/* Sorts the files and gives them versions. Those whose bytes `previous` has keep its mtime. */
+void output_seal(struct output *output, const struct output *previous, const struct digest *salt);
+
+/* The bytes of its files, their names and its variables; 0 for NULL. */
+size_t output_size(const struct output *output);
+/* Either may be NULL. */
+bool output_equal(const struct output *a, const struct output *b);
+const struct output_file *output_find(const struct output *output, const char *path);
+
+json_t *output_to_json(const struct output *output);
+/* NULL if `json` is not what output_to_json() makes. */
+struct output *output_from_json(const json_t *json, const struct digest *salt);

@@ -1,0 +1,289 @@
+#include "fs/task/spec.h"
+
+#include "backend/base/limits.h"
+
+#include <inttypes.h>
+#include <linux/limits.h>
+#include <signal.h>
+#include <string.h>
+
+#define DEFAULT_STARTUP_TIMEOUT (30 * SECOND)
+#define DEFAULT_REFRESH_INTERVAL (60 * SECOND)
+#define DEFAULT_KILL_TIMEOUT (5 * SECOND)
+#define DEFAULT_SPLAY (5 * SECOND)
+
+static const char *const change_modes[] = { "restart", "signal", "script", "noop" };
+
+const char *change_mode_name(enum change_mode mode)
+{
+	return change_modes[mode];
+}
+
+json_t *task_spec_bytes(const char *data, size_t len)
+{
+	json_t *text = json_stringn(data, len);
+
+	return text ? text : json_pack("{s:o}", "base64", json_bytes(data, len));
+}
+
+/* A string of the bytes, which need not be UTF-8; or NULL. */
+static json_t *decode_bytes(json_t *value)
+{
+	AUTO_BUF struct buf bytes = { 0 };
+
+	if (json_is_string(value))
+		return json_incref(value);
+	if (!json_to_bytes(json_object_get(value, "base64"), &bytes))
+		return NULL;
+	return json_stringn_nocheck(buf_str(&bytes), bytes.len);
+}
+
+json_t *task_spec_origin(const struct template_origin *origin)
+{
+	return json_pack("[o, I, I, I, b]", json_text(origin->file), (json_int_t)origin->line,
+			 (json_int_t)origin->column, (json_int_t)origin->indent, origin->one_line);
+}
+
+static int64_t element(const json_t *array, size_t index)
+{
+	return json_integer_value(json_array_get(array, index));
+}
+
+static struct template_origin decode_origin(const json_t *origin)
+{
+	return (struct template_origin){ .file = json_string_value(json_array_get(origin, 0)),
+					 .line = (unsigned)element(origin, 1),
+					 .column = (unsigned)element(origin, 2),
+					 .indent = (unsigned)element(origin, 3),
+					 .one_line = json_is_true(json_array_get(origin, 4)) };
+}
+
+static int damaged(struct err *err, const char *what)
+{
+	return err_set(err, "damaged task spec: no valid %s", what);
+}
+
+static bool is_reserved(const char *path)
+{
+	static const char *const reserved[] = { ".leasefs", ".environ", ".manifest.json" };
+
+	for (size_t i = 0; i < ARRAY_LEN(reserved); i++) {
+		const char *rest = str_after(path, reserved[i]);
+
+		if (rest && (!*rest || *rest == '/'))
+			return true;
+	}
+	return false;
+}
+
+const char *task_spec_path_problem(const char *path)
+{
+	if (is_reserved(path))
+		return "is reserved: .leasefs, .environ and .manifest.json are leasefs's own";
+	for (size_t depth = 0, len; depth < LIMIT_NESTING; depth++, path += len + 1) {
+		len = strcspn(path, "/");
+		if (len == 0 || (len == 1 && *path == '.'))
+			return "names no file";
+		if (len == 2 && str_after(path, ".."))
+			return "cannot hold \"..\": files stay within the task's directory";
+		if (len > NAME_MAX)
+			return "has a part longer than the limit of 255 bytes";
+		if (!path[len])
+			return NULL;
+	}
+	return "is nested deeper than the limit of 64";
+}
+
+/* The configuration has checked this. A spec from elsewhere must still not upset the tree. */
+static bool is_safe_name(const char *name)
+{
+	return name && !task_spec_path_problem(name);
+}
+
+static msec_t get_duration(const json_t *json, const char *key, msec_t fallback)
+{
+	return msec_max(msec_min(json_get_int(json, key, fallback), NEVER), 0);
+}
+
+static bool has_only_strings(json_t *object)
+{
+	const char *name;
+	json_t *value;
+
+	json_object_foreach(object, name, value)
+		if (!json_get_str(object, name))
+			return false;
+	return true;
+}
+
+static int decode_change(const json_t *json, struct change_action *change, struct err *err)
+{
+	const char *mode = json_get_str(json, "change_mode");
+
+	*change = (struct change_action){
+		.signal = (int)json_get_int(json, "change_signal", 0),
+		.script = json_object_get(json, "change_script"),
+		.splay_ms = get_duration(json, "splay_ms", DEFAULT_SPLAY),
+		.wait_min_ms = element(json_object_get(json, "wait_ms"), 0),
+		.wait_max_ms = element(json_object_get(json, "wait_ms"), 1),
+	};
+	for (; change->mode <= CHANGE_NOOP; change->mode++)
+		if (!mode || streq(mode, change_modes[change->mode]))
+			return 0;
+	return damaged(err, "change_mode");
+}
+
+static int decode_template(const struct task_spec *spec, struct block_spec *block,
+			   const json_t *origin, struct err *err)
+{
+	const json_t *json = block->json;
+	AUTO_JSON json_t *text = decode_bytes(json_object_get(json, "template"));
+	struct template_options options = {
+		.origin = decode_origin(origin),
+		.left_delimiter = json_get_str(json, "left_delimiter"),
+		.right_delimiter = json_get_str(json, "right_delimiter"),
+		.error_on_missing_key =
+			!json_is_false(json_object_get(json, "error_on_missing_key")),
+		.env = json_get_bool(json, "env"),
+		.sandboxed = spec->sandboxed || json_get_bool(json, "confined"),
+	};
+
+	if (!text || !options.origin.file)
+		return damaged(err, "template");
+	block->sets_env = options.env;
+	block->once = json_get_bool(json, "once");
+	block->template =
+		template_parse(json_string_value(text), json_string_length(text), &options, err);
+	return block->template ? 0 : -1;
+}
+
+static int decode_secret(const struct task_spec *spec, struct block_spec *block, struct err *err)
+{
+	const json_t *json = block->json;
+	const char *path = json_get_str(json, "path"), *named = json_get_str(json, "provider");
+	json_t *params = json_object_get(json, "params");
+	enum provider_kind provider = spec->provider;
+
+	if (!path || (named && !provider_parse(named, &provider)))
+		return damaged(err, "path");
+	query_init(&block->query, provider, params ? QUERY_WRITE : QUERY_READ, path, params);
+	block->env = json_object_get(json, "env");
+	block->base64 = json_object_get(json, "base64");
+	block->defaults = json_object_get(json, "default");
+	block->optional = json_get_bool(json, "optional");
+	block->sets_env = block->env != NULL;
+	block->rotate_before_ms = get_duration(json, "rotate_before_ms", 0);
+	return has_only_strings(block->env) ? 0 : damaged(err, "env");
+}
+
+static int decode_blocks(struct task_spec *spec, struct err *err)
+{
+	json_t *blocks = json_object_get(spec->json, "blocks"), *json;
+	const json_t *origins = json_object_get(spec->json, "origins");
+	size_t i, templates = 0;
+
+	spec->block_count = json_array_size(blocks);
+	spec->blocks = xcalloc(spec->block_count, sizeof(*spec->blocks));
+	json_array_foreach(blocks, i, json) {
+		struct block_spec *block = &spec->blocks[i];
+		bool has_group = spec->has_group || json_object_get(json, "gid");
+
+		block->json = json;
+		block->name = json_get_str(json, "name");
+		block->lazy = json_get_bool(json, "lazy");
+		block->uid = (uid_t)json_get_int(json, "uid", spec->uid);
+		block->gid = (gid_t)json_get_int(json, "gid", spec->gid);
+		block->mode = (mode_t)json_get_int(json, "perms", has_group ? 0440 : 0400) & 0777;
+		if (!is_safe_name(block->name))
+			return damaged(err, "block name");
+		if (decode_change(json, &block->change, err) < 0 ||
+		    (json_object_get(json, "template")
+			     ? decode_template(spec, block, json_array_get(origins, templates++),
+					       err)
+			     : decode_secret(spec, block, err)) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* Most tasks have no variables, and share one empty object. */
+static json_t *no_variables;
+
+__attribute__((constructor)) static void make_no_variables(void)
+{
+	no_variables = json_object();
+}
+
+static json_t *decode_env(const json_t *json)
+{
+	json_t *own = json_object_get(json, "env"), *inherited = json_object_get(json, "inherited");
+	json_t *env, *value;
+	const char *name;
+
+	if (!inherited)
+		return json_incref(json_is_object(own) ? own : no_variables);
+	env = json_object();
+	json_object_foreach(inherited, name, value)
+		json_object_set_new(env, name, decode_bytes(value));
+	json_object_update(env, own);
+	return env;
+}
+
+static int decode_task(struct task_spec *spec, struct err *err)
+{
+	const json_t *json = spec->json;
+	int64_t format = json_get_int(json, "format", 0);
+	int64_t uid = json_get_int(json, "uid", -1), gid = json_get_int(json, "gid", -1);
+
+	if (format > TASK_SPEC_FORMAT)
+		return err_set(err, "the task's spec has format %" PRId64 ", from a newer leasefs",
+			       format);
+	spec->name = json_get_str(json, "name");
+	if (format < 1 || !is_safe_name(spec->name) || strchr(spec->name, '/') || uid < 0 ||
+	    gid < 0 || !provider_parse(json_get_str(json, "provider"), &spec->provider))
+		return damaged(err, "format, name, owner or provider");
+	spec->uid = (uid_t)uid;
+	spec->gid = (gid_t)gid;
+	spec->user = json_get_str(json, "user");
+	spec->has_user = json_get_bool(json, "has_user");
+	spec->has_group = json_get_bool(json, "has_group");
+	spec->sandboxed = json_get_bool(json, "sandboxed");
+	spec->startup_timeout_ms =
+		get_duration(json, "startup_timeout_ms", DEFAULT_STARTUP_TIMEOUT);
+	spec->refresh_interval_ms =
+		get_duration(json, "refresh_interval_ms", DEFAULT_REFRESH_INTERVAL);
+	spec->kill_timeout_ms = get_duration(json, "kill_timeout_ms", DEFAULT_KILL_TIMEOUT);
+	spec->max_stale_ms = get_duration(json, "max_stale_ms", NEVER);
+	spec->kill_signal = (int)json_get_int(json, "kill_signal", SIGTERM);
+	spec->env = decode_env(json);
+	for (enum provider_kind kind = 0; kind < PROVIDER_KINDS; kind++)
+		spec->auth[kind] =
+			json_object_get(json_object_get(json, "auth"), provider_name(kind));
+	return decode_blocks(spec, err);
+}
+
+struct task_spec *task_spec_decode(json_t *json, struct err *err)
+{
+	struct task_spec *spec = NEW(struct task_spec);
+
+	spec->json = json_incref(json);
+	if (decode_task(spec, err) == 0)
+		return spec;
+	task_spec_free(spec);
+	return NULL;
+}
+
+void task_spec_free(struct task_spec *spec)
+{
+	if (!spec)
+		return;
+	for (size_t i = 0; i < spec->block_count; i++) {
+		if (spec->blocks[i].template)
+			template_free(spec->blocks[i].template);
+		query_free(&spec->blocks[i].query);
+	}
+	free(spec->blocks);
+	json_decref(spec->env);
+	json_decref(spec->json);
+	free(spec);
+}

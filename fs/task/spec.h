@@ -1,0 +1,88 @@
+/*
+ * A task as the configuration describes it, with every default filled in and every host name and
+ * file resolved. It travels and is stored as JSON. Immutable once decoded, so any thread may read
+ * it.
+ */
+#pragma once
+
+#include "backend/lease/engine.h"
+#include "fs/template/template.h"
+
+#include <sys/types.h>
+
+enum change_mode { CHANGE_RESTART, CHANGE_SIGNAL, CHANGE_SCRIPT, CHANGE_NOOP };
+
+struct change_action {
+	enum change_mode mode;
+	int signal;
+	json_t *script; /* command, args, timeout_ms, fail_on_error, run_on_first_render */
+	msec_t splay_ms, wait_min_ms, wait_max_ms;
+};
+
+/* A `secret` block, which is a directory of files, or a `template` block, which is one file. */
+struct block_spec {
+	const char *name; /* its clean path within the task; no name is another's ancestor */
+	json_t *json;     /* the block's part of the spec, less its place in the user's file */
+	uid_t uid;
+	gid_t gid;
+	mode_t mode; /* of its files */
+	struct change_action change;
+	bool lazy;
+	bool sets_env;
+
+	/* A template block; NULL for a secret block. */
+	struct template *template;
+	bool once;
+
+	/* A secret block. */
+	struct query query;
+	json_t *env;      /* variable name to field name, or NULL */
+	json_t *base64;   /* an array of the fields to decode, or NULL */
+	json_t *defaults; /* the fields to use while an optional secret is missing, or NULL */
+	bool optional;
+	msec_t rotate_before_ms; /* 0 for the default */
+};
+
+struct task_spec {
+	json_t *json; /* what it was decoded from; it owns the strings and JSON below */
+	const char *name;
+	uid_t uid;
+	gid_t gid;        /* the `group`, or else the user's own */
+	bool has_group;   /* 0440 and 0750 instead of 0400 and 0700 */
+	const char *user; /* the account's name if `user` was set and has one, or NULL */
+	bool has_user;
+	msec_t startup_timeout_ms, refresh_interval_ms, kill_timeout_ms;
+	msec_t max_stale_ms; /* NEVER for no limit */
+	int kill_signal;
+	json_t *env;                  /* what templates see: an object of strings */
+	json_t *auth[PROVIDER_KINDS]; /* the task's own logins; NULL where it uses the host's */
+	bool sandboxed;               /* it registered itself, and may use only its own logins */
+	enum provider_kind provider;  /* the default */
+	struct block_spec *blocks;
+	size_t block_count;
+};
+
+/* Takes a reference to `json`, and parses the templates. */
+struct task_spec *task_spec_decode(json_t *json, struct err *err);
+void task_spec_free(struct task_spec *spec);
+
+/* "restart", "signal", "script" or "noop". */
+const char *change_mode_name(enum change_mode mode);
+
+/*
+ * For whoever writes a spec. It leaves out what is at its default; durations are in milliseconds.
+ *   format, name, uid, gid, sandboxed, provider     always
+ *   user, has_user, has_group, kill_signal, startup_timeout_ms and the like
+ *   env, inherited   the `env` block, and beneath it the caller's variables as task_spec_bytes()
+ *   auth             {"vault", "nomad"}: see provider.h
+ *   blocks           each has a "name", and "template" (task_spec_bytes()) or "path"
+ *   origins          a task_spec_origin() for each template in turn; apart, so that moving a block
+ *                    in its file does not change it
+ */
+#define TASK_SPEC_FORMAT 1
+
+/* Why `path` cannot be a block's name, as the end of a sentence about it; or NULL. */
+const char *task_spec_path_problem(const char *path);
+/* Any bytes, in a form that json_write() keeps. */
+json_t *task_spec_bytes(const char *data, size_t len);
+json_t *task_spec_origin(const struct template_origin *origin);

@@ -1,0 +1,198 @@
+/* Judges blocks by the table in docs/task-directory.md. */
+#include "backend/base/log.h"
+#include "fs/task/internal.h"
+
+#include <string.h>
+
+static const char *const state_names[] = {
+	"fresh", "stale", "pending", "expired", "withheld", "missing", "denied", "failed",
+};
+
+static const char set_aside_error[] =
+	"set aside: the worker failed twice while working on this task; reload to try again";
+
+struct verdict {
+	enum secret_state state;
+	const char *error;
+	msec_t since; /* when it stopped being fresh */
+	msec_t end;
+};
+
+const char *secret_state_name(enum secret_state state)
+{
+	return state_names[state];
+}
+
+static void worsen(struct verdict *verdict, enum secret_state state, const char *error,
+		   msec_t since)
+{
+	if (state > verdict->state || (state == verdict->state && !verdict->error)) {
+		verdict->state = state;
+		verdict->error = error ? error : verdict->error;
+	}
+	if (since)
+		verdict->since = msec_min(verdict->since, since);
+}
+
+static void judge_use(const struct block *block, const struct use *use, struct verdict *verdict)
+{
+	struct secret_view view = secret_view(use->secret);
+	msec_t end = use->shown ? lease_view(use->shown).end : NEVER;
+	bool missing_is_an_answer = use->in_output && !use->shown && view.state == SECRET_MISSING;
+
+	verdict->end = msec_min(verdict->end, end);
+	if (use->asked && !block->frozen && view.state != SECRET_FRESH && view.error &&
+	    !missing_is_an_answer)
+		worsen(verdict, SECRET_STALE, view.error, view.trouble_since);
+	if (end <= timer_now())
+		worsen(verdict, SECRET_EXPIRED, view.error, end);
+}
+
+static struct verdict judge_shown(const struct task *task, const struct block *block)
+{
+	struct verdict verdict = { .state = SECRET_FRESH, .since = NEVER, .end = NEVER };
+
+	if (block->render_error)
+		worsen(&verdict, SECRET_STALE, block->render_error, block->trouble_since);
+	if (block->held_back)
+		worsen(&verdict, SECRET_STALE, "shares a lease with a file that cannot be rendered",
+		       block->trouble_since);
+	for (size_t i = 0; i < block->use_count; i++)
+		judge_use(block, &block->uses[i], &verdict);
+	if (verdict.state == SECRET_EXPIRED && !verdict.error)
+		verdict.error = "its lease has ended";
+	if (verdict.since + task->spec->max_stale_ms <= timer_now())
+		verdict.state = SECRET_WITHHELD;
+	return verdict;
+}
+
+/* A missing secret may be one that the template can do without, until all others are known. */
+static struct verdict judge_unshown(const struct block *block)
+{
+	struct verdict verdict = { .state = SECRET_PENDING, .since = NEVER, .end = NEVER };
+	const char *missing = NULL;
+	bool undecided = block->draft || block->rendering || block_needs_render(block);
+
+	if (block->render_error && !block->draft)
+		worsen(&verdict, SECRET_FAILED, block->render_error, 0);
+	for (size_t i = 0; i < block->use_count; i++) {
+		struct secret_view view = secret_view(block->uses[i].secret);
+
+		if (view.lease)
+			continue;
+		undecided |= view.state == SECRET_PENDING;
+		if (view.state != SECRET_MISSING)
+			worsen(&verdict, view.state, view.error, 0);
+		else if (!missing)
+			missing = view.error ? view.error : "no such secret";
+	}
+	if (missing && !undecided)
+		worsen(&verdict, SECRET_MISSING, missing, 0);
+	return verdict;
+}
+
+static struct verdict judge(const struct task *task, const struct block *block)
+{
+	struct verdict verdict = block->output ? judge_shown(task, block) : judge_unshown(block);
+
+	if (task->set_aside)
+		worsen(&verdict, block->output ? SECRET_STALE : SECRET_FAILED, set_aside_error, 0);
+	return verdict;
+}
+
+msec_t state_update(struct task *task)
+{
+	msec_t next = NEVER;
+
+	task->state = task->set_aside ? SECRET_FAILED : SECRET_FRESH;
+	task->usable = !task->set_aside;
+	task->withheld = 0;
+	for (size_t i = 0; i < task->spec->block_count; i++) {
+		struct block *block = &task->blocks[i];
+		struct verdict verdict = judge(task, block);
+
+		if (verdict.state == SECRET_WITHHELD && !block->withheld)
+			log_warn("task %s: %s: withheld, past max_stale: %s", task->spec->name,
+				 block->spec->name, verdict.error);
+		block->withheld = verdict.state == SECRET_WITHHELD;
+		if (block->wanted && verdict.state > task->state)
+			task->state = verdict.state;
+		task->usable &= block->spec->lazy || verdict.state <= SECRET_STALE;
+		task->withheld += verdict.state == SECRET_WITHHELD;
+		if (verdict.end > timer_now())
+			next = msec_min(next, verdict.end);
+		if (verdict.state != SECRET_WITHHELD)
+			next = msec_min(next, verdict.since + task->spec->max_stale_ms);
+	}
+	return next;
+}
+
+static struct block_view view_of(const struct task *task, const struct block *block)
+{
+	struct verdict verdict = judge(task, block);
+
+	return (struct block_view){
+		.spec = block->spec,
+		.output = block->output,
+		.absent = block->output && !block->output->file_count && block->use_count &&
+			  !block->uses[0].shown,
+		.state = verdict.state,
+		.error = verdict.error,
+		.end = verdict.end,
+	};
+}
+
+struct block_view task_block(const struct task *task, size_t index)
+{
+	return view_of(task, &task->blocks[index]);
+}
+
+struct block_view task_block_at(const struct task *task, const char *path)
+{
+	const struct block *block = map_get_str(&task->blocks_by_name, path);
+	const char *slash = strrchr(path, '/');
+
+	if (!block && slash)
+		block = map_get(&task->blocks_by_name, path, (size_t)(slash - path));
+	return block ? view_of(task, block) : (struct block_view){ .end = NEVER };
+}
+
+/* Any block without a value is worse than any with one, unless that is withheld. */
+static int rank(struct block_view block)
+{
+	if (block.state == SECRET_WITHHELD)
+		return 2 * SECRET_FAILED + 1;
+	return (int)block.state + (block.output ? 0 : SECRET_FAILED);
+}
+
+struct block_view task_environment(const struct task *task)
+{
+	struct block_view worst = { .end = NEVER };
+
+	for (size_t i = 0; i < task->spec->block_count; i++) {
+		struct block_view block;
+
+		if (!task->blocks[i].spec->sets_env)
+			continue;
+		block = task_block(task, i);
+		if (!worst.spec || rank(block) > rank(worst))
+			worst = block;
+	}
+	worst.absent = false;
+	return worst;
+}
+
+enum secret_state task_state(const struct task *task)
+{
+	return task->state == SECRET_FRESH && !task->shown_complete ? SECRET_PENDING : task->state;
+}
+
+bool task_ready(const struct task *task)
+{
+	return task->usable && task->shown_complete;
+}
+
+size_t task_withheld(const struct task *task)
+{
+	return task->withheld;
+}

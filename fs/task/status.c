@@ -1,0 +1,141 @@
+/* A task's entry in `leasefs status --json`, which is also its status.json. */
+#include "fs/task/internal.h"
+
+/* Enough to show who is behind; a reader can open a directory any number of times. */
+#define MOST_PINS_SHOWN 32
+
+static json_t *wall_time(msec_t at)
+{
+	char text[CLOCK_TEXT_SIZE];
+
+	return at < NEVER ? json_string(clock_format_wall(clock_to_wall(at), text)) : json_null();
+}
+
+static json_t *boot_time(msec_t at)
+{
+	return at < NEVER ? json_integer(at - clock_namespace_offset()) : json_null();
+}
+
+static json_t *secret_entry(const struct query *query, enum secret_state state)
+{
+	return json_pack("{s:s, s:o, s:s, s:n, s:n, s:n, s:n, s:n}", "provider",
+			 provider_name(query->provider), "path", json_text(query->path), "state",
+			 secret_state_name(state), "lease_id", "expires_at", "error",
+			 "next_attempt_at", "poll_ms");
+}
+
+/* It names the lease that the files hold, which for a moment is not the newest. */
+static json_t *use_status(const struct block *block, const struct use *use)
+{
+	struct secret_view view = secret_view(use->secret);
+	const struct lease *lease = use->shown ? use->shown : view.lease;
+	bool withheld = block->withheld && view.state != SECRET_FRESH;
+	json_t *entry = secret_entry(view.query, withheld ? SECRET_WITHHELD : view.state);
+
+	if (lease) {
+		json_object_set_new(entry, "lease_id", json_text(lease_view(lease).id));
+		json_object_set_new(entry, "expires_at", wall_time(lease_view(lease).end));
+	}
+	json_object_set_new(entry, "error", json_text(view.error));
+	json_object_set_new(entry, "next_attempt_at", wall_time(view.next_attempt));
+	if (view.poll_ms)
+		json_object_set_new(entry, "poll_ms", json_integer(view.poll_ms));
+	return entry;
+}
+
+/* Whether `query`, whose path resolved to `path`, is new to `listed`. */
+static bool first_mention(struct map *listed, const struct query *query, const char *path)
+{
+	AUTO_QUERY struct query canonical = { 0 };
+
+	query_init(&canonical, query->provider, query->kind, path ? path : query->path,
+		   query->params);
+	return !map_put_str(listed, canonical.key, listed);
+}
+
+static json_t *secrets_status(const struct task *task)
+{
+	json_t *secrets = json_array();
+	struct map listed = { 0 };
+
+	for (size_t i = 0; i < task->spec->block_count; i++) {
+		const struct block *block = &task->blocks[i];
+
+		for (size_t j = 0; j < block->use_count; j++) {
+			struct secret_view view = secret_view(block->uses[j].secret);
+
+			if (first_mention(&listed, view.query, view.path))
+				json_array_append_new(secrets, use_status(block, &block->uses[j]));
+		}
+	}
+	for (size_t i = 0; i < task->spec->block_count; i++) {
+		const struct block_spec *spec = task->blocks[i].spec;
+
+		if (!task->blocks[i].wanted && !spec->template &&
+		    first_mention(&listed, &spec->query, NULL))
+			json_array_append_new(secrets, secret_entry(&spec->query, SECRET_PENDING));
+	}
+	map_clear(&listed, NULL);
+	return secrets;
+}
+
+static json_t *files_status(const struct task *task)
+{
+	json_t *files = json_array();
+
+	for (size_t i = 0; i < task->spec->block_count; i++) {
+		struct block_view block = task_block(task, i);
+		size_t count = block.output ? block.output->file_count : 0;
+
+		for (size_t j = 0; j < count || j == 0; j++) {
+			const char *path = count ? block.output->files[j].path : block.spec->name;
+
+			json_array_append_new(
+				files, json_pack("{s:o, s:s, s:o, s:b}", "path", json_text(path),
+						 "state", secret_state_name(block.state), "error",
+						 json_text(block.error), "lazy", block.spec->lazy));
+		}
+	}
+	return files;
+}
+
+static json_t *generation_status(const struct generation *generation, bool is_current)
+{
+	msec_t end = NEVER, environment_end = NEVER;
+	json_t *pins = json_array();
+
+	for (size_t i = 0; i < generation->lease_count; i++) {
+		msec_t lease_end = lease_view(generation->leases[i].lease).end;
+
+		end = msec_min(end, lease_end);
+		if (generation->leases[i].in_environment)
+			environment_end = msec_min(environment_end, lease_end);
+	}
+	for (size_t i = 0; i < generation->pin_count && i < MOST_PINS_SHOWN && !is_current; i++)
+		json_array_append_new(pins, json_integer(generation->pins[i]));
+	return json_pack("{s:I, s:o, s:o, s:o}", "generation", (json_int_t)generation->number,
+			 "pinned_by", pins, "ends_boot_ms", boot_time(end),
+			 "environment_ends_boot_ms", boot_time(environment_end));
+}
+
+json_t *task_status(const struct task *task)
+{
+	json_t *generations = json_array();
+	const struct generation *generation;
+	bool behind = false;
+
+	TAILQ_FOREACH(generation, &task->generations, link) {
+		bool is_current = generation == task->current;
+
+		if (!is_current && !generation->pin_count)
+			continue;
+		json_array_append_new(generations, generation_status(generation, is_current));
+		behind |= !digest_equal(&generation->environment, &task->current->environment);
+	}
+	return json_pack("{s:o, s:s, s:b, s:I, s:I, s:b, s:o, s:o, s:o}", "name",
+			 json_text(task->spec->name), "state", secret_state_name(task_state(task)),
+			 "ready", task_ready(task), "generation", (json_int_t)task_generation(task),
+			 "startup_timeout_ms", (json_int_t)task->spec->startup_timeout_ms,
+			 "environment_behind", behind, "secrets", secrets_status(task), "files",
+			 files_status(task), "generations", generations);
+}

@@ -1,0 +1,297 @@
+/* A task's life, and the step that moves it on: render, commit, publish, judge. */
+#include "fs/task/internal.h"
+
+#define BLOCKS_PER_MS 100
+
+static void set_in_hand(const struct task_host *host, const char *name)
+{
+	if (host->in_hand)
+		host->in_hand(name);
+}
+
+static msec_t next_recheck(const struct task *task)
+{
+	msec_t next = NEVER;
+
+	for (size_t i = 0; i < task->spec->block_count && !task->render && !task->set_aside; i++)
+		if (task->blocks[i].reads_host && !task->blocks[i].frozen)
+			next = msec_min(next, task->blocks[i].recheck_at);
+	return next;
+}
+
+/* Rendering goes first so that drafts are current, unless it would keep them waiting for ever. */
+static msec_t advance(struct task *task)
+{
+	bool overdue = task->drafts_since && timer_now() > task->drafts_since + SECOND;
+	msec_t next = NEVER;
+
+	if (!task->drafts_since && commit_due(task))
+		task->drafts_since = timer_now();
+	if (overdue)
+		next = commit_drafts(task);
+	if (!task->render && !task->set_aside)
+		render_start(task);
+	return overdue ? next : commit_drafts(task);
+}
+
+static void on_step(struct timer *timer)
+{
+	struct task *task = container_of(timer, struct task, step);
+	bool was_publishing = task->publishing;
+	msec_t next;
+
+	set_in_hand(task->host, task->spec->name);
+	task->stepped_at = timer_now();
+	next = advance(task);
+	if (task->publishing && !was_publishing)
+		task->observer->publish(task->observer);
+	next = msec_min(msec_min(next, state_update(task)), next_recheck(task));
+	if (!timer_pending(timer))
+		timer_set(timer, next, on_step);
+	task->observer->changed(task->observer);
+	set_in_hand(task->host, NULL);
+}
+
+/* A step looks at every block, so a large task takes its news in batches. */
+void task_wake(struct task *task)
+{
+	msec_t gap = (msec_t)task->spec->block_count / BLOCKS_PER_MS;
+	msec_t at = msec_max(timer_now(), task->stepped_at + gap);
+
+	if (!timer_pending(&task->step) || task->step.at > at)
+		timer_set(&task->step, at, on_step);
+}
+
+static void on_secret_changed(void *context, struct secret *secret UNUSED)
+{
+	task_wake(context);
+}
+
+static struct owner_spec owner_spec_of(const struct task *task, const struct task_setup *setup)
+{
+	const struct task_spec *spec = setup->spec;
+	struct owner_spec owner = {
+		.id = task->id,
+		.task = spec->name,
+		.refresh_interval_ms = spec->refresh_interval_ms,
+		.kill_timeout_ms = spec->kill_timeout_ms,
+	};
+
+	for (size_t i = 0; i < PROVIDER_KINDS; i++) {
+		if (spec->auth[i])
+			owner.sources[i] =
+				(struct source){ setup->sources[i].server, spec->auth[i], true };
+		else if (!spec->sandboxed)
+			owner.sources[i] = setup->sources[i];
+	}
+	return owner;
+}
+
+static void make_blocks(struct task *task, struct task_spec *spec)
+{
+	task->spec = spec;
+	task->blocks = xcalloc(spec->block_count, sizeof(*task->blocks));
+	for (size_t i = 0; i < spec->block_count; i++) {
+		task->blocks[i].spec = &spec->blocks[i];
+		map_put_str(&task->blocks_by_name, spec->blocks[i].name, &task->blocks[i]);
+	}
+}
+
+static void start_blocks(struct task *task)
+{
+	task->starting_until = timer_now() + task->spec->startup_timeout_ms;
+	owner_hurry(task->owner, task->starting_until);
+	for (size_t i = 0; i < task->spec->block_count && !task->set_aside; i++)
+		if (task->blocks[i].wanted || !task->blocks[i].spec->lazy)
+			block_start(task, &task->blocks[i]);
+	task->must_publish = true;
+	task->shown_complete &= commit_is_complete(task);
+	state_update(task);
+	task_wake(task);
+}
+
+struct task *task_open(const struct task_host *host, const char *id, const struct task_setup *setup,
+		       const struct stored_record *stored, struct task_observer *observer)
+{
+	struct task *task = NEW(struct task);
+	struct owner_spec owner;
+
+	set_in_hand(host, setup->spec->name);
+	task->host = host;
+	task->observer = observer;
+	task->id = xstrdup(id);
+	task->salt = digest_random();
+	TAILQ_INIT(&task->generations);
+	make_blocks(task, setup->spec);
+	owner = owner_spec_of(task, setup);
+	task->owner = owner_open(host->engine, &owner, on_secret_changed, task);
+	if (stored)
+		record_restore(task, stored);
+	start_blocks(task);
+	set_in_hand(host, NULL);
+	return task;
+}
+
+static void carry_over(struct block *block, struct block *old)
+{
+	const struct block_spec *spec = block->spec;
+
+	*block = *old;
+	*old = (struct block){ .spec = old->spec };
+	block->spec = spec;
+	block->frozen &= json_equal(spec->json, old->spec->json);
+	block->rendering = block->held_back = false;
+	output_unref(block->draft);
+	block->draft = NULL;
+}
+
+void task_update(struct task *task, const struct task_setup *setup)
+{
+	struct owner_spec owner = owner_spec_of(task, setup);
+	struct task old = *task;
+
+	owner_update(task->owner, &owner);
+	task->blocks_by_name = (struct map){ 0 };
+	task->render = NULL;
+	task->set_aside = false;
+	make_blocks(task, setup->spec);
+	for (size_t i = 0; i < old.spec->block_count; i++) {
+		struct block *block = map_get_str(&task->blocks_by_name, old.blocks[i].spec->name);
+
+		if (block)
+			carry_over(block, &old.blocks[i]);
+	}
+	start_blocks(task);
+	for (size_t i = 0; i < task->spec->block_count; i++)
+		task->blocks[i].must_render = task->blocks[i].wanted;
+	for (size_t i = 0; i < old.spec->block_count; i++)
+		block_hand_over(&old.blocks[i], &task->leftovers);
+	free(old.blocks);
+	map_clear(&old.blocks_by_name, NULL);
+	render_release_spec(&old);
+}
+
+void task_set_sources(struct task *task, const struct source *sources)
+{
+	struct owner_spec owner = owner_spec_of(task, &(struct task_setup){ task->spec, sources });
+
+	owner_update(task->owner, &owner);
+	task_wake(task);
+}
+
+static void release_all(struct task *task)
+{
+	for (size_t i = 0; i < task->spec->block_count; i++)
+		block_clear(&task->blocks[i]);
+	block_clear(&task->leftovers);
+	while (!TAILQ_EMPTY(&task->generations))
+		generation_free(TAILQ_FIRST(&task->generations));
+	render_release_spec(task);
+}
+
+static void free_task(struct task *task)
+{
+	timer_cancel(&task->step);
+	map_clear(&task->blocks_by_name, NULL);
+	free(task->blocks);
+	free(task->id);
+	free(task);
+}
+
+void task_close(struct task *task)
+{
+	AUTO_FREE char *record = task_record_name(task->id);
+
+	release_all(task);
+	owner_close(task->owner);
+	task->host->records->remove(task->host->records, record);
+	free_task(task);
+}
+
+void task_abandon(struct task *task)
+{
+	release_all(task);
+	free_task(task);
+}
+
+void task_set_aside(struct task *task)
+{
+	task->set_aside = true;
+	record_save(task);
+	task_wake(task);
+}
+
+void task_retry(struct task *task)
+{
+	if (!task->set_aside)
+		return;
+	task->set_aside = false;
+	start_blocks(task);
+}
+
+void task_published(struct task *task)
+{
+	task->publishing = false;
+	if (!task->must_publish)
+		task->shown_complete = commit_is_complete(task);
+	generation_supersede_older(task);
+	task_wake(task);
+}
+
+void task_refresh(struct task *task)
+{
+	for (size_t i = 0; i < task->spec->block_count; i++)
+		task->blocks[i].must_render |= task->blocks[i].reads_host;
+	owner_refresh(task->owner);
+	task_wake(task);
+}
+
+void task_rotate(struct task *task, bool revoke_now)
+{
+	owner_rotate(task->owner, revoke_now);
+	task_wake(task);
+}
+
+void task_want(struct task *task, const char *name, msec_t until)
+{
+	struct block *block = name ? map_get_str(&task->blocks_by_name, name) : NULL;
+
+	if (until > task->starting_until) {
+		task->starting_until = until;
+		owner_hurry(task->owner, until);
+	}
+	if (block && !block->wanted) {
+		block_start(task, block);
+		task_wake(task);
+	}
+}
+
+bool task_settled(const struct task *task, const char **error)
+{
+	if (task->set_aside) {
+		*error = "the task is set aside; reload to try again";
+		return true;
+	}
+	if (owner_request_pending(task->owner, error) || task->render || task->publishing ||
+	    commit_due(task))
+		return false;
+	for (size_t i = 0; i < task->spec->block_count; i++) {
+		const struct block *block = &task->blocks[i];
+
+		if (block_needs_render(block) || block_awaits_answer(block))
+			return false;
+		if (!*error)
+			*error = block->render_error;
+	}
+	return true;
+}
+
+const struct task_spec *task_spec(const struct task *task)
+{
+	return task->spec;
+}
+
+uint64_t task_generation(const struct task *task)
+{
+	return task->current ? task->current->number : 0;
+}

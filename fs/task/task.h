@@ -1,0 +1,109 @@
+/*
+ * A running task: turns its spec and its secrets into generations, and keeps their leases held.
+ * No I/O: the host renders, stores and publishes, in the daemon and in the simulator. Loop thread.
+ */
+#pragma once
+
+#include "backend/base/job.h"
+#include "fs/task/output.h"
+#include "fs/task/spec.h"
+
+struct task;
+
+struct task_host {
+	struct engine *engine;
+	struct records *records;
+	/* Runs `job` off the loop, and its `done` later. */
+	void (*compute)(struct job *job);
+	/* Names the task that the calling thread works on, or NULL. May be NULL itself. */
+	void (*in_hand)(const char *name);
+};
+
+/* Whoever shows the task. Only task_published() and calls that read may be made from these. */
+struct task_observer {
+	/* Show the blocks as they are now, then call task_published(). They stay so until then. */
+	void (*publish)(struct task_observer *observer);
+	/* A superseded generation is gone. */
+	void (*retire)(struct task_observer *observer, uint64_t generation);
+	/* A state or a deadline may differ. */
+	void (*changed)(struct task_observer *observer);
+};
+
+struct task_setup {
+	struct task_spec *spec; /* the task takes it */
+	/* The host's servers and logins. The spec's own logins take the place of the latter. */
+	const struct source *sources;
+};
+
+#define TASK_RECORD_PREFIX "task-"
+
+/* The name of the record of the task with owner id `id`. The caller frees it. */
+char *task_record_name(const char *id);
+
+/* `stored` is that record, or NULL. The observer is first called on a later turn. */
+struct task *task_open(const struct task_host *host, const char *id, const struct task_setup *setup,
+		       const struct stored_record *stored, struct task_observer *observer);
+/* Blocks that keep their name keep their files until they have rendered anew. */
+void task_update(struct task *task, const struct task_setup *setup);
+/* The host's servers or logins have changed. */
+void task_set_sources(struct task *task, const struct source *sources);
+/* The task has ended: forgets its record, and has its leases revoked. */
+void task_close(struct task *task);
+/* Frees it and leaves record and leases as they are; engine_free() must follow. */
+void task_abandon(struct task *task);
+/* Stops rendering and calls the task `failed`, until task_update() or task_retry(). Its files stay.
+ */
+void task_set_aside(struct task *task);
+void task_retry(struct task *task);
+
+void task_published(struct task *task);
+
+void task_refresh(struct task *task);
+void task_rotate(struct task *task, bool revoke_now);
+/* Somebody waits: fetches the lazy block `name` if that is not NULL, and retries eagerly. */
+void task_want(struct task *task, const char *name, msec_t until);
+/*
+ * Whether the last refresh or rotate has its answers and everything known is published. If so,
+ * `*error` is its first failure or NULL.
+ */
+bool task_settled(const struct task *task, const char **error);
+
+/* Makes known a generation that outlived the last worker. */
+void task_adopt_generation(struct task *task, uint64_t generation);
+/* 0, ESTALE if that generation is gone, or EMFILE past LIMIT_PINNED_GENERATIONS. */
+int task_pin(struct task *task, uint64_t generation, pid_t pid);
+void task_unpin(struct task *task, uint64_t generation, pid_t pid);
+
+/* Valid until the task next runs. */
+struct block_view {
+	const struct block_spec *spec;
+	const struct output *output; /* NULL until it has a value */
+	bool absent;                 /* an optional secret that is missing, without a default */
+	enum secret_state state;
+	const char *error;
+	msec_t end; /* of the first of its leases to end, or NEVER */
+};
+
+const struct task_spec *task_spec(const struct task *task);
+/* 0 until there is something to show. */
+uint64_t task_generation(const struct task *task);
+enum secret_state task_state(const struct task *task);
+bool task_ready(const struct task *task);
+/* How many blocks are withheld. */
+size_t task_withheld(const struct task *task);
+/* In the spec's order. */
+struct block_view task_block(const struct task *task, size_t index);
+/* The block that `path` is, or is a file of; `spec` is NULL if there is none. */
+struct block_view task_block_at(const struct task *task, const char *path);
+
+/* The worst of the blocks that set variables; `spec` is NULL if there is none. */
+struct block_view task_environment(const struct task *task);
+
+/* The formats are in docs/task-directory.md. */
+json_t *task_status(const struct task *task);
+void task_write_manifest(const struct task *task, struct buf *out);
+void task_write_environ(const struct task *task, struct buf *out);
+/* The variables of `.environ`, quoted for a shell and for systemd. */
+void task_write_env_file(const struct buf *variables, struct buf *out);
+
+const char *secret_state_name(enum secret_state state);
