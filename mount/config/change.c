@@ -1,0 +1,193 @@
+/* What `secret` and `template` blocks share: who owns the files, and what a change sets off. */
+#include "mount/config/reader.h"
+
+#include "backend/base/clock.h"
+#include "fs/task/spec.h"
+
+#include <string.h>
+
+#define SCRIPT_TIMEOUT (5 * SECOND)
+
+/* As in consul-template, when only `min` is given. */
+enum { WAIT_MAX_FACTOR = 4 };
+
+static json_t *convert_change_mode(struct reader *reader, const struct node *node)
+{
+	const char *const names[] = { change_mode_name(CHANGE_RESTART),
+				      change_mode_name(CHANGE_SIGNAL),
+				      change_mode_name(CHANGE_SCRIPT),
+				      change_mode_name(CHANGE_NOOP), NULL };
+	int mode = convert_choice(reader, node, names);
+
+	return mode < 0 ? NULL : mode == 0 ? json_null() : json_string(names[mode]);
+}
+
+static json_t *convert_word(struct reader *reader, const struct node *node)
+{
+	AUTO_BUF struct buf text = { 0 };
+
+	return expand_known(reader, node, &text) < 0 ? NULL
+						     : convert_from_text(reader, node, &text);
+}
+
+/* A bare name is left for PATH. */
+static json_t *convert_command(struct reader *reader, const struct node *node)
+{
+	AUTO_JSON json_t *word = convert_word(reader, node);
+	const char *command = json_string_value(word);
+
+	if (streq(command, ""))
+		return reader_expected(reader, node, "a program's name or path");
+	if (command && strchr(command, '/') && *command != '$')
+		return convert_resolve(reader, node, command);
+	return json_incref(word);
+}
+
+static json_t *convert_args(struct reader *reader, const struct node *node)
+{
+	AUTO_JSON json_t *args = json_array();
+
+	if (node->kind != NODE_LIST)
+		return reader_expected(reader, node, "a list of strings");
+	for (const struct node *element = node->first; element; element = element->next)
+		if (json_array_append_new(args, convert_word(reader, element)) < 0)
+			return NULL;
+	return json_incref(args);
+}
+
+static json_t *convert_script(struct reader *reader, const struct node *node)
+{
+	static const struct attribute attributes[] = {
+		{ "command", .convert = convert_command },
+		{ "args", .convert = convert_args },
+		{ "timeout", convert_interval, .key = "timeout_ms" },
+		{ "fail_on_error", .convert = convert_bool },
+		{ "run_on_first_render", .convert = convert_bool },
+		{ 0 },
+	};
+	const struct node *body = reader_only_body(reader, node);
+	AUTO_JSON json_t *script = json_pack("{s:[], s:I, s:b}", "args", "timeout_ms",
+					     (json_int_t)SCRIPT_TIMEOUT, "fail_on_error", false);
+
+	if (!body ||
+	    reader_body(reader, body, &(struct schema){ "in change_script", { attributes } },
+			script) < 0 ||
+	    reader_require(reader, body, "command", "change_script") < 0)
+		return NULL;
+	return json_incref(script);
+}
+
+/* Vault Agent's "MIN" or "MIN:MAX". */
+static json_t *wait_from_text(struct reader *reader, const struct node *node)
+{
+	AUTO_JSON json_t *text = convert_string(reader, node);
+	AUTO_FREE char *first = xstrdup(json_string_value(text));
+	char *second = first ? strchr(first, ':') : NULL;
+	msec_t min, max = 0;
+
+	if (!first)
+		return NULL;
+	if (second)
+		*second++ = '\0';
+	if (!clock_parse_duration(first, &min) || (second && !clock_parse_duration(second, &max)))
+		return reader_expected(reader, node, "a block of min and max, or \"MIN:MAX\"");
+	return json_pack("{s:I, s:o*}", "min", (json_int_t)min, "max",
+			 second ? json_integer(max) : NULL);
+}
+
+static json_t *convert_wait(struct reader *reader, const struct node *node)
+{
+	static const struct attribute attributes[] = {
+		{ "min", .convert = convert_duration },
+		{ "max", .convert = convert_duration },
+		{ "enabled", .convert = convert_bool },
+		{ 0 },
+	};
+	AUTO_JSON json_t *wait =
+		node->kind < NODE_LIST
+			? wait_from_text(reader, node)
+			: reader_block(reader, node, &(struct schema){ "in wait", { attributes } });
+	msec_t min = json_get_int(wait, "min", 0);
+	msec_t max = json_get_int(wait, "max", WAIT_MAX_FACTOR * min);
+
+	if (!wait)
+		return NULL;
+	if (min > max) {
+		reader_fail(reader, node->name_place, "wait's min is longer than its max");
+		return NULL;
+	}
+	if (json_is_false(json_object_get(wait, "enabled")))
+		return json_null();
+	return json_pack("[I, I]", (json_int_t)min, (json_int_t)max);
+}
+
+/* Octal even as a bare number. The mount is nosuid, so the three high bits are dropped. */
+static json_t *convert_perms(struct reader *reader, const struct node *node)
+{
+	AUTO_JSON json_t *text = convert_string(reader, node);
+	const char *digits = json_string_value(text);
+	long mode;
+
+	if (!digits)
+		return NULL;
+	mode = strtol(digits, NULL, 8);
+	if (!*digits || digits[strspn(digits, "01234567")] || mode > 07777)
+		return reader_expected(reader, node, "an octal mode such as \"0440\"");
+	return json_integer(mode & 0777);
+}
+
+static json_t *convert_uid(struct reader *reader, const struct node *node)
+{
+	AUTO_JSON json_t *user = account_user(reader, node);
+
+	return json_incref(json_is_object(user) ? json_object_get(user, "uid") : user);
+}
+
+const struct attribute change_attributes[] = {
+	{ "change_mode", .convert = convert_change_mode },
+	{ "change_signal", .convert = convert_signal },
+	{ "change_script", .convert = convert_script },
+	{ "splay", convert_duration, .key = "splay_ms" },
+	{ "wait", convert_wait, .key = "wait_ms" },
+	{ "lazy", .convert = convert_flag },
+	{ "perms", .convert = convert_perms },
+	{ "uid", convert_uid, .host_only = AN_OWNER },
+	{ "gid", account_group, .host_only = AN_OWNER },
+	{ "user", convert_uid, "uid", .host_only = AN_OWNER },
+	{ "group", account_group, "gid", .host_only = AN_OWNER },
+	{ 0 },
+};
+
+/* Keeps `key` only under the mode that uses it, and there insists on it. */
+static int settle(struct reader *reader, const struct node *body, json_t *block,
+		  enum change_mode mode, const char *key)
+{
+	if (!streq(json_get_str(block, "change_mode"), change_mode_name(mode))) {
+		json_object_del(block, key);
+		return 0;
+	}
+	if (json_object_get(block, key))
+		return 0;
+	return reader_fail(reader, node_find(body, "change_mode")->name_place,
+			   "change_mode \"%s\" needs %s", change_mode_name(mode), key);
+}
+
+int change_finish(struct reader *reader, const struct node *body, json_t *block)
+{
+	if (reader_exclusive(reader, body, (const char *[]){ "uid", "user", NULL }) < 0 ||
+	    reader_exclusive(reader, body, (const char *[]){ "gid", "group", NULL }) < 0)
+		return -1;
+	if (json_object_get(block, "env") &&
+	    streq(json_get_str(block, "change_mode"), change_mode_name(CHANGE_SIGNAL)))
+		return reader_fail(
+			reader, node_find(body, "change_mode")->name_place,
+			"a block that sets variables cannot have change_mode \"signal\": "
+			"no signal changes a process's environment. Use \"restart\"");
+	if (json_object_get(block, "env") && json_object_get(block, "lazy"))
+		return reader_fail(reader, node_find(body, "lazy")->name_place,
+				   "a lazy block cannot have env: variables are needed before the "
+				   "task starts");
+	if (settle(reader, body, block, CHANGE_SIGNAL, "change_signal") < 0)
+		return -1;
+	return settle(reader, body, block, CHANGE_SCRIPT, "change_script");
+}

@@ -1,0 +1,60 @@
+/*
+ * Reads the user's HCL or JSON into a checked, self-contained JSON form. It blocks on the disk and
+ * the user database. Any thread. Errors start with "FILE:LINE:COLUMN: " where there is a place.
+ *
+ *   log_level, log_format    numbers, as in log.h; log_level is absent unless it was set
+ *   audit_log, metrics_address, key_file, sandbox_socket    strings, or absent
+ *   sandbox_max_tasks, sandbox_max_tasks_per_user           numbers, or absent
+ *   persist                  true or false
+ *   sources                  {"vault": {"server", "auth"}, "nomad": ...}, each only if configured;
+ *                            see provider.h
+ *   provider                 the default provider's name
+ *   tasks                    an array of what task_spec_decode() takes, each with a "name"
+ */
+#pragma once
+
+#include "backend/base/json.h"
+
+struct config_context {
+	char *const *environment;   /* for VAULT_*, BAO_*, NOMAD_*, LEASEFS_* and HOME */
+	bool tasks_see_environment; /* `run` and `render`: all of it but provider tokens */
+};
+
+/* Each path is a file or a directory of them. */
+json_t *config_load(const char *const *paths, size_t count, const struct config_context *context,
+		    struct err *err);
+
+/* For `task add`: an array of the tasks in `path`, which may hold nothing else. */
+json_t *config_load_tasks(const char *path, const char *default_provider, struct err *err);
+
+/* The task called `name`, or the only one if that is NULL. Borrowed from `config`. */
+json_t *config_pick_task(const json_t *config, const char *name, struct err *err);
+
+/* `path` with a leading directory of Nomad's dropped, as in a destination. The caller frees it. */
+char *config_destination(const char *path);
+
+/* Whether NAME=value is a provider's credential, which no task may inherit. */
+bool config_is_credential(const char *variable);
+
+/* The spec of a task that registers itself. Nothing in it is trusted. */
+struct config_sandbox {
+	const char *name; /* for errors */
+	const char *text; /* one `task` block, or the bare body of one */
+	size_t len;
+	char *const *environment; /* the task's own; templates see all but provider tokens */
+	/* Appends a file that the spec names, as it names it. False if it is not at hand. */
+	bool (*read)(void *context, const char *name, struct buf *out);
+	void *context;
+};
+
+/*
+ * Returns one task with "sandboxed" true, whose "name", "uid" and "gid" the caller then sets. Its
+ * credentials are inline, less white space, at auth.PROVIDER.value. It never touches the disk or
+ * the user database.
+ *
+ * `*files` is set even on failure, and the caller frees it: an array of {"name", "login"} for the
+ * files asked for. "login" is "vault" or "nomad" for a credential, and absent for a template. If
+ * the only fault is that `read` lacked some, the error's code is ENOENT and `*files` is complete.
+ */
+json_t *config_load_sandboxed(const struct config_sandbox *sandbox, json_t **files,
+			      struct err *err);

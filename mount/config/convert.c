@@ -1,0 +1,234 @@
+#include "mount/config/reader.h"
+
+#include "backend/base/clock.h"
+#include "backend/base/signals.h"
+#include "backend/base/text.h"
+
+#include <limits.h>
+#include <string.h>
+#include <strings.h>
+
+json_t *convert_from_text(struct reader *reader, const struct node *node, const struct buf *text)
+{
+	json_t *value = strlen(buf_str(text)) == text->len ? json_string(buf_str(text)) : NULL;
+
+	return value ? value : reader_expected(reader, node, "UTF-8 text, without NUL");
+}
+
+json_t *convert_string(struct reader *reader, const struct node *node)
+{
+	AUTO_BUF struct buf text = { 0 };
+
+	return expand_strict(reader, node, 0, &text) < 0 ? NULL
+							 : convert_from_text(reader, node, &text);
+}
+
+json_t *convert_strings(struct reader *reader, const struct node *node)
+{
+	AUTO_JSON json_t *list = json_array();
+
+	if (node->kind != NODE_LIST)
+		return json_array_append_new(list, convert_string(reader, node)) < 0
+			       ? NULL
+			       : json_incref(list);
+	for (const struct node *element = node->first; element; element = element->next)
+		if (json_array_append_new(list, convert_string(reader, element)) < 0)
+			return NULL;
+	return json_incref(list);
+}
+
+/* What may go into a URL, a header or a log line. */
+json_t *convert_name(struct reader *reader, const struct node *node)
+{
+	AUTO_JSON json_t *value = convert_string(reader, node);
+	AUTO_BUF struct buf printable = { 0 };
+
+	if (!value)
+		return NULL;
+	text_add_printable(&printable, json_string_value(value));
+	if (!printable.len || printable.len != json_string_length(value))
+		return reader_expected(reader, node, "one line of text, and not empty");
+	if (printable.len >= PATH_MAX)
+		return reader_expected(reader, node, "shorter than the limit of 4096 bytes");
+	return json_incref(value);
+}
+
+bool convert_parse_bool(const char *text, bool *value)
+{
+	*value = !strcasecmp(text, "true") || !strcasecmp(text, "t") || streq(text, "1");
+	return *value || !strcasecmp(text, "false") || !strcasecmp(text, "f") || streq(text, "0");
+}
+
+/* Gives "" for a list or a map, so that the caller's error says what it wants. */
+static json_t *scalar(struct reader *reader, const struct node *node)
+{
+	return node->kind >= NODE_LIST ? json_string("") : convert_string(reader, node);
+}
+
+json_t *convert_bool(struct reader *reader, const struct node *node)
+{
+	AUTO_JSON json_t *text = scalar(reader, node);
+	bool value;
+
+	if (!text)
+		return NULL;
+	if (!convert_parse_bool(json_string_value(text), &value))
+		return reader_expected(reader, node, "true or false");
+	return json_boolean(value);
+}
+
+json_t *convert_flag(struct reader *reader, const struct node *node)
+{
+	json_t *value = convert_bool(reader, node);
+
+	return json_is_false(value) ? json_null() : value;
+}
+
+json_t *convert_duration(struct reader *reader, const struct node *node)
+{
+	AUTO_JSON json_t *text = scalar(reader, node);
+	msec_t duration;
+
+	if (!text)
+		return NULL;
+	if (!clock_parse_duration(json_string_value(text), &duration))
+		return reader_expected(reader, node,
+				       "a duration such as \"250ms\", \"30s\" or \"1h30m\"");
+	return json_integer(duration);
+}
+
+json_t *convert_interval(struct reader *reader, const struct node *node)
+{
+	AUTO_JSON json_t *duration = convert_duration(reader, node);
+
+	if (duration && json_integer_value(duration) == 0)
+		return reader_expected(reader, node, "longer than zero");
+	return json_incref(duration);
+}
+
+json_t *convert_signal(struct reader *reader, const struct node *node)
+{
+	AUTO_JSON json_t *text = scalar(reader, node);
+	int number = text ? signal_parse(json_string_value(text)) : 0;
+
+	if (!text)
+		return NULL;
+	/* Nomad writes "" for none. */
+	if (node_is_string(node) && !node->len)
+		return json_null();
+	return number ? json_integer(number)
+		      : reader_expected(reader, node, "a signal such as \"SIGHUP\"");
+}
+
+int convert_choice(struct reader *reader, const struct node *node, const char *const *choices)
+{
+	AUTO_JSON json_t *text = scalar(reader, node);
+	AUTO_BUF struct buf wanted = { 0 };
+
+	if (!text)
+		return -1;
+	for (int i = 0; choices[i]; i++)
+		if (strcasecmp(json_string_value(text), choices[i]) == 0)
+			return i;
+	for (int i = 0; choices[i]; i++)
+		buf_printf(&wanted, "%s\"%s\"",
+			   !i               ? ""
+			   : choices[i + 1] ? ", "
+					    : " or ",
+			   choices[i]);
+	reader_expected(reader, node, buf_str(&wanted));
+	return -1;
+}
+
+json_t *convert_resolve(struct reader *reader, const struct node *node, const char *path)
+{
+	AUTO_BUF struct buf resolved = { 0 };
+
+	if (*path != '/' && reader->directory) {
+		while (str_after(path, "./"))
+			path += 1 + strspn(path + 1, "/");
+		buf_printf(&resolved, "%s/", reader->directory);
+	}
+	buf_add_str(&resolved, path);
+	return convert_from_text(reader, node, &resolved);
+}
+
+json_t *convert_path(struct reader *reader, const struct node *node)
+{
+	AUTO_JSON json_t *path = convert_name(reader, node);
+
+	if (path && str_after(json_string_value(path), "~/"))
+		return reader_expected(reader, node,
+				       "a path without ~, which only a shell expands");
+	return path ? convert_resolve(reader, node, json_string_value(path)) : NULL;
+}
+
+json_t *convert_server_path(struct reader *reader, const struct node *node)
+{
+	AUTO_JSON json_t *path = convert_name(reader, node);
+	AUTO_FREE char *framed = path ? xasprintf("/%s/", json_string_value(path)) : NULL;
+
+	if (framed && (strstr(framed, "/../") || !framed[strspn(framed, "/.")]))
+		return reader_expected(reader, node, "a path on the server, without \"..\"");
+	return json_incref(path);
+}
+
+static json_t *any_number(const struct node *node)
+{
+	struct err ignored;
+	json_t *number = json_parse(node->text, node->len, &ignored);
+
+	/* JSON has no 007, and dropping the zeros would change a secret. */
+	return number ? number : json_string(node->text);
+}
+
+static json_t *any_string(struct reader *reader, const struct node *node)
+{
+	AUTO_BUF struct buf text = { 0 };
+	json_t *value;
+
+	if (expand_strict(reader, node, 0, &text) < 0)
+		return NULL;
+	value = json_stringn(buf_str(&text), text.len);
+	return value ? value : reader_expected(reader, node, "UTF-8 text");
+}
+
+static json_t *any_value(struct reader *reader, const struct node *node)
+{
+	AUTO_JSON json_t *list = NULL;
+
+	if (node->kind == NODE_NULL)
+		return json_null();
+	if (node->kind == NODE_BOOL)
+		return json_boolean(streq(node->text, "true"));
+	if (node->kind == NODE_NUMBER)
+		return any_number(node);
+	if (node_is_object(node))
+		return convert_fields(reader, node);
+	if (node->kind != NODE_LIST)
+		return any_string(reader, node);
+	list = json_array();
+	for (const struct node *element = node->first; element; element = element->next)
+		if (json_array_append_new(list, any_value(reader, element)) < 0)
+			return NULL;
+	return json_incref(list);
+}
+
+json_t *convert_fields(struct reader *reader, const struct node *node)
+{
+	const struct node *body = reader_only_body(reader, node);
+	AUTO_JSON json_t *fields = json_object();
+
+	if (!body)
+		return NULL;
+	for (const struct node *member = body->first; member; member = member->next) {
+		if (json_object_get(fields, member->name)) {
+			reader_fail(reader, member->name_place, "%.64s is already set",
+				    member->name);
+			return NULL;
+		}
+		if (json_object_set_new(fields, member->name, any_value(reader, member)) < 0)
+			return NULL;
+	}
+	return json_incref(fields);
+}

@@ -1,0 +1,148 @@
+/*
+ * Turns a syntax tree into checked JSON, by tables of attributes. Internal to mount/config. A
+ * function that returns -1 or NULL has set `reader->err`, with the place and never a value.
+ */
+#pragma once
+
+#include "backend/base/json.h"
+#include "backend/base/map.h"
+#include "backend/provider/query.h"
+#include "mount/config/config.h"
+#include "mount/config/syntax.h"
+
+struct reader {
+	struct err *err;
+	const struct document *document; /* the one being read */
+	const char *directory;           /* its own, absolute; NULL in a sandbox */
+	json_t *inherited;               /* the environment that ${…} sees, or NULL */
+	json_t *inherited_spec;          /* the same as a spec holds it, shared by all tasks */
+	json_t *env;                     /* the task's `env` block, which comes first; or NULL */
+	size_t limit;                    /* on the size of one file */
+	size_t added;                    /* the bytes that files and ${…} have brought in */
+	struct map users, groups;        /* look-ups made so far */
+
+	/* For an untrusted spec; otherwise NULL. */
+	const struct config_sandbox *sandbox;
+	json_t *files;       /* those asked for, by their login and name */
+	bool file_is_absent; /* `err` names one, but reading went on to find the rest */
+};
+
+#define AUTO_READER CLEANUP(reader_free)
+void reader_free(struct reader *reader);
+
+int reader_fail(const struct reader *reader, struct place place, const char *format, ...)
+	PRINTF(3, 4);
+/* "NAME must be `wanted`", at the value. Returns NULL. */
+json_t *reader_expected(const struct reader *reader, const struct node *node, const char *wanted);
+/* Counts `len` bytes that `node` brings in, so that a small file cannot grow without bound. */
+int reader_grow(struct reader *reader, const struct node *node, size_t len);
+
+/* Tables. */
+
+typedef json_t *converter(struct reader *reader, const struct node *node);
+
+struct attribute {
+	const char *name;
+	converter *convert;    /* NULL if the caller reads it */
+	const char *key;       /* in the result, if not `name`; "" checks the value and drops it */
+	bool repeats;          /* it may be given more than once */
+	const char *host_only; /* what a sandbox would be naming with it, and so may not */
+	const char *refusal;   /* it is never accepted: what to do instead */
+};
+
+/* The `host_only` of a user or a group. */
+#define AN_OWNER "an owner"
+
+/* Each table ends with a row without a name. Together they have at most 64. */
+struct schema {
+	const char *where; /* "in template" */
+	const struct attribute *tables[4];
+};
+
+/* Refuses what is unknown or repeated in `body`, and converts the rest into `out`. */
+int reader_body(struct reader *reader, const struct node *body, const struct schema *schema,
+		json_t *out);
+/* The same for a block without a label that occurs once, into a new object. */
+json_t *reader_block(struct reader *reader, const struct node *node, const struct schema *schema);
+/* The body of such a block: JSON may put it in a list. */
+const struct node *reader_only_body(struct reader *reader, const struct node *node);
+
+/* Visits each body of the blocks of one type. A labelled body's `name` is its label. */
+typedef int visitor(struct reader *reader, const struct node *body, void *context);
+int reader_each(struct reader *reader, const struct node *parent, const char *type, bool labelled,
+		visitor *visit, void *context);
+
+/* Fails unless `name`, and so `node_find()`, is in `body`. */
+int reader_require(struct reader *reader, const struct node *body, const char *name,
+		   const char *owner);
+/* Fails if `body` has more than one of `names`, which end with NULL. */
+int reader_exclusive(struct reader *reader, const struct node *body, const char *const *names);
+
+/* convert.c: strings are expanded, and may stand for numbers and booleans. */
+converter convert_string, convert_strings, convert_name, convert_bool, convert_duration,
+	convert_interval, convert_signal, convert_path, convert_fields, convert_server_path;
+/* A boolean that is left out of the result when false. */
+converter convert_flag;
+/* The index in `choices`, which end with NULL, or -1. Case does not matter. */
+int convert_choice(struct reader *reader, const struct node *node, const char *const *choices);
+/* The bytes as a string, unless they are no UTF-8 or hold a NUL. */
+json_t *convert_from_text(struct reader *reader, const struct node *node, const struct buf *text);
+/* `path` as seen from the file being read. A sandbox's paths stay as they are. */
+json_t *convert_resolve(struct reader *reader, const struct node *node, const char *path);
+/* As Go reads one: true, 1, t and the like. */
+bool convert_parse_bool(const char *text, bool *value);
+
+/* expand.c: append the scalar `node` with ${NAME}, $${ and %%{ replaced. */
+
+/* From byte `start` on. A name that is not set is an error. */
+int expand_strict(struct reader *reader, const struct node *node, size_t start, struct buf *out);
+/* A name that is not set stays, for a shell to expand. */
+int expand_known(struct reader *reader, const struct node *node, struct buf *out);
+/* Nomad leaves ${NAME} in a template alone, so outside its actions only `env` replaces one. */
+int expand_template(struct reader *reader, const struct node *node, const char *left,
+		    const char *right, struct buf *out);
+
+/* account.c: by name or number. A user is {"uid", "gid", "user"}, a group its number. */
+converter account_user, account_group;
+
+/* environment.c */
+
+/* NULL if `name` is not set. */
+const char *environment_get(char *const *environment, const char *name);
+/* An object of all but the credentials. */
+json_t *environment_inherit(char *const *environment);
+
+/* login.c: the login in a `vault` or `nomad` body. `*auth` stays NULL if it has none. */
+int login_read(struct reader *reader, const struct node *body, enum provider_kind provider,
+	       json_t **auth);
+
+/* server.c: config.h's entry in "sources", or null if unconfigured. `block` may be NULL. */
+json_t *server_read(struct reader *reader, const struct node *block, enum provider_kind provider,
+		    char *const *environment);
+/* The login in a task's own `vault` or `nomad` block, or null. */
+converter server_task_login;
+
+/* sandbox.c: appends a file that the sandbox supplies. `login` is a provider's name, or NULL. */
+int sandbox_file(struct reader *reader, const struct node *node, const char *name,
+		 const char *login, struct buf *out);
+
+/* secret_block.c, template_block.c: a block of the spec, and where a template came from. */
+json_t *block_read_secret(struct reader *reader, const struct node *body);
+json_t *block_read_template(struct reader *reader, const struct node *body, json_t **origin);
+
+/* change.c: the attributes that both kinds of block have. */
+extern const struct attribute change_attributes[];
+/* Checks them against each other, and brings them into the spec's form. */
+int change_finish(struct reader *reader, const struct node *body, json_t *block);
+
+/* names.c */
+int name_check_task(struct reader *reader, const struct node *body);
+/* A secret's label or a template's `destination`, as a clean path within the task. */
+converter name_of_secret, name_of_destination;
+
+/* task.c: what task_spec_decode() takes. */
+json_t *task_read(struct reader *reader, const struct node *body, const char *name,
+		  const char *provider);
+
+/* config.c: whether `name` is a top-level attribute. */
+bool config_is_setting(const char *name);

@@ -1,0 +1,26 @@
+/* The tokens of HCL, which include JSON's. For syntax.c. */
+#pragma once
+
+#include "mount/config/syntax.h"
+
+/* A punctuation token is its own character. */
+enum { TOKEN_END = 256, TOKEN_WORD, TOKEN_STRING, TOKEN_HEREDOC };
+
+struct scanner {
+	const struct document *document;
+	struct err *err;
+	const char *at, *end; /* the text has LF line ends, and a NUL at `end` */
+	struct place here;
+	bool json;
+
+	/* The token in hand. */
+	int token;
+	struct place place;
+	struct buf text;
+	unsigned indent;
+};
+
+/* Appends `text` as UTF-8 with LF line ends and no byte-order mark. False for broken UTF-16. */
+bool scanner_normalise(const char *text, size_t len, struct buf *out);
+
+int scanner_next(struct scanner *scanner);

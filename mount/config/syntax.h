@@ -1,0 +1,65 @@
+/*
+ * HCL and JSON as one tree, in which every node knows its place. A block is read as its JSON form:
+ * `task "web" { a = 1 }` is {"task": {"web": {"a": 1}}}, and a name may repeat. No error quotes
+ * the text, which may hold a secret. Any thread.
+ */
+#pragma once
+
+#include "backend/base/buf.h"
+#include "backend/base/err.h"
+#include "fs/template/pool.h"
+
+/* From 1. A column counts characters. */
+struct place {
+	unsigned line, column;
+};
+
+enum node_kind {
+	NODE_NULL,
+	NODE_BOOL,
+	NODE_NUMBER,
+	NODE_STRING,  /* backslash escapes are decoded; ${…} and $${ are not */
+	NODE_HEREDOC, /* likewise a string; its place is that of its first byte */
+	NODE_FILE,    /* file("text") */
+	NODE_LIST,
+	NODE_MAP,    /* {…} as a value */
+	NODE_BODY,   /* {…} as a block's body, or the whole file */
+	NODE_LABELS, /* a block's label, as a map of one member */
+};
+
+struct node {
+	const char *name; /* an element of a list has the list's */
+	union {
+		const char *text;   /* up to NODE_FILE; followed by a NUL */
+		struct node *first; /* from NODE_LIST on */
+	};
+	struct node *next;
+	struct place name_place, place;
+	unsigned len;
+	unsigned indent : 24; /* the columns that <<- stripped */
+	unsigned kind : 8;
+};
+
+struct document {
+	char *name; /* for errors */
+	struct node *root;
+	struct pool memory;
+};
+
+#define AUTO_DOCUMENT CLEANUP(document_cleanup)
+
+/* Text that starts with a brace is JSON. It may have a byte-order mark and any line ends. */
+struct document *document_parse(const char *name, const char *text, size_t len, struct err *err);
+void document_free(struct document *document);
+void document_cleanup(struct document **document);
+
+/* Sets "NAME:LINE:COLUMN: message", and returns -1. */
+int document_fail(const struct document *document, struct place place, struct err *err,
+		  const char *format, ...) PRINTF(4, 5);
+
+bool node_is_object(const struct node *node);
+bool node_is_string(const struct node *node);
+/* It is null, or called "//", which is how HCL's JSON form writes a comment. */
+bool node_is_ignored(const struct node *member);
+/* The first member called `name` that is not null, or NULL. */
+const struct node *node_find(const struct node *object, const char *name);
