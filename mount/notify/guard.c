@@ -1,0 +1,227 @@
+#include "mount/notify/guard.h"
+
+#include "backend/base/file.h"
+#include "backend/base/log.h"
+#include "backend/base/map.h"
+#include "mount/notify/procfs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define KILL_AGAIN_MS 50
+
+struct guard {
+	enum guard_role role;
+	int socket;
+	pid_t notifier, program;
+	pid_t program_in_proc;
+	bool reaped, stopped, killing;
+};
+
+void guard_send(int socket, enum guard_word word, int value)
+{
+	struct guard_message message = { word, value };
+
+	send(socket, &message, sizeof(message), MSG_NOSIGNAL);
+}
+
+static void put_variable(struct map *variables, char *variable)
+{
+	map_put(variables, variable, strcspn(variable, "="), variable);
+}
+
+static char **make_environment(const struct guard_program *program)
+{
+	const struct buf *own = program->variables;
+	struct map variables = { 0 };
+
+	for (char *const *at = program->command->environment; at && *at; at++)
+		put_variable(&variables, *at);
+	for (size_t at = 0; at < own->len; at += strlen(own->data + at) + 1)
+		if (strchr(own->data + at, '='))
+			put_variable(&variables, own->data + at);
+	put_variable(&variables, xasprintf("LEASEFS_DIR=%s", program->command->dir));
+	return (char **)map_values(&variables);
+}
+
+static bool become_user(const struct notify_command *command)
+{
+	/* A user namespace may forbid setgroups(), which is harmless if the user stays the same. */
+	if (setgroups(command->group_count, command->groups) < 0 && command->uid != geteuid())
+		return false;
+	return setresgid(command->gid, command->gid, command->gid) == 0 &&
+	       setresuid(command->uid, command->uid, command->uid) == 0;
+}
+
+static _Noreturn void execute(const struct guard_program *program, pid_t guard)
+{
+	sigset_t none;
+	int cause;
+
+	if (program->role == GUARD_TASK)
+		setpgid(0, 0);
+	if (program->role == GUARD_SCRIPT) {
+		setsid();
+		dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+	}
+	if (program->command->switch_user && !become_user(program->command)) {
+		log_error("cannot become uid %u: %s", program->command->uid, strerror(errno));
+		_exit(NOTIFY_EXIT_FAILURE);
+	}
+	/* For when notifier and guard are killed together. A change of user would clear it. */
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	if (getppid() != guard)
+		_exit(NOTIFY_EXIT_FAILURE);
+	environ = make_environment(program);
+	signal(SIGPIPE, SIG_DFL);
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	execvp(program->argv[0], program->argv);
+	cause = errno;
+	log_error("cannot run %s: %s", program->argv[0], strerror(cause));
+	_exit(cause == ENOENT ? 127 : 126);
+}
+
+static void keep_only(int first, int second)
+{
+	int last = first > second ? first : second;
+
+	closefrom(last + 1);
+	for (int fd = 0; fd < last; fd++)
+		if (fd != first && fd != second)
+			close(fd);
+}
+
+/* Returns once the program has been executed, or has failed to be. */
+static void start_program(struct guard *guard, const struct guard_program *program)
+{
+	pid_t self = getpid(), in_proc;
+	int executed[2];
+
+	if (pipe2(executed, O_CLOEXEC) < 0 || (guard->program = fork()) < 0) {
+		log_error("cannot start %s: %s", program->argv[0], strerror(errno));
+		guard_send(guard->socket, GUARD_EXITED, NOTIFY_EXIT_FAILURE);
+		guard_send(guard->socket, GUARD_DONE, 0);
+		_exit(EXIT_FAILURE);
+	}
+	if (guard->program == 0) {
+		in_proc = procfs_self();
+		file_write_all(executed[1], &in_proc, sizeof(in_proc));
+		execute(program, self);
+	}
+	/*
+	 * Out of reach of signals to the notifier's group. On a terminal it leaves the session too,
+	 * or it would keep that group from counting as orphaned, and so change what Ctrl-Z does.
+	 */
+	if (program->role == GUARD_TASK_ON_TERMINAL)
+		setsid();
+	else
+		setpgid(0, 0);
+	/* Above all the pins: a copy here would keep an old lease renewed. */
+	keep_only(guard->socket, executed[0]);
+	while (read(executed[0], &in_proc, sizeof(in_proc)) == sizeof(in_proc))
+		guard->program_in_proc = in_proc;
+	close(executed[0]);
+	guard_send(guard->socket, GUARD_STARTED, guard->program_in_proc);
+}
+
+static void signal_tree(const struct guard *guard, int signal)
+{
+	size_t count;
+	AUTO_FREE struct procfs_entry *tree = procfs_descendants(NULL, &count);
+	/* A signal to the group misses no fork. Without /proc it is all that can be done. */
+	bool grouped = guard->role != GUARD_TASK_ON_TERMINAL && (!guard->reaped || !count) &&
+		       kill(-guard->program, signal) == 0;
+
+	if (!count && !grouped && !guard->reaped)
+		kill(guard->program, signal);
+	for (size_t i = 0; i < count; i++) {
+		if (!grouped || tree[i].group != guard->program_in_proc)
+			procfs_signal(&tree[i], signal);
+		if (tree[i].state == 'T')
+			procfs_signal(&tree[i], SIGCONT);
+	}
+}
+
+static void report_program(struct guard *guard, int status)
+{
+	bool was_stopped = guard->stopped;
+
+	guard->stopped = WIFSTOPPED(status);
+	guard->reaped = WIFEXITED(status) || WIFSIGNALED(status);
+	if (guard->stopped || was_stopped)
+		guard_send(guard->socket, GUARD_STOPPED, guard->stopped ? WSTOPSIG(status) : 0);
+	if (guard->reaped)
+		guard_send(guard->socket, GUARD_EXITED,
+			   WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+	/* The notifier stopped itself along with the program. */
+	if (was_stopped && !guard->stopped && getppid() == guard->notifier)
+		kill(guard->notifier, SIGCONT);
+}
+
+/* Returns whether there is anything left to guard. */
+static bool reap(struct guard *guard)
+{
+	int flags = WNOHANG | (guard->role == GUARD_TASK_ON_TERMINAL ? WUNTRACED | WCONTINUED : 0);
+	int status;
+	pid_t pid;
+
+	while ((pid = waitpid(-1, &status, flags)) > 0)
+		if (pid == guard->program && !guard->reaped)
+			report_program(guard, status);
+	return pid == 0 && (guard->role != GUARD_SCRIPT || !guard->reaped || guard->killing);
+}
+
+static void obey(struct guard *guard)
+{
+	struct guard_message order;
+
+	if (recv(guard->socket, &order, sizeof(order), 0) != sizeof(order)) {
+		fd_close(&guard->socket);
+		guard->killing = true;
+	} else if (order.word == GUARD_SIGNAL_PROGRAM) {
+		if (!guard->reaped)
+			kill(guard->program, order.value);
+	} else if (order.value == SIGKILL) {
+		guard->killing = true;
+	} else {
+		signal_tree(guard, order.value);
+	}
+}
+
+_Noreturn void guard_main(int socket, const struct guard_program *program)
+{
+	struct guard guard = { .role = program->role, .socket = socket, .notifier = getppid() };
+	struct signalfd_siginfo info;
+	sigset_t children;
+	int exits;
+
+	prctl(PR_SET_NAME, "leasefs-guard");
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	start_program(&guard, program);
+	sigemptyset(&children);
+	sigaddset(&children, SIGCHLD);
+	exits = signalfd(-1, &children, SFD_NONBLOCK);
+	while (reap(&guard)) {
+		struct pollfd events[] = { { guard.socket, POLLIN, 0 }, { exits, POLLIN, 0 } };
+
+		if (guard.killing)
+			signal_tree(&guard, SIGKILL);
+		poll(events, ARRAY_LEN(events), guard.killing || exits < 0 ? KILL_AGAIN_MS : -1);
+		if (events[0].revents)
+			obey(&guard);
+		while (read(exits, &info, sizeof(info)) > 0)
+			continue;
+	}
+	guard_send(guard.socket, GUARD_DONE, 0);
+	_exit(EXIT_SUCCESS);
+}

@@ -1,0 +1,183 @@
+/* Drives the state machine, and takes the signals that are sent to the notifier. */
+#include "mount/notify/notify.h"
+
+#include "backend/base/file.h"
+#include "backend/base/log.h"
+#include "mount/notify/notifier.h"
+#include "mount/notify/terminal.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+struct notifier notifier;
+
+void notifier_enter(enum phase phase)
+{
+	notifier.phase = phase;
+	notifier.phase_since = timer_now();
+	notifier.explained = notifier.killed = false;
+}
+
+bool notifier_due(msec_t at)
+{
+	if (at > timer_now())
+		notifier.wake_at = msec_min(notifier.wake_at, at);
+	return at <= timer_now();
+}
+
+bool notifier_time_to_explain(void)
+{
+	if (notifier.explained || !notifier_due(notifier.phase_since + PATIENCE_MS))
+		return false;
+	return notifier.explained = true;
+}
+
+void notifier_finish(int exit_code)
+{
+	notifier.exit_code = exit_code;
+	notifier_enter(PHASE_DONE);
+}
+
+static void on_timer(struct timer *timer UNUSED)
+{
+	notifier_step();
+}
+
+void notifier_step(void)
+{
+	static void (*const steps[])(void) = {
+		[PHASE_WAITING] = step_waiting,
+		[PHASE_RUNNING] = step_running,
+		[PHASE_STOPPING] = step_stopping,
+		[PHASE_RESTARTING] = step_restarting,
+	};
+
+	for (enum phase last = PHASE_DONE;
+	     notifier.phase != last && notifier.phase != PHASE_DONE;) {
+		last = notifier.phase;
+		notifier.wake_at = NEVER;
+		steps[last]();
+	}
+	timer_set(&notifier.timer, notifier.wake_at, on_timer);
+}
+
+static void on_dir(struct dirwatch *dir UNUSED)
+{
+	notifier_step();
+}
+
+static bool asks_to_end(int signal)
+{
+	struct sigaction action;
+
+	/* What the notifier was started to ignore, as under nohup, the task ignores too. */
+	return (signal == SIGTERM || signal == SIGINT || signal == SIGQUIT || signal == SIGHUP) &&
+	       sigaction(signal, NULL, &action) == 0 && action.sa_handler != SIG_IGN;
+}
+
+static void pass_on(const struct signalfd_siginfo *info)
+{
+	int signal = (int)info->ssi_signo;
+	bool typed = terminal_sent(info);
+
+	/*
+	 * A restart must not revive a task that was told to end. Yet many live through a Ctrl-C,
+	 * SIGQUIT or SIGHUP, and still need their restarts.
+	 */
+	if (asks_to_end(signal) && (signal == SIGTERM || (signal == SIGINT && !typed) ||
+				    (notifier.phase == PHASE_STOPPING && signal != SIGHUP)))
+		notifier.ending = true;
+	if (!typed && (pid_t)info->ssi_pid != notifier.target.child.guard)
+		target_signal(&notifier.target, signal);
+}
+
+static void take_signal(const struct signalfd_siginfo *info)
+{
+	int signal = (int)info->ssi_signo;
+
+	/* From a log line of the notifier's own. */
+	if (signal == SIGPIPE && (pid_t)info->ssi_pid == getpid())
+		return;
+	if (signal == SIGCHLD)
+		children_reap();
+	else if (notifier.target.child.alive)
+		pass_on(info);
+	else if (signal == SIGTSTP)
+		terminal_suspend(signal);
+	else if (!asks_to_end(signal) || notifier.phase == PHASE_DONE)
+		return;
+	else if (notifier.command->argv)
+		notifier_finish(128 + signal);
+	else if (notifier.phase == PHASE_WAITING)
+		notifier_finish(EXIT_SUCCESS);
+	else
+		notifier.ending = true;
+}
+
+static void on_signals(struct io *io, uint32_t events UNUSED)
+{
+	struct signalfd_siginfo info;
+
+	while (read(io->fd, &info, sizeof(info)) == sizeof(info))
+		take_signal(&info);
+	notifier_step();
+}
+
+static int watch_signals(struct err *err)
+{
+	static const int faults[] = { SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS };
+	sigset_t all;
+	int fd;
+
+	sigfillset(&all);
+	for (size_t i = 0; i < ARRAY_LEN(faults); i++)
+		sigdelset(&all, faults[i]);
+	signal(SIGCHLD, SIG_DFL);
+	sigprocmask(SIG_SETMASK, &all, NULL);
+	fd = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);
+	if (fd < 0)
+		return err_sys(err, "cannot watch for signals");
+	loop_watch(&notifier.signals, fd, EPOLLIN, on_signals);
+	return 0;
+}
+
+static void clean_up(void)
+{
+	delivery_clear(&notifier.delivery);
+	target_close(&notifier.target);
+	timer_cancel(&notifier.timer);
+	loop_unwatch(&notifier.signals);
+	fd_close(&notifier.signals.fd);
+	pinned_set(&notifier.environment, NULL);
+	pinned_set(&notifier.acted, NULL);
+	dirwatch_close(&notifier.dir);
+	json_decref(notifier.causes);
+	json_decref(notifier.known);
+}
+
+int notify_run_command(const struct notify_command *command)
+{
+	struct err err;
+
+	notifier = (struct notifier){
+		.command = command,
+		.delivery.target = &notifier.target,
+		.exit_code = -1,
+		.ready_generation = INT64_MAX,
+		.known = json_object(),
+	};
+	if (loop_init(&err) < 0 || watch_signals(&err) < 0 ||
+	    target_open(&notifier.target, command, notifier_step, &err) < 0) {
+		log_error("%s", err.text);
+		return NOTIFY_EXIT_FAILURE;
+	}
+	notifier_enter(PHASE_WAITING);
+	dirwatch_open(&notifier.dir, command->dir, on_dir);
+	if (command->prepare)
+		command->prepare();
+	notifier_step();
+	while (notifier.phase != PHASE_DONE)
+		loop_turn();
+	clean_up();
+	return notifier.exit_code;
+}

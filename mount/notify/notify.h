@@ -1,0 +1,40 @@
+/* The notifier, as `leasefs-notify` and `leasefs run` share it. */
+#pragma once
+
+#include "backend/base/clock.h"
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+enum { NOTIFY_EXIT_USAGE = 2, NOTIFY_EXIT_FAILURE = 125 };
+
+struct notify_command {
+	const char *dir;   /* the task's directory, absolute */
+	char *const *argv; /* the command */
+	char *const
+		*environment; /* what it inherits, before the task's variables and LEASEFS_DIR */
+	bool switch_user;     /* run the command and change scripts as the following */
+	uid_t uid;
+	gid_t gid;
+	const gid_t *groups;
+	size_t group_count;
+
+	msec_t timeout_ms; /* for the task to become ready; 0 for its startup_timeout */
+
+	/* Instead of `argv`, one of these two names a process that something else started. */
+	pid_t pid;
+	const char *pidfile;
+	const char *restart_command; /* for sh -c, or NULL */
+
+	/* Either may be NULL. The first is called once the event loop (loop.h) exists. */
+	void (*prepare)(void);
+	const char *(*obstacle)(void); /* why `dir` is not the task's yet, or NULL once it is */
+};
+
+/*
+ * Waits until the task is ready, runs the command and acts on changes. Returns the exit code once
+ * the command's whole tree is gone. The caller's earlier children are no part of that tree, but one
+ * that exits meanwhile is reaped. Signals are left blocked, so that none cuts the caller's clean-up
+ * short. Once per process, which must have no other thread.
+ */
+int notify_run_command(const struct notify_command *command);

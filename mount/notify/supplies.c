@@ -1,0 +1,227 @@
+#include "mount/notify/supplies.h"
+
+#include "backend/base/file.h"
+#include "backend/base/loop.h"
+#include "backend/provider/credential.h"
+#include "mount/notify/protocol.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <string.h>
+#include <sys/inotify.h>
+#include <unistd.h>
+
+#define LONGEST_CREDENTIAL (64 * 1024UL)
+#define UUID_LEN 36
+/* A token of no known form that is shorter than the last is believed once it has stayed so long. */
+#define DOUBT_MS (10 * SECOND)
+
+struct supply {
+	char *name;
+	bool is_credential;
+	struct buf data, doubted;
+	msec_t doubted_since;
+};
+
+static struct supply *supplies;
+static size_t supply_count;
+static char *spec_dir;
+static void (*on_change)(void);
+static struct io inotify;
+static struct timer timer;
+
+/* NULL unless `token` has a JWT's three parts. */
+static const char *jwt_signature(const char *token)
+{
+	const char *dot = str_after(token, "eyJ") ? strchr(token, '.') : NULL;
+
+	dot = dot ? strchr(dot + 1, '.') : NULL;
+	return dot ? dot + 1 : NULL;
+}
+
+static bool is_signature_length(size_t len)
+{
+	/* In base64: HS256, HS384, ES256 and EdDSA, ES384, ES512, RSA of 2048, 3072, 4096 bits. */
+	static const size_t lengths[] = { 43, 64, 86, 128, 176, 342, 512, 683 };
+
+	for (size_t i = 0; i < ARRAY_LEN(lengths); i++)
+		if (len == lengths[i])
+			return true;
+	return false;
+}
+
+static bool is_uuid_like(const char *token)
+{
+	return !token[strspn(token, "0123456789abcdef-")];
+}
+
+enum wholeness credential_wholeness(const char *last, const char *next)
+{
+	const char *last_signature = jwt_signature(last), *signature = jwt_signature(next);
+	size_t len = strlen(next);
+
+	if (len == 0 || (len < strlen(last) && str_after(last, next)))
+		return CREDENTIAL_CUT;
+	if (last_signature && signature) {
+		bool same_key = strncmp(last, next, strcspn(last, ".") + 1) == 0;
+
+		if (strlen(signature) >= strlen(last_signature) && same_key)
+			return CREDENTIAL_WHOLE;
+		if (same_key)
+			return CREDENTIAL_CUT;
+		return is_signature_length(strlen(signature)) ? CREDENTIAL_WHOLE
+							      : CREDENTIAL_DOUBTFUL;
+	}
+	if (last_signature && str_after(next, "eyJ"))
+		return CREDENTIAL_CUT;
+	if (strlen(last) == UUID_LEN && is_uuid_like(last) && is_uuid_like(next) && len < UUID_LEN)
+		return CREDENTIAL_CUT;
+	return len >= strlen(last) ? CREDENTIAL_WHOLE : CREDENTIAL_DOUBTFUL;
+}
+
+static char *find(const char *name)
+{
+	AUTO_FREE char *beside = name[0] == '/' ? NULL : xasprintf("%s/%s", spec_dir, name);
+
+	return xstrdup(beside && access(beside, F_OK) == 0 ? beside : name);
+}
+
+static int read_credential(const char *path, struct buf *out, struct err *err)
+{
+	/* Non-blocking, so that a FIFO in its place cannot hold up the notifier. */
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+
+	if (fd < 0)
+		return err_sys(err, "%s", path);
+	if (file_read_fd(fd, path, LONGEST_CREDENTIAL, out, err) < 0)
+		return -1;
+	credential_trim(out);
+	if (!out->len)
+		return err_set(err, "%s is empty", path);
+	if (strlen(out->data) != out->len || !credential_is_token(out->data))
+		return err_set(err, "%s does not hold a token", path);
+	return 0;
+}
+
+static void on_timer(struct timer *fired);
+
+static void look_again_by(msec_t at)
+{
+	if (!timer_pending(&timer) || at < timer.at)
+		timer_set(&timer, at, on_timer);
+}
+
+/* The directory shows a rename, and the file a write through a link from elsewhere. */
+static void watch(const char *path)
+{
+	AUTO_FREE char *copy = xstrdup(path);
+
+	if (!inotify.ready ||
+	    inotify_add_watch(inotify.fd, dirname(copy), IN_MOVED_TO | IN_CREATE) < 0 ||
+	    inotify_add_watch(inotify.fd, path, IN_MODIFY | IN_ATTRIB) < 0)
+		look_again_by(timer_now() + SECOND);
+}
+
+static void move(struct buf *to, struct buf *from)
+{
+	buf_free(to);
+	*to = *from;
+	*from = (struct buf){ 0 };
+}
+
+/* 1 if the credential has changed, 0 if not, or -1. */
+static int follow(struct supply *supply, struct err *err)
+{
+	AUTO_FREE char *path = find(supply->name);
+	AUTO_BUF struct buf next = { 0 };
+	enum wholeness wholeness;
+
+	watch(path);
+	if (read_credential(path, &next, err) < 0)
+		return -1;
+	wholeness = credential_wholeness(buf_str(&supply->data), buf_str(&next));
+	if (wholeness == CREDENTIAL_CUT || buf_equal(&next, &supply->data))
+		return 0;
+	if (wholeness == CREDENTIAL_DOUBTFUL) {
+		if (!buf_equal(&next, &supply->doubted))
+			supply->doubted_since = timer_now();
+		if (timer_now() < supply->doubted_since + DOUBT_MS) {
+			move(&supply->doubted, &next);
+			look_again_by(supply->doubted_since + DOUBT_MS);
+			return 0;
+		}
+	}
+	buf_free(&supply->doubted);
+	move(&supply->data, &next);
+	return 1;
+}
+
+static void follow_all(void)
+{
+	bool changed = false;
+	struct err err;
+
+	timer_cancel(&timer);
+	for (size_t i = 0; i < supply_count; i++)
+		changed |= supplies[i].is_credential && follow(&supplies[i], &err) > 0;
+	if (changed)
+		on_change();
+}
+
+static void on_timer(struct timer *fired UNUSED)
+{
+	follow_all();
+}
+
+static void on_inotify(struct io *io, uint32_t events UNUSED)
+{
+	char queue[4096];
+
+	while (read(io->fd, queue, sizeof(queue)) > 0)
+		continue;
+	follow_all();
+}
+
+void supplies_open(const char *spec_path, void (*credential_changed)(void))
+{
+	AUTO_FREE char *copy = xstrdup(spec_path);
+
+	spec_dir = xstrdup(dirname(copy));
+	on_change = credential_changed;
+}
+
+int supplies_add(const char *name, bool is_credential, struct err *err)
+{
+	AUTO_FREE char *path = find(name);
+	struct supply supply = { .is_credential = is_credential };
+	int fd;
+
+	for (size_t i = 0; i < supply_count; i++)
+		if (streq(supplies[i].name, name))
+			return 0;
+	if (supply_count == PROTOCOL_FILES)
+		return err_set(err, "the spec names more than the limit of %d files",
+			       PROTOCOL_FILES);
+	if (!is_credential && file_read(path, LIMIT_SANDBOX_CONFIG_BYTES, &supply.data, err) < 0) {
+		buf_free(&supply.data);
+		return -1;
+	}
+	if (is_credential && !inotify.ready && (fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK)) >= 0)
+		loop_watch(&inotify, fd, EPOLLIN, on_inotify);
+	supply.name = xstrdup(name);
+	*PUSH(supplies, supply_count) = supply;
+	return 1;
+}
+
+int supplies_write(struct buf *message, struct err *err)
+{
+	for (size_t i = 0; i < supply_count; i++) {
+		struct supply *supply = &supplies[i];
+
+		if (supply->is_credential && !supply->data.len && follow(supply, err) < 0)
+			return -1;
+		protocol_add_str(message, TAG_FILE_NAME, supply->name);
+		protocol_add(message, TAG_FILE_DATA, supply->data.data, supply->data.len);
+	}
+	return 0;
+}

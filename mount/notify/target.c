@@ -1,0 +1,170 @@
+#include "mount/notify/target.h"
+
+#include "backend/base/file.h"
+#include "backend/base/log.h"
+#include "backend/base/signals.h"
+#include "mount/notify/terminal.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define HOLD_BACK_MS (10 * SECOND)
+/* A signal that stays blocked is read through a signalfd; one blocked for a moment is not. */
+#define BLOCKED_POLLS 5
+
+static void on_child(struct child *child)
+{
+	struct target *target = container_of(child, struct target, child);
+	int stopped_by = child->stopped_by;
+
+	child->stopped_by = 0;
+	if (!child->alive && target->on_terminal)
+		terminal_reclaim();
+	else if (stopped_by)
+		terminal_suspend(stopped_by);
+	target->changed();
+}
+
+static void forget_foreign(struct target *target)
+{
+	loop_unwatch(&target->foreign_exit);
+	fd_close(&target->foreign_exit.fd);
+	target->foreign.pid = 0;
+}
+
+static void on_foreign_exit(struct io *io, uint32_t events UNUSED)
+{
+	struct target *target = container_of(io, struct target, foreign_exit);
+
+	forget_foreign(target);
+	target->changed();
+}
+
+static int follow(struct target *target, pid_t pid, struct err *err)
+{
+	int fd;
+
+	if (pid == target->foreign.pid)
+		return 0;
+	forget_foreign(target);
+	fd = (int)syscall(SYS_pidfd_open, pid, 0);
+	if (fd < 0)
+		return err_sys(err, "process %d", pid);
+	if (procfs_self() != getpid() || !procfs_read(pid, &target->foreign))
+		target->foreign = (struct procfs_entry){ .pid = pid };
+	loop_watch(&target->foreign_exit, fd, EPOLLIN, on_foreign_exit);
+	return 0;
+}
+
+static int follow_pidfile(struct target *target, struct err *err)
+{
+	const char *path = target->command->pidfile;
+	AUTO_BUF struct buf text = { 0 };
+	char *end;
+	long pid;
+
+	if (file_read(path, 4096, &text, err) < 0)
+		return -1;
+	pid = strtol(buf_str(&text), &end, 10);
+	if (pid <= 0 || pid > INT_MAX || !strchr(" \t\r\n", *end))
+		return err_set(err, "%s does not hold a pid", path);
+	return follow(target, (pid_t)pid, err) < 0 ? err_wrap(err, "%s", path) : 0;
+}
+
+static int find_foreign(struct target *target, struct err *err)
+{
+	if (target->command->pidfile)
+		return follow_pidfile(target, err);
+	return target->foreign.pid ? 0 : err_set(err, "process %d has ended", target->command->pid);
+}
+
+int target_open(struct target *target, const struct notify_command *command, void (*changed)(void),
+		struct err *err)
+{
+	*target = (struct target){
+		.command = command,
+		.changed = changed,
+		.child.changed = on_child,
+		.foreign_exit.fd = -1,
+	};
+	if (command->argv) {
+		target->on_terminal = terminal_open();
+		children_adopt();
+	}
+	return command->pid ? follow(target, command->pid, err) : 0;
+}
+
+void target_close(struct target *target)
+{
+	forget_foreign(target);
+	if (target->command->argv)
+		children_kill_all();
+}
+
+int target_start(struct target *target, const struct buf *variables, struct err *err)
+{
+	struct guard_program program = {
+		.role = target->on_terminal ? GUARD_TASK_ON_TERMINAL : GUARD_TASK,
+		.command = target->command,
+		.argv = target->command->argv,
+		.variables = variables,
+	};
+
+	return child_start(&target->child, &program, err);
+}
+
+bool target_alive(const struct target *target)
+{
+	return target->command->argv ? target->child.alive : target->foreign.pid != 0;
+}
+
+bool target_can_take(struct target *target, int signal)
+{
+	msec_t started_at = target->child.started_at;
+	pid_t pid = target->child.pid_in_proc;
+	enum disposition disposition;
+	struct err err;
+
+	if (!target->command->argv) {
+		if (find_foreign(target, &err) < 0)
+			return true;
+		pid = target->foreign.pid;
+		started_at = procfs_started_at(&target->foreign);
+	}
+	if (signal == SIGKILL || signal == SIGSTOP || timer_now() >= started_at + HOLD_BACK_MS)
+		return true;
+	disposition = procfs_disposition(pid, signal);
+	target->blocked_polls = disposition == DISPOSITION_BLOCKED ? target->blocked_polls + 1 : 0;
+	return disposition == DISPOSITION_CAUGHT || target->blocked_polls >= BLOCKED_POLLS;
+}
+
+static void signal_foreign(struct target *target, int signal)
+{
+	struct err err;
+
+	if (find_foreign(target, &err) < 0)
+		log_warn("cannot send SIG%s: %s", signal_name(signal), err.text);
+	else if (syscall(SYS_pidfd_send_signal, target->foreign_exit.fd, signal, NULL, 0) < 0)
+		log_warn("cannot send SIG%s to process %d: %s", signal_name(signal),
+			 target->foreign.pid, strerror(errno));
+}
+
+void target_signal(struct target *target, int signal)
+{
+	if (target->command->argv)
+		child_signal(&target->child, signal);
+	else
+		signal_foreign(target, signal);
+}
+
+void target_stop(struct target *target, int signal)
+{
+	if (target->command->argv)
+		child_signal_tree(&target->child, signal);
+	else
+		signal_foreign(target, signal);
+}

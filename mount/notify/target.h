@@ -1,0 +1,30 @@
+/* The process that the notifier acts on: a command of its own, or one that something else started.
+ */
+#pragma once
+
+#include "mount/notify/child.h"
+#include "mount/notify/procfs.h"
+
+struct target {
+	const struct notify_command *command;
+	void (*changed)(void);
+	bool on_terminal;
+	struct child child;          /* its own command */
+	struct procfs_entry foreign; /* or the other process; the pid is 0 while that is unknown */
+	struct io foreign_exit;
+	int blocked_polls;
+};
+
+int target_open(struct target *target, const struct notify_command *command, void (*changed)(void),
+		struct err *err);
+void target_close(struct target *target);
+
+int target_start(struct target *target, const struct buf *variables, struct err *err);
+/* Whether any process of it runs; for a pid file, the one that was last signalled. */
+bool target_alive(const struct target *target);
+
+/* False while `signal` would find a process that is too young to have set its handler. */
+bool target_can_take(struct target *target, int signal);
+void target_signal(struct target *target, int signal);
+/* To its whole tree, if it is the notifier's own. */
+void target_stop(struct target *target, int signal);
