@@ -1,0 +1,154 @@
+#include "mount/cli/client.h"
+
+#include "backend/base/clock.h"
+#include "backend/base/file.h"
+#include "backend/base/log.h"
+#include "mount/cli/command.h"
+#include "mount/daemon/instance.h"
+#include "mount/daemon/wire.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+/* How long a daemon that is between workers is tried again. */
+#define RETRY_PATIENCE (30 * SECOND)
+#define ANSWER_PATIENCE_S 180
+
+/* A worker that died may have done what was asked. These do no harm when done twice. */
+static bool is_repeatable(const char *command)
+{
+	return !streq(command, "add") && !streq(command, "remove") && !streq(command, "upgrade");
+}
+
+static void mention_delay(int socket, const json_t *request)
+{
+	const char *command = json_get_str(request, "command"),
+		   *task = json_get_str(request, "task");
+	struct pollfd answer = { socket, POLLIN, 0 };
+
+	if (streq(command, "wait") || poll(&answer, 1, SECOND) != 0)
+		return;
+	if (streq(command, "refresh") || streq(command, "rotate"))
+		log_info("waiting for the providers of task %s to answer", task);
+	else
+		log_info("waiting for the daemon to answer \"%s\"", command);
+}
+
+static json_t *exchange(const char *instance, const json_t *request, struct err *err)
+{
+	AUTO_CLOSE int socket = instance_connect(command_state_dir(), instance, err);
+	const struct timeval patience = { ANSWER_PATIENCE_S, 0 };
+
+	if (socket < 0)
+		return NULL;
+	setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
+	setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
+	/* A refusal may have been sent before the request was read. */
+	if (wire_send_line(socket, request, NULL, err) < 0 && err->code != EPIPE)
+		return NULL;
+	mention_delay(socket, request);
+	return wire_receive_line(socket, NULL, err);
+}
+
+static json_t *unless_failure(json_t *reply, struct err *err)
+{
+	int code = json_get_bool(reply, "no_task")                ? ESRCH
+		   : json_get_int(reply, "exit", 1) == EXIT_USAGE ? EINVAL
+								  : 0;
+
+	if (!json_get_str(reply, "error"))
+		return reply;
+	err_code(err, code, "%s", json_get_str(reply, "error"));
+	json_decref(reply);
+	return NULL;
+}
+
+static json_t *ask(const char *instance, const json_t *request, struct err *err)
+{
+	bool repeatable = is_repeatable(json_get_str(request, "command"));
+
+	for (msec_t deadline = clock_now() + RETRY_PATIENCE;; poll(NULL, 0, 20)) {
+		json_t *reply = exchange(instance, request, err);
+		bool again = reply ? json_get_bool(reply, "retry")
+				   : err->code == ECONNRESET && repeatable;
+
+		if (!again || clock_now() >= deadline)
+			return unless_failure(reply, err);
+		json_decref(reply);
+	}
+}
+
+json_t *client_ask_daemon(json_t *request, struct err *err)
+{
+	json_t *reply = ask(STATE_DAEMON, request, err);
+
+	json_decref(request);
+	return reply;
+}
+
+/* The replies of all instances that are running and have the task, if the request names one. */
+static json_t *ask_all(const json_t *request, struct err *err)
+{
+	AUTO_NAMES struct names runs = { 0 };
+	AUTO_JSON json_t *replies = json_array();
+	struct err latest;
+
+	if (instance_list_runs(command_state_dir(), &runs, &latest) < 0)
+		runs.count = 0;
+	for (size_t i = 0; i <= runs.count; i++) {
+		json_t *reply = ask(i ? runs.at[i - 1] : STATE_DAEMON, request, &latest);
+
+		if (reply)
+			json_array_append_new(replies, reply);
+		else if (i == 0 || latest.code != ENOENT)
+			*err = latest;
+		if (!reply && latest.code != ENOENT && latest.code != ESRCH)
+			return NULL;
+	}
+	return json_array_size(replies) ? json_incref(replies) : NULL;
+}
+
+json_t *client_ask_task(json_t *request, struct err *err)
+{
+	AUTO_JSON json_t *replies = ask_all(request, err);
+
+	json_decref(request);
+	return json_incref(json_array_get(replies, 0));
+}
+
+json_t *client_status(const char *task, struct err *err)
+{
+	AUTO_JSON json_t *request =
+		json_pack("{s:s, s:o}", "command", "status", "task", json_text(task));
+	AUTO_JSON json_t *replies = ask_all(request, err);
+	json_t *status = json_array_get(replies, 0);
+
+	for (size_t i = 1; i < json_array_size(replies); i++) {
+		const json_t *other = json_array_get(replies, i);
+
+		json_array_extend(json_object_get(status, "tasks"),
+				  json_object_get(other, "tasks"));
+		json_array_extend(json_object_get(status, "servers"),
+				  json_object_get(other, "servers"));
+	}
+	return json_incref(status);
+}
+
+int client_finish(json_t *reply, const struct err *err)
+{
+	if (!reply)
+		return command_fail(err->code == EINVAL ? EXIT_USAGE : EXIT_FAILURE, err);
+	json_decref(reply);
+	return EXIT_SUCCESS;
+}
+
+int client_relay(int argc, char **argv)
+{
+	struct err err;
+
+	command_option(argc, argv, NULL, NULL);
+	if (optind != argc)
+		return command_usage("%s takes no arguments", argv[0]);
+	return client_finish(client_ask_daemon(json_pack("{s:s}", "command", argv[0]), &err), &err);
+}

@@ -1,0 +1,27 @@
+#include "mount/cli/client.h"
+#include "mount/cli/command.h"
+
+static int run(int argc, char **argv)
+{
+	struct err err;
+
+	command_option(argc, argv, NULL, NULL);
+	if (optind + 1 != argc)
+		return command_usage("name one task");
+	return client_finish(client_ask_task(json_pack("{s:s, s:o}", "command", "refresh", "task",
+						       json_text(argv[optind])),
+					     &err),
+			     &err);
+}
+
+const struct command cmd_refresh = {
+	.name = "refresh",
+	.summary = "Read a task's secrets without a lease again, now",
+	.help = "Usage: leasefs refresh TASK\n\n"
+		"Reads again the secrets of TASK that have no lease, and returns when its files "
+		"hold\n"
+		"the result. Leases are left alone.\n\n"
+		"Example:\n"
+		"  vault kv put kv/app key=- && leasefs refresh web\n",
+	.run = run,
+};

@@ -1,0 +1,95 @@
+#include "backend/base/clock.h"
+#include "backend/base/log.h"
+#include "mount/cli/client.h"
+#include "mount/cli/command.h"
+
+#include <errno.h>
+#include <poll.h>
+
+static void list_lacking(const json_t *status)
+{
+	const json_t *file;
+	size_t index;
+
+	json_array_foreach(json_object_get(status, "files"), index, file) {
+		const char *state = json_get_str(file, "state"),
+			   *error = json_get_str(file, "error");
+
+		if (!json_get_bool(file, "lazy") && !streq(state, "fresh") &&
+		    !streq(state, "stale"))
+			log_error("task %s: %s: %s%s%s", json_get_str(status, "name"),
+				  json_get_str(file, "path"), state, error ? ": " : "",
+				  error ? error : "");
+	}
+}
+
+static json_t *ask(const char *task, msec_t timeout, struct err *err)
+{
+	return client_ask_task(json_pack("{s:s, s:o, s:I}", "command", "wait", "task",
+					 json_text(task), "timeout_ms",
+					 (json_int_t)msec_max(timeout, 0)),
+			       err);
+}
+
+/* A task or a daemon that is not there may be starting: it gets the timeout, or else a second. */
+static int wait_for(const char *task, msec_t timeout)
+{
+	msec_t start = clock_now(), deadline = start + (timeout < 0 ? SECOND : timeout);
+	char text[CLOCK_TEXT_SIZE];
+	bool mentioned = false;
+	struct err err;
+
+	for (;;) {
+		msec_t until = mentioned ? deadline : msec_min(deadline, start + SECOND);
+		AUTO_JSON json_t *status = ask(task, until - clock_now(), &err);
+
+		if (json_get_bool(status, "ready"))
+			return EXIT_SUCCESS;
+		if (status && timeout < 0)
+			deadline = start + json_get_int(status, "startup_timeout_ms", 0);
+		if (!status &&
+		    (clock_now() >= deadline || (err.code != ENOENT && err.code != ESRCH)))
+			return command_fail(EXIT_FAILURE, &err);
+		if (clock_now() >= deadline) {
+			log_error("task %s is not ready after %s", task,
+				  clock_format_duration(deadline - start, text));
+			list_lacking(status);
+			return EXIT_FAILURE;
+		}
+		if (!mentioned && (mentioned = clock_now() >= start + SECOND)) {
+			log_info("waiting for task %s%s%s", task, status ? "" : ": ",
+				 status ? "" : err.text);
+			list_lacking(status);
+		}
+		if (!status)
+			poll(NULL, 0, 20);
+	}
+}
+
+static int run(int argc, char **argv)
+{
+	static const struct option options[] = { { "timeout", required_argument, NULL, 't' },
+						 { 0 } };
+	msec_t timeout = -1;
+
+	while (command_option(argc, argv, NULL, options) != -1)
+		if (!clock_parse_duration(optarg, &timeout))
+			return command_usage("--timeout takes a duration such as 30s or 2m");
+	if (optind + 1 != argc)
+		return command_usage("name one task");
+	return wait_for(argv[optind], timeout);
+}
+
+const struct command cmd_wait = {
+	.name = "wait",
+	.summary = "Return when a task is ready",
+	.help = "Usage: leasefs wait TASK [--timeout DURATION]\n\n"
+		"Returns when every file of TASK that is not lazy has a value. Otherwise it lists "
+		"what\n"
+		"is lacking and why, and exits 1.\n\n"
+		"      --timeout DURATION   how long to wait; by default the task's "
+		"startup_timeout\n\n"
+		"Example:\n"
+		"  leasefs wait web --timeout 10s && cat /run/leasefs/web/db/username\n",
+	.run = run,
+};

@@ -1,0 +1,156 @@
+#include "mount/daemon/audit.h"
+
+#include "backend/base/file.h"
+#include "backend/base/text.h"
+#include "mount/daemon/audit_writer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+/* An open is on the readers' path, so lines are built in one buffer and without printf(). */
+static struct buf line;
+
+const char *audit_outcome_name(enum outcome outcome)
+{
+	static const char *const names[] = {
+		[OUTCOME_OK] = "ok",
+		[OUTCOME_OUTAGE] = "outage",
+		[OUTCOME_TRANSIENT] = "transient",
+		[OUTCOME_GONE] = "gone",
+		[OUTCOME_FINAL] = "final",
+		[OUTCOME_MISSING] = "missing",
+		[OUTCOME_DENIED] = "denied",
+		[OUTCOME_BAD_TOKEN] = "bad-token",
+		[OUTCOME_FAILED] = "failed",
+	};
+
+	return (size_t)outcome < ARRAY_LEN(names) ? names[outcome] : "failed";
+}
+
+static void add_name(const char *name)
+{
+	buf_add_str(&line, ",\"");
+	buf_add_str(&line, name);
+	buf_add_str(&line, "\":");
+}
+
+static void add_text(const char *name, const char *text)
+{
+	add_name(name);
+	if (text)
+		text_add_json_string(&line, text, strlen(text));
+	else
+		buf_add_str(&line, "null");
+}
+
+static void add_number(const char *name, uint64_t number)
+{
+	char digits[20], *at = digits + sizeof(digits);
+
+	do
+		*--at = (char)('0' + number % 10);
+	while (number /= 10);
+	add_name(name);
+	buf_add(&line, at, (size_t)(digits + sizeof(digits) - at));
+}
+
+static void begin_line(const char *event, const char *task)
+{
+	static char time[CLOCK_TEXT_SIZE];
+	static msec_t formatted;
+	msec_t now = clock_wall();
+
+	if (now != formatted)
+		clock_format_wall_ms(formatted = now, time);
+	buf_truncate(&line, 0);
+	buf_add_str(&line, "{\"time\":\"");
+	buf_add_str(&line, time);
+	buf_add_char(&line, '"');
+	add_text("event", event);
+	add_text("task", task);
+}
+
+static void end_line(const char *result)
+{
+	add_text("result", result);
+	buf_add_str(&line, "}\n");
+	audit_writer_add(&line);
+}
+
+/* Signal 0 sends nothing, and costs far less than /proc/PID/status. */
+static bool is_thread_of(pid_t process, pid_t thread)
+{
+	return process > 0 && (tgkill(process, thread, 0) == 0 || errno == EPERM);
+}
+
+static pid_t process_of(pid_t thread)
+{
+	static pid_t recent[64];
+	pid_t *guess = &recent[(size_t)thread % ARRAY_LEN(recent)];
+	AUTO_BUF struct buf status = { 0 };
+	AUTO_FREE char *path = NULL;
+	const char *field;
+	struct err err;
+
+	if (thread <= 0 || is_thread_of(thread, thread))
+		return thread;
+	if (is_thread_of(*guess, thread))
+		return *guess;
+	path = xasprintf("/proc/%d/status", thread);
+	file_read(path, 4096, &status, &err);
+	field = strstr(buf_str(&status), "\nTgid:");
+	return *guess = field ? (pid_t)strtol(field + strlen("\nTgid:"), NULL, 10) : thread;
+}
+
+/* Never cached: a process can exec between two opens. NULL if it may not be seen. */
+static const char *executable_of(pid_t thread, char path[PATH_MAX])
+{
+	char link[32];
+	ssize_t len;
+
+	snprintf(link, sizeof(link), "/proc/%d/exe", thread);
+	len = readlink(link, path, PATH_MAX - 1);
+	if (len < 0)
+		return NULL;
+	path[len] = '\0';
+	return path;
+}
+
+void audit_open(const char *task, const char *file, uint64_t generation, uid_t uid, pid_t thread_id,
+		int error)
+{
+	char executable[PATH_MAX];
+
+	if (!audit_writer_is_on())
+		return;
+	begin_line("open", task);
+	add_text("file", file);
+	add_number("generation", generation);
+	add_number("uid", uid);
+	add_number("pid", (uint64_t)process_of(thread_id));
+	add_text("executable", executable_of(thread_id, executable));
+	end_line(error ? strerrorname_np(abs(error)) : "ok");
+}
+
+void audit_lease(const struct engine_event *event)
+{
+	/* A probe is about a server, and comes every second of an outage. */
+	if (!audit_writer_is_on() || streq(event->what, "probe"))
+		return;
+	begin_line(event->what, event->task);
+	add_text("provider", event->provider);
+	add_text("path", event->path);
+	add_text("lease_id", event->lease_id);
+	if (event->replaced)
+		buf_add_str(&line, ",\"replaced\":true");
+	if (event->maybe_minted)
+		buf_add_str(&line, ",\"maybe_minted\":true");
+	if (event->error)
+		add_text("error", event->error);
+	end_line(audit_outcome_name(event->outcome));
+}

@@ -1,0 +1,11 @@
+/* Reads the configuration again, off the loop. A bad one changes nothing. Loop thread. */
+#pragma once
+
+#include "backend/base/err.h"
+
+/* `err` is NULL on success; its code is EINVAL if the configuration is at fault. */
+typedef void reload_done_fn(void *context, const struct err *err);
+
+/* It also reopens the audit log. `done` may be NULL. Reloads take turns, so the last to be asked
+ * for is the one that stands. */
+void reload_start(reload_done_fn *done, void *context);

@@ -1,0 +1,272 @@
+/*
+ * A request goes through these stages: parse, examine (for a new task), apply, mount (on a new
+ * connection), answer. Its task may end between any two, so each looks it up again.
+ */
+#include "mount/daemon/sandbox.h"
+
+#include "backend/base/job.h"
+#include "mount/daemon/sandbox_client.h"
+#include "mount/daemon/sandbox_mount.h"
+#include "mount/daemon/sandbox_spec.h"
+#include "mount/daemon/sandbox_task.h"
+#include "mount/daemon/worker.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sodium.h>
+#include <unistd.h>
+
+#define CHANGE_INTERVAL_MS SECOND
+
+struct registration {
+	struct sandbox_client *client;
+	const void *cookie;
+	json_t *identity;
+	struct task_spec *spec;
+	struct buf needs;
+	struct err err;
+	bool added;
+
+	struct job job;
+	struct timer delay;
+	struct sandbox_mount mount;
+	TAILQ_ENTRY(registration) link;
+};
+
+/* The first is being parsed. One at a time, so that the threads that render stay free. */
+static TAILQ_HEAD(, registration) unparsed = TAILQ_HEAD_INITIALIZER(unparsed);
+
+static void release(struct registration *request)
+{
+	if (request->spec)
+		task_spec_free(request->spec);
+	json_decref(request->identity);
+	buf_free(&request->needs);
+	free(request);
+}
+
+static void refuse(struct registration *request, enum verdict verdict)
+{
+	sandbox_client_refuse(request->client, verdict, &request->err);
+	release(request);
+}
+
+/* Sets `*task` to the caller's task or NULL. If that may not be touched, refuses and returns -1. */
+static int recognise(struct registration *request, struct sandbox_task **task)
+{
+	enum verdict verdict = VERDICT_FAILED;
+
+	*task = sandbox_task_of(&request->client->process);
+	if (worker_is_stopping()) {
+		verdict = VERDICT_TRY_AGAIN;
+		err_set(&request->err, "the daemon is stopping");
+	} else if (*task &&
+		   ((*task)->process.uid != request->client->process.uid ||
+		    sodium_memcmp((*task)->cookie, request->cookie, PROTOCOL_COOKIE_BYTES))) {
+		err_set(&request->err, "another notifier has registered a task from this process");
+	} else if (*task && !tasks_find((*task)->name)) {
+		err_set(&request->err, "task %s was removed", (*task)->name);
+	} else if (*task ||
+		   sandbox_task_check_room(request->client->process.uid, &request->err) == 0) {
+		return 0;
+	}
+	refuse(request, verdict);
+	return -1;
+}
+
+static void answer(struct registration *request)
+{
+	struct sandbox_client *client = request->client;
+	const struct sandbox_task *task = sandbox_task_of(&client->process);
+	AUTO_BUF struct buf message = { 0 };
+
+	if (!task) {
+		err_set(&request->err, "the caller has ended");
+		refuse(request, VERDICT_FAILED);
+		return;
+	}
+	sandbox_clients_drop(&client->process, client);
+	client->has_task = true;
+	protocol_begin(&message, MESSAGE_MOUNTED);
+	protocol_add_str(&message, TAG_TEXT, task->name);
+	sandbox_client_answer(client, &message);
+	release(request);
+}
+
+static void refuse_mount(struct registration *request, const struct err *why)
+{
+	struct sandbox_task *task = sandbox_task_of(&request->client->process);
+	enum verdict verdict = why->code == EAGAIN ? VERDICT_REOPEN : VERDICT_FAILED;
+	bool added = request->added;
+
+	/* An overloaded host looks the same as a mount point that hangs. */
+	if (why->code == ETIMEDOUT) {
+		verdict = VERDICT_TRY_AGAIN;
+		added = false;
+	}
+	err_set(&request->err, "cannot use the mount point: %s", why->text);
+	refuse(request, verdict);
+	if (task && added)
+		sandbox_task_end(task);
+}
+
+static void start_mount(struct registration *request, const char *source,
+			void (*done)(struct sandbox_mount *, const struct err *))
+{
+	request->mount.source = source;
+	request->mount.done = done;
+	if (sandbox_mount_start(&request->mount, &request->err) < 0)
+		refuse(request, VERDICT_TRY_AGAIN);
+}
+
+static void on_mounted(struct sandbox_mount *mount, const struct err *err)
+{
+	struct registration *request = container_of(mount, struct registration, mount);
+
+	if (err)
+		refuse_mount(request, err);
+	else
+		answer(request);
+}
+
+static void mount_task(struct registration *request, const struct sandbox_task *task)
+{
+	AUTO_FREE char *source = tasks_directory(tasks_find(task->name));
+
+	if (request->client->has_task)
+		answer(request);
+	else
+		start_mount(request, source, on_mounted);
+}
+
+static struct task_spec *take_spec(struct registration *request)
+{
+	struct task_spec *spec = request->spec;
+
+	request->spec = NULL;
+	return spec;
+}
+
+static void add(struct registration *request)
+{
+	struct sandbox_task *task = sandbox_task_add(&request->client->process, request->cookie,
+						     take_spec(request), &request->err);
+
+	request->added = true;
+	if (task)
+		mount_task(request, task);
+	else
+		refuse(request, VERDICT_FAILED);
+}
+
+static void on_delay(struct timer *timer);
+
+static void update(struct registration *request, struct sandbox_task *task)
+{
+	struct task_entry *entry = tasks_find(task->name);
+
+	if (!streq(request->spec->name, task->name)) {
+		err_set(&request->err, "task %s cannot change its name", task->name);
+		refuse(request, VERDICT_BAD_SPEC);
+	} else if (json_equal(task_spec(entry->task)->json, request->spec->json)) {
+		mount_task(request, task);
+	} else if (timer_now() < task->changed_at + CHANGE_INTERVAL_MS) {
+		timer_set(&request->delay, task->changed_at + CHANGE_INTERVAL_MS, on_delay);
+	} else {
+		task->changed_at = timer_now();
+		tasks_update(entry, take_spec(request));
+		mount_task(request, task);
+	}
+}
+
+static void apply(struct registration *request)
+{
+	struct sandbox_task *task;
+
+	if (recognise(request, &task) < 0)
+		return;
+	if (task)
+		update(request, task);
+	else
+		add(request);
+}
+
+static void on_delay(struct timer *timer)
+{
+	apply(container_of(timer, struct registration, delay));
+}
+
+static void on_examined(struct sandbox_mount *mount, const struct err *err)
+{
+	struct registration *request = container_of(mount, struct registration, mount);
+
+	if (err)
+		refuse_mount(request, err);
+	else
+		apply(request);
+}
+
+static void parse(struct job *job)
+{
+	struct registration *request = container_of(job, struct registration, job);
+
+	request->spec = sandbox_spec_read(&request->client->request, request->identity,
+					  &request->needs, &request->err);
+}
+
+static void on_parsed(struct job *job)
+{
+	struct registration *request = container_of(job, struct registration, job);
+
+	TAILQ_REMOVE(&unparsed, request, link);
+	if (!TAILQ_EMPTY(&unparsed))
+		job_submit(JOB_COMPUTE, &TAILQ_FIRST(&unparsed)->job);
+	if (request->needs.len) {
+		sandbox_client_answer(request->client, &request->needs);
+		release(request);
+	} else if (!request->spec) {
+		refuse(request, VERDICT_BAD_SPEC);
+	} else if (sandbox_task_of(&request->client->process)) {
+		apply(request);
+	} else {
+		/* First, so that a caller that is to be refused mints nothing. */
+		start_mount(request, NULL, on_examined);
+	}
+}
+
+static void serve(struct sandbox_client *client)
+{
+	const struct sandbox_process *process = &client->process;
+	struct protocol_bytes cookie = protocol_find(&client->request, TAG_COOKIE);
+	AUTO_FREE char *name = xasprintf("%d.%" PRIu64, process->pid, process->started);
+	struct registration *request = NEW(struct registration);
+	struct sandbox_task *task;
+
+	*request = (struct registration){
+		.client = client,
+		.cookie = cookie.data,
+		.identity = json_pack("{s:s, s:I, s:I}", "name", name, "uid",
+				      (json_int_t)process->uid, "gid", (json_int_t)process->gid),
+		.job = { .run = parse, .done = on_parsed },
+		.mount.process = process,
+		.mount.descriptor = protocol_find_number(&client->request, TAG_MOUNT_POINT),
+	};
+	if (client->request.type != MESSAGE_REGISTER || cookie.len != PROTOCOL_COOKIE_BYTES ||
+	    request->mount.descriptor < 0) {
+		err_set(&request->err, "the request is malformed");
+		refuse(request, VERDICT_FAILED);
+	} else if (recognise(request, &task) == 0) {
+		TAILQ_INSERT_TAIL(&unparsed, request, link);
+		if (TAILQ_FIRST(&unparsed) == request)
+			job_submit(JOB_COMPUTE, &request->job);
+	}
+}
+
+int sandbox_configure(const char *socket_path, struct err *err)
+{
+	if (socket_path && geteuid() != 0)
+		return err_set(err,
+			       "sandbox_socket: only a daemon that runs as root can mount into "
+			       "sandboxes");
+	return sandbox_listen(socket_path, serve, err) < 0 ? err_wrap(err, "sandbox_socket") : 0;
+}

@@ -1,0 +1,286 @@
+/*
+ * Runs as root on behalf of a process that may be hostile. So it acts on descriptors, never on a
+ * path twice, and unmounts only what is a leasefs directory that nobody can read any more.
+ */
+#include "backend/base/file.h"
+#include "backend/base/limits.h"
+#include "mount/daemon/sandbox_mount.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <linux/openat2.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/fsuid.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define LONGEST_MOUNT_TABLE (64 * MIB)
+#define MOST_LAYERS 8
+
+struct graft {
+	const struct sandbox_mount *mount;
+	int own_dir, process_dir; /* in the host's /proc */
+	int source;               /* a detached mount of the task's directory, or -1 */
+	struct buf host_mounts;
+	struct err *err;
+};
+
+/* Asks nothing of the filesystem, which may be dead. */
+static struct statx identify(int fd)
+{
+	struct statx info = { 0 };
+
+	statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO | STATX_MNT_ID, &info);
+	return info;
+}
+
+/* `path` as if `root` were "/". */
+static int open_within(int root, const char *path)
+{
+	struct open_how how = {
+		.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
+		.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS,
+	};
+	long fd;
+
+	/* EAGAIN: a rename or mount somewhere. The parent's timeout bounds the retries. */
+	while ((fd = syscall(SYS_openat2, root, path, &how, sizeof(how))) < 0 && errno == EAGAIN)
+		continue;
+	return (int)fd;
+}
+
+/* What is mounted on top of `place`, or else `place` again: ".." of a root is that. */
+static int open_top(int place)
+{
+	return open_within(place, "..");
+}
+
+/* Appends the line of the mount that `fd` is on, from the present namespace's table. */
+static int find_mount(const struct graft *graft, int fd, struct buf *line)
+{
+	AUTO_FREE char *start = xasprintf("\n%" PRIu64 " ", (uint64_t)identify(fd).stx_mnt_id);
+	AUTO_BUF struct buf table = { 0 };
+	const char *found;
+
+	buf_add_char(&table, '\n');
+	if (file_read_at(graft->own_dir, "mountinfo", LONGEST_MOUNT_TABLE, &table, graft->err) < 0)
+		return -1;
+	found = strstr(table.data, start);
+	if (!found)
+		return err_set(graft->err, "it is not in the process's own mount namespace");
+	buf_add(line, found + 1, strcspn(found + 1, "\n"));
+	return 0;
+}
+
+static int check_propagation(const struct graft *graft, int place)
+{
+	AUTO_BUF struct buf line = { 0 };
+	AUTO_FREE char *group = NULL;
+	const char *shared, *end;
+
+	if (find_mount(graft, place, &line) < 0)
+		return -1;
+	/* Spaces within the paths before these fields are escaped. */
+	shared = strstr(buf_str(&line), " shared:");
+	end = strstr(buf_str(&line), " - ");
+	if (!shared || !end || shared > end)
+		return 0;
+	group = xmemdup(shared, strcspn(shared + 1, " ") + 2);
+	if (strstr(buf_str(&graft->host_mounts), group))
+		return err_set(graft->err, "a mount there would propagate to the host; make the "
+					   "sandbox's mounts private or slaves");
+	return 0;
+}
+
+/* Whether `fd` is the root of a mount whose task has ended, or whose daemon is gone. */
+static bool is_remnant(const struct graft *graft, int fd)
+{
+	AUTO_BUF struct buf line = { 0 };
+	struct statx info = identify(fd);
+	AUTO_CLOSE int listing = -1;
+
+	if (!(info.stx_attributes & STATX_ATTR_MOUNT_ROOT) || find_mount(graft, fd, &line) < 0 ||
+	    !strstr(buf_str(&line), " - fuse.leasefs "))
+		return false;
+	listing = openat(fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	return listing < 0 &&
+	       (errno == ENOTCONN || errno == ECONNABORTED || errno == ESTALE || errno == ENOENT);
+}
+
+static int detach(const struct graft *graft, int top)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "fd/%d", top);
+	return fchdir(graft->own_dir) < 0 ? -1 : umount2(path, MNT_DETACH);
+}
+
+static bool is_source(const struct graft *graft, int fd)
+{
+	struct statx source = identify(graft->source), other = identify(fd);
+
+	return graft->source >= 0 && source.stx_dev_major == other.stx_dev_major &&
+	       source.stx_dev_minor == other.stx_dev_minor && source.stx_ino == other.stx_ino;
+}
+
+static int check_empty(const struct graft *graft, int place)
+{
+	int fd = openat(place, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+	const struct dirent *entry;
+
+	if (!dir)
+		return err_sys(graft->err, "cannot list it");
+	while ((entry = readdir(dir)) && (streq(entry->d_name, ".") || streq(entry->d_name, "..")))
+		continue;
+	closedir(dir);
+	return entry ? err_set(graft->err, "it is not empty") : 0;
+}
+
+static int attach(const struct graft *graft, int place)
+{
+	if (check_propagation(graft, place) < 0)
+		return -1;
+	if (graft->source >= 0 && move_mount(graft->source, "", place, "",
+					     MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
+		return err_sys(graft->err, "cannot mount on it");
+	return 0;
+}
+
+static int graft_on_descriptor(const struct graft *graft)
+{
+	AUTO_FREE char *path = xasprintf("fd/%d", graft->mount->descriptor);
+	AUTO_CLOSE int place = openat(graft->process_dir, path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	AUTO_CLOSE int top = -1;
+	struct stat info;
+
+	if (place < 0)
+		return err_sys(graft->err, "cannot open it");
+	if (is_remnant(graft, place) && detach(graft, place) == 0)
+		return err_code(graft->err, EAGAIN, "an ended task was still mounted there");
+	if (fstat(place, &info) < 0 || (top = open_top(place)) < 0)
+		return err_sys(graft->err, "cannot examine it");
+	if (info.st_uid != graft->mount->process->uid)
+		return err_set(graft->err, "it belongs to uid %u, and the caller is uid %u",
+			       info.st_uid, graft->mount->process->uid);
+	if (identify(top).stx_mnt_id != identify(place).stx_mnt_id) {
+		if (is_source(graft, top))
+			return 0;
+		if (!is_remnant(graft, top) || detach(graft, top) < 0)
+			return err_set(graft->err, "something else is mounted on it");
+	} else if (check_empty(graft, place) < 0) {
+		return -1;
+	}
+	return attach(graft, place);
+}
+
+/* As the process's user if root cannot, which has no name in most user namespaces. */
+static int make_dir(const struct graft *graft, int parent, const char *name)
+{
+	int result = mkdirat(parent, name, 0755);
+
+	if (result == 0 || errno != EOVERFLOW)
+		return result;
+	setfsgid(graft->mount->process->gid);
+	setfsuid(graft->mount->process->uid);
+	result = mkdirat(parent, name, 0755);
+	setfsuid(geteuid());
+	setfsgid(getegid());
+	return result;
+}
+
+static int open_or_make(const struct graft *graft, int root, const char *path)
+{
+	AUTO_FREE char *for_parent = xstrdup(path), *for_name = xstrdup(path);
+	AUTO_CLOSE int parent = -1;
+	int place = open_within(root, path);
+
+	if (place >= 0 || errno != ENOENT || streq(path, "/"))
+		return place;
+	parent = open_or_make(graft, root, dirname(for_parent));
+	if (parent < 0 || make_dir(graft, parent, basename(for_name)) < 0)
+		return -1;
+	return open_within(root, path);
+}
+
+static int graft_on_path(const struct graft *graft)
+{
+	AUTO_CLOSE int root = openat(graft->process_dir, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	for (int layers = 0; layers < MOST_LAYERS; layers++) {
+		AUTO_CLOSE int place =
+			root < 0 ? -1 : open_or_make(graft, root, graft->mount->path);
+
+		if (place < 0)
+			return err_sys(graft->err, "cannot open or create it");
+		if (is_source(graft, place))
+			return 0;
+		if (!is_remnant(graft, place))
+			return check_empty(graft, place) < 0 ? -1 : attach(graft, place);
+		/* One that a user namespace has locked in place is covered instead. */
+		if (detach(graft, place) < 0)
+			return attach(graft, place);
+	}
+	return err_set(graft->err, "too many dead mounts are stacked on it");
+}
+
+static int clone_source(struct graft *graft)
+{
+	struct mount_attr attributes = {
+		.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV |
+			    MOUNT_ATTR_NOEXEC,
+		.propagation = MS_PRIVATE,
+	};
+
+	if (!graft->mount->source)
+		return 0;
+	graft->source = open_tree(AT_FDCWD, graft->mount->source,
+				  OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_SYMLINK_NOFOLLOW);
+	if (graft->source < 0 ||
+	    mount_setattr(graft->source, "", AT_EMPTY_PATH, &attributes, sizeof(attributes)) < 0)
+		return err_sys(graft->err, "cannot bind the task's directory");
+	return 0;
+}
+
+static int enter_namespace(const struct graft *graft)
+{
+	AUTO_CLOSE int namespace = openat(graft->process_dir, "ns/mnt", O_RDONLY | O_CLOEXEC);
+	struct sandbox_process now = *graft->mount->process;
+	struct stat info;
+
+	if (namespace < 0 || fstat(namespace, &info) < 0)
+		return err_sys(graft->err, "cannot open the process's mount namespace");
+	now.mount_namespace = info.st_ino;
+	if (sandbox_process_on_host(&now))
+		return err_set(graft->err, "the process is in the host's mount namespace");
+	if (setns(namespace, CLONE_NEWNS) < 0)
+		return err_sys(graft->err, "cannot enter the process's mount namespace");
+	return 0;
+}
+
+int sandbox_graft(const struct sandbox_mount *mount, struct err *err)
+{
+	/* The process exits after this, which releases all that it holds. */
+	static struct graft graft;
+
+	graft = (struct graft){
+		.mount = mount,
+		.own_dir = open("/proc/self", O_PATH | O_DIRECTORY | O_CLOEXEC),
+		.process_dir = sandbox_process_dir(mount->process, err),
+		.source = -1,
+		.err = err,
+	};
+	if (graft.process_dir < 0 ||
+	    file_read_at(graft.own_dir, "mountinfo", LONGEST_MOUNT_TABLE, &graft.host_mounts, err) <
+		    0 ||
+	    clone_source(&graft) < 0 || enter_namespace(&graft) < 0)
+		return -1;
+	return mount->path ? graft_on_path(&graft) : graft_on_descriptor(&graft);
+}

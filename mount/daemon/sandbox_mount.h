@@ -1,0 +1,37 @@
+/*
+ * Mounts a task's directory inside another process's mount namespace. What a sandbox has mounted
+ * can hang whoever touches it, so the work is done by a short-lived child, with a timeout.
+ */
+#pragma once
+
+#include "backend/base/loop.h"
+#include "mount/daemon/sandbox_process.h"
+
+struct sandbox_mount {
+	/* Set by the caller, and read only during sandbox_mount_start(). */
+	const struct sandbox_process *process;
+	const char *source; /* the task's directory; NULL only examines the mount point */
+	const char *path;   /* the mount point as the process sees it, made if need be; or NULL */
+	int descriptor;     /* else the number of its descriptor on a directory that it owns */
+
+	/*
+	 * Called once, when the child is gone; `err` is NULL on success. Its code is EAGAIN if an
+	 * ended task's mount was cleared from under `descriptor`, and ETIMEDOUT after the timeout.
+	 */
+	void (*done)(struct sandbox_mount *mount, const struct err *err);
+
+	pid_t child;
+	struct io io;
+	struct timer timer;
+	struct err err;
+	bool succeeded;
+};
+
+/* The directory that is already mounted there is a success; a dead mount of it is replaced. */
+int sandbox_mount_start(struct sandbox_mount *mount, struct err *err);
+
+/* Closes `fd` without waiting for whatever its last close may wait for. */
+void sandbox_close_aside(int fd);
+
+/* What the child does (sandbox_graft.c). It leaves the caller in the other namespace. */
+int sandbox_graft(const struct sandbox_mount *mount, struct err *err);

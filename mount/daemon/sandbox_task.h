@@ -1,0 +1,27 @@
+/* A task that registered itself. It ends when its notifier's process does. Loop thread. */
+#pragma once
+
+#include "backend/base/loop.h"
+#include "mount/daemon/sandbox_process.h"
+#include "mount/daemon/tasks.h"
+#include "mount/notify/protocol.h"
+
+struct sandbox_task {
+	char *name; /* of its entry in tasks.h, which `task rm` may have removed */
+	struct sandbox_process process;
+	uint8_t cookie[PROTOCOL_COOKIE_BYTES];
+	msec_t changed_at;
+	struct io exit;
+	LIST_ENTRY(sandbox_task) link;
+};
+
+/* That process's task, or NULL. */
+struct sandbox_task *sandbox_task_of(const struct sandbox_process *process);
+
+/* Whether the quotas leave room for another task of `uid`. */
+int sandbox_task_check_room(uid_t uid, struct err *err);
+/* Takes `spec`, also when it fails. */
+struct sandbox_task *sandbox_task_add(const struct sandbox_process *process, const void *cookie,
+				      struct task_spec *spec, struct err *err);
+/* Revokes its leases, and hangs up on its notifier. */
+void sandbox_task_end(struct sandbox_task *task);

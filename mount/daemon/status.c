@@ -1,0 +1,75 @@
+#include "mount/daemon/status.h"
+
+#include "backend/base/timer.h"
+#include "mount/daemon/audit.h"
+#include "mount/daemon/tasks.h"
+#include "mount/daemon/worker.h"
+
+#include <unistd.h>
+
+#define TASKS_PER_STEP 8
+
+struct gathering {
+	json_t *names, *tasks;
+	size_t next;
+	struct timer timer;
+	void (*done)(void *context, json_t *status);
+	void *context;
+};
+
+static json_t *document(json_t *tasks)
+{
+	return json_pack("{s:i, s:i, s:I, s:I, s:s, s:o, s:o, s:o}", "keeper_pid", worker_keeper(),
+			 "worker_pid", getpid(), "worker_restarts",
+			 (json_int_t)board_get()->restarts, "audit_dropped",
+			 (json_int_t)audit_dropped(), "version", LEASEFS_VERSION, "mountpoint",
+			 json_text(worker_launch()->mountpoint), "servers",
+			 engine_servers_status(worker_engine()), "tasks", tasks);
+}
+
+static void add_task(json_t *tasks, const char *name)
+{
+	const struct task_entry *entry = tasks_find(name);
+
+	if (entry)
+		json_array_append_new(tasks, json_written(task_status(entry->task)));
+}
+
+json_t *status_of_task(const char *name)
+{
+	json_t *tasks = json_array();
+
+	add_task(tasks, name);
+	return document(tasks);
+}
+
+/* By name, since a task may end meanwhile. */
+static void step(struct timer *timer)
+{
+	struct gathering *gathering = container_of(timer, struct gathering, timer);
+	size_t count = json_array_size(gathering->names);
+
+	for (int i = 0; i < TASKS_PER_STEP && gathering->next < count; i++)
+		add_task(gathering->tasks,
+			 json_string_value(json_array_get(gathering->names, gathering->next++)));
+	if (gathering->next < count) {
+		timer_set(timer, timer_now(), step);
+		return;
+	}
+	gathering->done(gathering->context, document(gathering->tasks));
+	json_decref(gathering->names);
+	free(gathering);
+}
+
+void status_gather(void (*done)(void *context, json_t *status), void *context)
+{
+	AUTO_FREE struct task_entry **all = tasks_all();
+	struct gathering *gathering = NEW(struct gathering);
+
+	*gathering = (struct gathering){
+		.names = json_array(), .tasks = json_array(), .done = done, .context = context
+	};
+	for (size_t i = 0; all[i]; i++)
+		json_array_append_new(gathering->names, json_text(all[i]->name));
+	timer_set(&gathering->timer, timer_now(), step);
+}

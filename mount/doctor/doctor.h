@@ -1,0 +1,73 @@
+/*
+ * `leasefs doctor`: tries what a configuration will need, one thing after another. It reads only
+ * what reading does not create, and revokes the tokens that its logins make.
+ */
+#pragma once
+
+#include "backend/base/map.h"
+#include "backend/provider/provider.h"
+#include "mount/doctor/report.h"
+
+struct doctor {
+	struct report report;
+	json_t *config;
+	const char *state_dir;
+	bool skip_logins;
+	struct visit *visits;
+	struct provider *providers[PROVIDER_KINDS]; /* NULL unless it answers */
+	bool probed[PROVIDER_KINDS];
+};
+
+/* One identity at one provider. */
+struct visit {
+	struct visit *next;
+	struct provider *provider; /* NULL unless it could log in */
+	enum provider_kind kind;
+	json_t *auth;
+	const char *task; /* whose own login it is; NULL for the host's */
+	char *token;
+	bool revoke_token;
+	struct map examined; /* by the query's key */
+	json_t *grants;      /* the least policy: path to {"capabilities", "note"} */
+};
+
+/* A reply that its caller owns. */
+struct result {
+	enum outcome outcome;
+	char *error, *token;
+	json_t *value;
+	msec_t ttl_ms;
+	bool renewable, supplied;
+};
+
+#define AUTO_RESULT CLEANUP(result_free)
+
+/* What is known of one query. */
+struct examined {
+	json_t *value; /* NULL unless it was read */
+	char *missing; /* if it does not exist: the error, not yet reported, since it may be
+			  optional */
+	char *remedy;
+};
+
+void doctor_check_host(struct doctor *doctor);
+/* Probes each address, the first time. */
+void doctor_reach(struct doctor *doctor, enum provider_kind kind);
+void doctor_check_task(struct doctor *doctor, json_t *task);
+
+/* Probes the provider and logs in, the first time. `own` is the task's auth, or NULL. */
+struct visit *visit_for(struct doctor *doctor, enum provider_kind kind, json_t *own,
+			const char *task);
+struct result visit_fetch(struct visit *visit, enum query_kind kind, const char *path,
+			  json_t *params);
+void result_free(struct result *result);
+void visits_end(struct doctor *doctor);
+
+/* Both report what they find, but for a secret that is missing. */
+void examine_by_reading(struct doctor *doctor, struct visit *visit, const struct query *query,
+			struct examined *examined);
+void examine_in_vault(struct doctor *doctor, struct visit *visit, const struct query *query,
+		      struct examined *examined);
+
+void policy_grant(struct visit *visit, const char *path, const char *capability, const char *note);
+void policy_print(const struct doctor *doctor, FILE *out);

@@ -1,0 +1,46 @@
+/* The least Vault policy for what was examined. */
+#include "mount/doctor/doctor.h"
+
+void policy_grant(struct visit *visit, const char *path, const char *capability, const char *note)
+{
+	json_t *grant = json_object_get(visit->grants, path);
+
+	if (!grant) {
+		grant = json_pack("{s:{}, s:s*}", "capabilities", "note", note);
+		json_object_set_new_nocheck(visit->grants, path, grant);
+	}
+	json_object_set_new(json_object_get(grant, "capabilities"), capability, json_true());
+}
+
+static void print_grant(FILE *out, const char *path, const json_t *grant)
+{
+	const char *note = json_get_str(grant, "note"), *capability, *separator = "";
+	AUTO_JSON json_t *text = json_text(path);
+	AUTO_BUF struct buf quoted = { 0 };
+	json_t *unused;
+
+	json_write(&quoted, text);
+	fprintf(out, "path %s { capabilities = [", buf_str(&quoted));
+	json_object_foreach(json_object_get(grant, "capabilities"), capability, unused) {
+		fprintf(out, "%s\"%s\"", separator, capability);
+		separator = ", ";
+	}
+	fprintf(out, "] }%s%s\n", note ? " # " : "", note ? note : "");
+}
+
+void policy_print(const struct doctor *doctor, FILE *out)
+{
+	const char *path, *separator = out == doctor->report.out ? "\n" : "";
+	json_t *grant;
+
+	for (const struct visit *visit = doctor->visits; visit; visit = visit->next) {
+		if (!json_object_size(visit->grants))
+			continue;
+		fprintf(out, "%s# The least Vault policy for %s%s, beside Vault's default policy\n",
+			separator, visit->task ? "the login of task " : "the host's login",
+			visit->task ? visit->task : "");
+		json_object_foreach(visit->grants, path, grant)
+			print_grant(out, path, grant);
+		separator = "\n";
+	}
+}

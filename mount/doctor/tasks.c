@@ -1,0 +1,176 @@
+/* A task's blocks. Templates are run, since a path may depend on a secret. */
+#include "mount/doctor/doctor.h"
+
+#include "fs/task/fields.h"
+
+struct task_check {
+	struct doctor *doctor;
+	struct task_spec *spec;
+	const char *name;
+
+	/* Of the template that is being run. */
+	struct map missing;
+	bool lacks_others;
+};
+
+static char *remedy_for_missing(const struct query *query)
+{
+	static const char *const commands[] = {
+		[PROVIDER_LOCAL] = "leasefs store put",
+		[PROVIDER_VAULT] = "vault kv put",
+		[PROVIDER_NOMAD] = "nomad var put",
+	};
+
+	return xasprintf("correct the path, or create it with `%s`", commands[query->provider]);
+}
+
+static const char *remedy_for_failure(const struct query *query, enum outcome outcome)
+{
+	if (query->provider == PROVIDER_LOCAL)
+		return "`leasefs keyring verify` names what is damaged";
+	if (outcome != OUTCOME_DENIED)
+		return "see the server's own log";
+	if (query->provider == PROVIDER_NOMAD)
+		return "grant the token \"read\" on this path, in the variables block of its "
+		       "policy";
+	return "give the token the policy below";
+}
+
+void examine_by_reading(struct doctor *doctor, struct visit *visit, const struct query *query,
+			struct examined *examined)
+{
+	AUTO_RESULT struct result result =
+		visit_fetch(visit, query->kind, query->path, query->params);
+
+	if (result.outcome == OUTCOME_OK) {
+		examined->value = json_incref(result.value);
+		report_finding(&doctor->report, SEVERITY_OK, "%s: %s from %s", query->path,
+			       query->kind == QUERY_LIST ? "listed" : "read",
+			       provider_name(query->provider));
+	} else if (result.outcome == OUTCOME_MISSING) {
+		examined->missing = xstrdup(result.error);
+		examined->remedy = remedy_for_missing(query);
+	} else {
+		report_finding(&doctor->report, SEVERITY_PROBLEM, "%s", result.error);
+		report_remedy(&doctor->report, "%s", remedy_for_failure(query, result.outcome));
+	}
+}
+
+static struct examined *examine(struct task_check *check, const struct query *query)
+{
+	struct visit *visit = visit_for(check->doctor, query->provider,
+					check->spec->auth[query->provider], check->name);
+	struct examined *examined = map_get_str(&visit->examined, query->key);
+
+	if (examined)
+		return examined;
+	examined = NEW(struct examined);
+	map_put_str(&visit->examined, query->key, examined);
+	if (query->provider == PROVIDER_VAULT)
+		examine_in_vault(check->doctor, visit, query, examined);
+	else if (visit->provider)
+		examine_by_reading(check->doctor, visit, query, examined);
+	return examined;
+}
+
+/* `excuse` follows the error. */
+static void report_missing(struct report *report, const struct examined *examined,
+			   enum severity severity, const char *excuse)
+{
+	report_finding(report, severity, "%s%s", examined->missing, excuse);
+	if (severity != SEVERITY_OK)
+		report_remedy(report, "%s", examined->remedy);
+}
+
+static void check_secret_block(struct task_check *check, const struct block_spec *block)
+{
+	const struct examined *examined = examine(check, &block->query);
+	struct report *report = &check->doctor->report;
+	struct output *output = output_new(0);
+	struct err err;
+
+	if (examined->missing)
+		report_missing(report, examined, block->optional ? SEVERITY_OK : SEVERITY_PROBLEM,
+			       block->optional ? "; it is optional" : "");
+	if (examined->value && fields_render(block, examined->value, output, &err) < 0) {
+		report_finding(report, SEVERITY_PROBLEM, "secret %s: %s", block->name, err.text);
+		report_remedy(report, "correct the block's path or field names, or the secret");
+	}
+	output_unref(output);
+}
+
+static enum template_answer look_up(void *context, const struct query *query, json_t **value)
+{
+	struct task_check *check = context;
+	struct examined *examined = examine(check, query);
+
+	*value = examined->value;
+	if (examined->value)
+		return TEMPLATE_VALUE;
+	if (!examined->missing) {
+		check->lacks_others = true;
+		return TEMPLATE_UNKNOWN;
+	}
+	map_put_str(&check->missing, query->key, examined);
+	return TEMPLATE_MISSING;
+}
+
+static void check_template(struct task_check *check, const struct block_spec *block)
+{
+	const struct template_input input = {
+		.lookup = look_up,
+		.context = check,
+		.provider = check->spec->provider,
+		.env = check->spec->env,
+		.wall_ms = clock_wall(),
+		.time_limit_ms = 10 * MINUTE, /* the look-ups' waits count */
+	};
+	struct report *report = &check->doctor->report;
+	struct template_output output = { 0 };
+	struct err err;
+	enum template_result result = template_render(block->template, &input, &output, &err);
+	AUTO_FREE void **missing = map_values(&check->missing);
+
+	for (void **each = missing; *each; each++) {
+		if (result == TEMPLATE_RENDERED)
+			report_missing(report, *each, SEVERITY_OK, "; the template does without");
+		else if (check->lacks_others)
+			report_missing(report, *each, SEVERITY_WARNING,
+				       "; the template needs it, unless it uses secretOrNil");
+		else
+			report_missing(report, *each, SEVERITY_PROBLEM, "");
+	}
+	if (result == TEMPLATE_RENDERED)
+		report_finding(report, SEVERITY_OK, "template %s renders", block->name);
+	if (result == TEMPLATE_FAILED) {
+		report_finding(report, SEVERITY_PROBLEM, "template %s: %s", block->name, err.text);
+		report_remedy(report,
+			      "correct the template there; `leasefs render` shows its output");
+	}
+	map_clear(&check->missing, NULL);
+	check->lacks_others = false;
+	buf_free(&output.text);
+	buf_free(&output.variables);
+}
+
+void doctor_check_task(struct doctor *doctor, json_t *task)
+{
+	struct task_check check = { .doctor = doctor, .name = json_get_str(task, "name") };
+	struct err err;
+
+	report_heading(&doctor->report, "task %s", check.name);
+	check.spec = task_spec_decode(task, &err);
+	if (!check.spec) {
+		report_finding(&doctor->report, SEVERITY_PROBLEM, "%s", err.text);
+		return;
+	}
+	for (size_t i = 0; i < check.spec->block_count; i++) {
+		const struct block_spec *block = &check.spec->blocks[i];
+
+		if (block->template)
+			check_template(&check, block);
+		else
+			check_secret_block(&check, block);
+	}
+	task_spec_free(check.spec);
+}
