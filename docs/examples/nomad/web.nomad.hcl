@@ -1,0 +1,78 @@
+# A job that gets a database credential in its environment, under its own workload identity.
+#
+#   nomad job run -var 'command=["/bin/server", "--port", "8080"]' web.nomad.hcl
+
+variable "command" {
+  type = list(string)
+}
+
+job "web" {
+  group "web" {
+    volume "leasefs" {
+      type      = "host"
+      source    = "leasefs"
+      read_only = true
+    }
+
+    task "web" {
+      driver = "exec"
+
+      volume_mount {
+        volume      = "leasefs"
+        destination = "/leasefs"
+        read_only   = true
+      }
+
+      # Nomad writes it to /secrets/nomad_leasefs.jwt, and renews it there.
+      identity {
+        name = "leasefs"
+        aud  = ["vault.io"]
+        ttl  = "1h"
+        file = true
+      }
+
+      env {
+        PGHOST     = "127.0.0.1"
+        PGDATABASE = "postgres"
+      }
+
+      # The task's spec. Other delimiters keep Nomad from running the templates in it.
+      template {
+        destination     = "local/leasefs.hcl"
+        left_delimiter  = "<%"
+        right_delimiter = "%>"
+        data            = <<-EOT
+          task "web" {
+            vault {
+              auth "jwt" {
+                mount = "jwt-nomad"
+                role  = "task"
+                file  = "$${NOMAD_SECRETS_DIR}/nomad_leasefs.jwt"
+              }
+            }
+
+            secret "db" {
+              path = "database/creds/app"
+              env  = { PGUSER = "username", PGPASSWORD = "password" }
+            }
+          }
+        EOT
+      }
+
+      config {
+        command = "/leasefs/leasefs-notify"
+        args = concat([
+          "--socket", "/leasefs/sandbox.sock",
+          "--spec", "/local/leasefs.hcl",
+          "--at", "/secrets/leasefs",
+          "--",
+        ], var.command)
+      }
+
+      resources {
+        cpu    = 100
+        memory = 64
+      }
+    }
+  }
+}
