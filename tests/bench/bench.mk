@@ -1,0 +1,16 @@
+# Benchmarks: docs/performance.md has the method.
+
+BENCH_PARTS := start memory reads signal rotation outage idle latency scale soak
+BENCH_TOOLS := $(patsubst tests/bench/%.c,$(BUILD)/bench/%,$(wildcard tests/bench/*.c))
+
+$(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o
+	@mkdir -p $(@D)
+	@$(CC) $(CFLAGS) $(LINK_FLAGS) $(LDFLAGS) -o $@ $^
+
+.PHONY: bench
+bench: ## Measure leasefs beside Vault Agent; bench-PART runs one part
+
+bench $(addprefix bench-,$(BENCH_PARTS)):
+	@tests/setup bench
+	@$(MAKE) $(PARALLEL) -s all $(BENCH_TOOLS) $(BUILD)/tools/db-task
+	@$(WITH_SERVERS) tests/bench/run $(BUILD) $(if $(filter bench,$@),$(BENCH_PARTS),$(@:bench-%=%))

@@ -1,0 +1,24 @@
+# End-to-end tests: bats files on the harness in lib/. Each tools/NAME.c becomes a program on
+# their PATH; it may use the product's modules, its libraries and libpq.
+
+E2E_FILES := $(wildcard tests/e2e/*.bats)
+E2E_TOOLS := $(patsubst tests/e2e/tools/%.c,$(BUILD)/tools/%,$(wildcard tests/e2e/tools/*.c))
+E2E_PROGRAMS := $(BUILD)/leasefs $(if $(PLAIN),,$(BUILD)/san/leasefs) $(E2E_TOOLS) \
+	$(if $(wildcard mount/notify/main.c),$(BUILD)/leasefs-notify)
+PQ_CFLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags libpq))
+WITH_SERVERS := PATH="$$PATH:$$(tests/setup --path)"
+
+$(BUILD)/obj/tests/e2e/tools/%.o: WARNINGS += $(PQ_CFLAGS)
+
+$(BUILD)/tools/%: $(BUILD)/obj/tests/e2e/tools/%.o $(BUILD)/obj/libleasefs.a
+	@mkdir -p $(@D)
+	@$(CC) $(CFLAGS) $(LINK_FLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARY_LIBS) -lpq
+
+.PHONY: e2e
+e2e: $(E2E_PROGRAMS) ## Run the end-to-end tests; e2e-NAME runs one file, FILTER=REGEX some tests
+	@$(WITH_SERVERS) tests/e2e/run $(BUILD) $(E2E_FILES)
+
+e2e-%: tests/e2e/%.bats $(E2E_PROGRAMS)
+	@$(WITH_SERVERS) tests/e2e/run $(BUILD) $<
+
+-include $(wildcard $(BUILD)/obj/tests/e2e/tools/*.d)

@@ -1,0 +1,178 @@
+# A real Nomad, server and client in one, with ACLs, workload identity and the exec driver.
+
+# nomad_start [--server-only]: the process "nomad". Exports NOMAD_ADDR and NOMAD_DIR, but no token:
+# the management token is in $NOMAD_DIR/root.
+#
+# A task's root holds a static busybox and what nomad_chroot_add put there. $NOMAD_DIR/volume is the
+# host volume "leasefs". If Vault runs, it takes identities with the audience "vault.io" at the auth
+# mount "jwt-nomad", where the role "task" has the policy "app". HCL in $NOMAD_EXTRA is added.
+nomad_start() {
+	local applet client=true
+	[[ ${1-} != --server-only ]] || client=false
+	need nomad busybox || return
+	export NOMAD_ADDR=http://127.0.0.1:4646 NOMAD_DIR=$T/nomad
+	mkdir -p "$NOMAD_DIR"/{volume,chroot/{bin,lib,lib64,usr,etc}}
+	cp "$(command -v busybox)" "$NOMAD_DIR/chroot/bin/"
+	busybox --list | grep -vx busybox | while read -r applet; do
+		ln -s busybox "$NOMAD_DIR/chroot/bin/$applet"
+	done
+	nomad_config "$client" >"$NOMAD_DIR/agent.hcl"
+	: >"$NOMAD_DIR/root"
+	nomad_launch
+	eventually -t 60 nomad_bootstrap || { print_logs && return 1; }
+	eventually -t 60 nomad_api GET ../.well-known/jwks.json || return
+	[[ -z ${VAULT_DIR-} ]] || nomad_trust_in_vault || return
+	[[ $client == false ]] || eventually -t 60 nomad_client_ready
+}
+
+# nomad_restart: stops the agent and starts it again. Its tasks run on.
+nomad_restart() {
+	signal TERM nomad && eventually -t 60 gone nomad && nomad_launch &&
+		eventually -t 90 nomad_api GET jobs &&
+		{ [[ ! -d $NOMAD_DIR/data/client ]] || eventually -t 60 nomad_client_ready; }
+}
+
+# nomad_chroot_add PROGRAM...: puts each in the tasks' /bin, with the libraries that it needs.
+nomad_chroot_add() {
+	local program library
+	for program; do
+		program=$(command -v "$program") || return
+		cp --remove-destination "$program" "$NOMAD_DIR/chroot/bin/"
+		for library in $(ldd "$program" 2>/dev/null | grep -o '/[^ ]*'); do
+			cp -Ln --parents "$library" "$NOMAD_DIR/chroot"
+		done
+	done
+}
+
+# nomad_api METHOD PATH [JSON]: a request with the management token; as vault_api.
+nomad_api() {
+	server_api Nomad "$NOMAD_ADDR" "$NOMAD_DIR/root" "$@"
+}
+
+# nomad_read PATH [FILTER]: the reply to a GET, through a jq filter.
+nomad_read() {
+	local reply
+	reply=$(nomad_api GET "$1") && jq -er "${2:-.}" <<<"$reply"
+}
+
+# nomad_cli ARGUMENT...: the nomad command, with the management token.
+nomad_cli() {
+	NOMAD_TOKEN=$(<"$NOMAD_DIR/root") nomad "$@"
+}
+
+# nomad_var_put PATH KEY=VALUE... and nomad_var_delete PATH
+nomad_var_put() {
+	nomad_api PUT "var/$1" "{\"Items\":$(json_object "${@:2}")}" >/dev/null
+}
+
+nomad_var_delete() {
+	nomad_api DELETE "var/$1"
+}
+
+# nomad_token NAME: prints a token whose policy, NAME, is standard input.
+nomad_token() {
+	nomad_api POST "acl/policy/$1" "$(json_object "Name=$1" "Rules=$(cat)")" &&
+		nomad_api POST acl/token "{\"Type\":\"client\",\"Policies\":[\"$1\"]}" | jq -er .SecretID
+}
+
+# nomad_run FILE [FLAG...]: submits a job ("-" reads standard input), and does not wait for it.
+nomad_run() {
+	nomad_cli job run -detach "${@:2}" "$1" >/dev/null
+}
+
+# nomad_alloc JOB [FILTER]: a jq filter on the job's newest allocation; its id by default.
+nomad_alloc() {
+	nomad_read "job/$1/allocations" "max_by(.CreateIndex) | ${2:-.ID}"
+}
+
+# nomad_alloc_dir JOB: that allocation's directory on the host.
+nomad_alloc_dir() {
+	local id
+	id=$(nomad_alloc "$1") && echo "$NOMAD_DIR/data/alloc/$id"
+}
+
+# nomad_logs JOB: what its tasks printed, standard output first.
+nomad_logs() {
+	local dir
+	dir=$(nomad_alloc_dir "$1") && cat "$dir"/alloc/logs/*.stdout.* "$dir"/alloc/logs/*.stderr.*
+}
+
+# nomad_purge: stops every job, and waits until no task runs. It is called at the end of the file.
+nomad_purge() {
+	local job
+	[[ -n ${NOMAD_DIR-} && -s $NOMAD_DIR/root ]] && alive nomad || return 0
+	for job in $(nomad_read jobs '.[].ID | @uri'); do
+		nomad_api DELETE "job/$job?purge=true" >/dev/null || true
+	done
+	eventually -t 60 prints 0 nomad_read allocations 'map(select(.ClientStatus == "running")) | length' &&
+		nomad_api PUT system/gc
+}
+
+nomad_launch() {
+	in_scope "${NOMAD_DIR%/*}" background nomad \
+		env -u VAULT_TOKEN -u NOMAD_TOKEN nomad agent -config "$NOMAD_DIR/agent.hcl"
+}
+
+nomad_bootstrap() {
+	local reply
+	reply=$(nomad_api POST acl/bootstrap '{}') && jq -er .SecretID <<<"$reply" >"$NOMAD_DIR/root"
+}
+
+nomad_client_ready() {
+	nomad_read nodes '.[0] | .Status == "ready" and .Drivers.exec.Healthy'
+}
+
+nomad_trust_in_vault() {
+	vault_auth jwt jwt-nomad &&
+		eventually -t 60 vault_write auth/jwt-nomad/config default_role=task \
+			"jwks_url=$NOMAD_ADDR/.well-known/jwks.json" jwt_supported_algs=RS256,EdDSA &&
+		nomad_vault_role task app
+}
+
+# nomad_vault_role ROLE POLICY: a role at jwt-nomad for any Nomad task.
+nomad_vault_role() {
+	vault_api POST "auth/jwt-nomad/role/$1" "$(jq -n --arg policy "$2" '{
+		role_type: "jwt", user_claim: "nomad_job_id", bound_audiences: ["vault.io"],
+		claim_mappings: (["nomad_namespace", "nomad_job_id", "nomad_task"] | map({(.): .}) | add),
+		token_policies: [$policy], token_period: "30m" }')" >/dev/null
+}
+
+# The agent must talk to nothing but this namespace's servers: hence no update check, no Consul,
+# and none of the fingerprinters that ask a cloud's metadata address.
+# shellcheck disable=SC2153
+nomad_config() {
+	local dir
+	cat <<-EOT
+		data_dir             = "$NOMAD_DIR/data"
+		bind_addr            = "127.0.0.1"
+		disable_update_check = true
+		advertise { http = "127.0.0.1", rpc = "127.0.0.1", serf = "127.0.0.1" }
+		consul { auto_advertise = false, server_auto_join = false, client_auto_join = false }
+		acl { enabled = true }
+		server { enabled = true, bootstrap_expect = 1 }
+		plugin "raw_exec" { config { enabled = true } }
+		client {
+		  enabled           = $1
+		  servers           = ["127.0.0.1:4647"]
+		  network_interface = "lo"
+		  cpu_total_compute = 4000
+		  options = {
+		    "fingerprint.denylist" = "env_aws,env_gce,env_azure,env_digitalocean,consul"
+		    "driver.allowlist"     = "exec,raw_exec"
+		  }
+		  host_volume "leasefs" { path = "$NOMAD_DIR/volume" }
+		  chroot_env {
+		$(for dir in bin lib lib64 usr etc; do echo "    \"$NOMAD_DIR/chroot/$dir\" = \"/$dir\""; done)
+		  }
+		}
+		${NOMAD_EXTRA-}
+	EOT
+	[[ -z ${VAULT_DIR-} ]] || cat <<-EOT
+		vault {
+		  enabled               = true
+		  address               = "$VAULT_ADDR"
+		  jwt_auth_backend_path = "jwt-nomad"
+		  default_identity { aud = ["vault.io"], ttl = "1h" }
+		}
+	EOT
+}

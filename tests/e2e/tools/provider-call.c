@@ -1,0 +1,92 @@
+/*
+ * provider-call SERVER CALL...: drives a provider without the lease engine, and prints each reply
+ * as a line of JSON. SERVER is as in provider.h. A CALL is an object with "op" and any of "auth",
+ * "memo", "token", "lease_id", "path", "kind" and "params"; "times" sends that many at once.
+ */
+#include "backend/base/loop.h"
+#include "backend/provider/provider.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const char *const ops[] = { "login", "token-renew", "token-revoke", "fetch",
+				   "renew", "revoke",      "probe" };
+static const char *const outcomes[] = { "ok",      "outage", "transient", "gone",  "final",
+					"missing", "denied", "bad-token", "failed" };
+static size_t unanswered;
+
+static void print_reply(struct call *call UNUSED, const struct reply *reply)
+{
+	AUTO_BUF struct buf line = { 0 };
+	AUTO_JSON json_t *json = json_pack(
+		"{s:s, s:o, s:I, s:b, s:I, s:b, s:b, s:O*, s:s*, s:s*, s:I, s:I, s:s*, s:O*}",
+		"outcome", outcomes[reply->outcome], "error", json_text(reply->error),
+		"retry_after_ms", (json_int_t)reply->retry_after_ms, "maybe_minted",
+		reply->maybe_minted, "ttl_ms", (json_int_t)reply->ttl_ms, "renewable",
+		reply->renewable, "capped", reply->capped, "value", reply->value, "lease_id",
+		reply->lease_id, "path", reply->canonical_path, "expires_in_ms",
+		(json_int_t)reply->expires_in_ms, "refresh_in_ms", (json_int_t)reply->refresh_in_ms,
+		"token", reply->token, "memo", reply->memo);
+
+	json_write(&line, json);
+	puts(buf_str(&line));
+	fflush(stdout);
+	unanswered--;
+}
+
+static json_t *parse(const char *text)
+{
+	struct err err;
+	json_t *json = json_parse(text, strlen(text), &err);
+
+	if (!json) {
+		fprintf(stderr, "provider-call: %s\n", err.text);
+		exit(2);
+	}
+	return json;
+}
+
+static void make_calls(struct provider *provider, const json_t *server, json_t *json)
+{
+	size_t times = (size_t)json_get_int(json, "times", 1);
+	AUTO_FREE struct call *calls = xcalloc(times, sizeof(*calls));
+	AUTO_QUERY struct query query = { 0 };
+	struct call call = {
+		.auth = json_object_get(json, "auth"),
+		.memo = json_object_get(json, "memo"),
+		.token = json_get_str(json, "token"),
+		.lease_id = json_get_str(json, "lease_id"),
+		.done = print_reply,
+	};
+
+	while (call.op < CALL_PROBE && !streq(json_get_str(json, "op"), ops[call.op]))
+		call.op++;
+	json_object_set(json, "provider", json_object_get(server, "provider"));
+	if (!json_object_get(json, "kind"))
+		json_object_set_new(json, "kind", json_string("read"));
+	call.query = query_from_json(&query, json) ? &query : NULL;
+	for (unanswered = 0; unanswered < times; unanswered++) {
+		calls[unanswered] = call;
+		provider->ops->send(provider, &calls[unanswered]);
+	}
+	while (unanswered)
+		loop_turn();
+}
+
+int main(int argc, char **argv)
+{
+	AUTO_JSON json_t *server = parse(argc > 1 ? argv[1] : "");
+	struct provider *provider;
+	struct err err;
+
+	if (loop_init(&err) < 0)
+		return 1;
+	provider = provider_open(server);
+	for (int i = 2; i < argc; i++) {
+		AUTO_JSON json_t *call = parse(argv[i]);
+
+		make_calls(provider, server, call);
+	}
+	provider->ops->close(provider);
+	return 0;
+}

@@ -1,0 +1,101 @@
+# seconds: 20
+# Vault over TLS: whom leasefs trusts, and what it shows of itself.
+load lib/harness
+load lib/provider
+load lib/tls
+
+setup_file() {
+	vault_start_tls
+	kv_put kv/app key=value
+	vault_auth cert
+	vault_write auth/cert/certs/web "certificate=$(<"$TLS/ca.pem")" token_policies=app token_ttl=1h
+}
+
+# over PORT [KEY=VALUE...]: $SERVER is that listener, with those settings.
+over() {
+	server vault "https://127.0.0.1:$1" "$(json_object "${@:2}")"
+}
+
+@test "a server is trusted only on the word of the CA that was named" {
+	mkdir cas && cp "$TLS"/{other,ca}.pem cas
+	for setting in "ca_cert=$TLS/ca.pem" "ca_cert_bytes=$(<"$TLS/ca.pem")" "ca_path=$T/cas"; do
+		over 8443 "$setting"
+		ask fetch path=kv/app
+		answered ok
+	done
+	for setting in region=none "ca_cert=$TLS/other.pem" "ca_cert_bytes=$(<"$TLS/other.pem")"; do
+		over 8443 "$setting"
+		ask fetch path=kv/app
+		answered outage "not trusted"
+	done
+	server vault https://127.0.0.1:8443 '{"tls_skip_verify":true}'
+	ask fetch path=kv/app
+	answered ok
+}
+
+@test "a CA file that is absent or cut short is named, and nothing else is trusted instead" {
+	head -c 200 "$TLS/ca.pem" >cut.pem
+	for file in "$T/cut.pem" "$T/absent.pem"; do
+		over 8443 "ca_cert=$file"
+		ask fetch path=kv/app
+		answered outage "ca_cert: $file"
+	done
+}
+
+@test "tls_server_name is the name that is verified" {
+	over 8453 "ca_cert=$TLS/ca.pem"
+	ask probe
+	answered outage "not trusted"
+	over 8453 "ca_cert=$TLS/ca.pem" tls_server_name=vault.test
+	ask probe
+	answered ok
+	over 8443 "ca_cert=$TLS/ca.pem" tls_server_name=vault.test
+	ask probe
+	answered outage "not trusted"
+}
+
+@test "a client certificate opens a listener that demands one, logs in and renews" {
+	over 8463 "ca_cert=$TLS/ca.pem"
+	ask probe
+	answered outage
+	over 8463 "ca_cert=$TLS/ca.pem" "client_cert=$TLS/client.pem" "client_key=$TLS/client.key"
+	ask login 'auth:={"method":"cert","name":"web"}'
+	answered ok
+	ask token-renew "token=$(reply .token)"
+	answered ok
+}
+
+@test "a sandbox never shows the host's certificate" {
+	over 8463 "ca_cert=$TLS/ca.pem" "client_cert=$TLS/client.pem" "client_key=$TLS/client.key"
+	ask fetch path=kv/app
+	answered ok
+	SERVER=$(jq -c '.sandboxed = true' <<<"$SERVER")
+	ask fetch path=kv/app
+	answered outage
+}
+
+@test "plain HTTP to a TLS listener says so" {
+	server vault http://127.0.0.1:8443
+	ask fetch path=kv/app
+	answered outage "expects https://"
+}
+
+@test "after task rm, an idle TLS connection holds nothing of the last reply" {
+	use_plain_build
+	random_word >marker
+	kv_put kv/marked "key=$(<marker)"
+	config <<<"vault { address = \"https://127.0.0.1:8443\", ca_cert = \"$TLS/ca.pem\" }"
+	echo 'task "web" { secret "s" { path = "kv/marked" } }' >web.hcl
+	daemon_start
+	leasefs task add web.hcl
+	leasefs wait web --timeout 20s
+	worker=$(worker_pid)
+	assert memory-scan marker "$worker" >/dev/null
+	leasefs task rm web
+	is_clean() {
+		memory-scan marker "$worker"
+		(($? == 1))
+	}
+	eventually -t 10 is_clean
+	assert mentions 8443 ss -Htn state established
+}

@@ -1,0 +1,5 @@
+task "t" {
+ template {
+ exec { command = ["a", "b"] }
+ command = "c" }
+}

@@ -1,0 +1,185 @@
+/*
+ * The control protocol. Each line is a request to the real handlers, tasks and tree. This file
+ * takes the place of worker.c, with providers that never answer, and of job.c, with no threads.
+ */
+#include "backend/base/arena.h"
+#include "backend/base/log.h"
+#include "fs/fuse/tree.h"
+#include "mount/daemon/control.h"
+#include "mount/daemon/ledger.h"
+#include "mount/daemon/tasks.h"
+#include "mount/daemon/worker.h"
+
+#include <poll.h>
+#include <sodium.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+static struct launch launch;
+static struct engine *engine;
+static json_t *config;
+
+const struct launch *worker_launch(void)
+{
+	return &launch;
+}
+
+struct engine *worker_engine(void)
+{
+	return engine;
+}
+
+pid_t worker_keeper(void)
+{
+	return 0;
+}
+
+json_t *worker_config(void)
+{
+	return config;
+}
+
+int worker_configure(json_t *wanted UNUSED, struct err *err)
+{
+	return err_set(err, "not while fuzzing");
+}
+
+void worker_stop(enum worker_stop how UNUSED)
+{
+}
+
+bool worker_is_stopping(void)
+{
+	return false;
+}
+
+void worker_ask_upgrade(int client)
+{
+	close(client);
+}
+
+void worker_hand_over(int client)
+{
+	close(client);
+}
+
+static void ignore_call(struct provider *provider UNUSED, struct call *call UNUSED)
+{
+}
+
+static void ignore_close(struct provider *provider UNUSED)
+{
+}
+
+static struct provider *open_silent_provider(json_t *server UNUSED)
+{
+	static const struct provider_ops ops = { .send = ignore_call,
+						 .cancel = ignore_call,
+						 .close = ignore_close };
+	static struct provider silent = { &ops };
+
+	return &silent;
+}
+
+struct queued_job {
+	struct timer timer;
+	struct job *job;
+};
+
+static void run_job(struct timer *timer)
+{
+	AUTO_FREE struct queued_job *queued = container_of(timer, struct queued_job, timer);
+
+	queued->job->run(queued->job);
+	queued->job->done(queued->job);
+}
+
+void job_submit(enum job_lane lane UNUSED, struct job *job)
+{
+	struct queued_job *queued = NEW(struct queued_job);
+
+	queued->job = job;
+	timer_set(&queued->timer, timer_now(), run_job);
+}
+
+static void compute(struct job *job)
+{
+	job_submit(JOB_COMPUTE, job);
+}
+
+static void on_settled(uint64_t ticket)
+{
+	engine_records_settled(engine, ticket);
+}
+
+static void discard(const char *line UNUSED, size_t len UNUSED)
+{
+}
+
+static void stay_ready(struct io *io UNUSED, uint32_t events UNUSED)
+{
+}
+
+static void start(void)
+{
+	static struct io never_wait;
+	static struct engine_host engine_host = { .open_provider = open_silent_provider,
+						  .instance = "daemon" };
+	static struct task_host task_host = { .compute = compute };
+	struct err err;
+
+	launch = launch_from_json(json_pack("{s:s, s:s, s:s, s:[]}", "state_dir", "/nonexistent",
+					    "instance", "daemon", "mountpoint", "/mnt",
+					    "config_paths"));
+	config = json_pack("{s:s, s:[]}", "provider", "local", "tasks");
+	log_set_sink(discard);
+	if (sodium_init() < 0 || loop_init(&err) < 0 ||
+	    arena_attach(arena_create(&err), &err) < 0 || ledger_start(NULL, on_settled, &err) < 0)
+		abort();
+	loop_watch(&never_wait, eventfd(1, 0), EPOLLIN, stay_ready);
+	engine_host.records = task_host.records = ledger_records();
+	engine = task_host.engine = engine_new(&engine_host);
+	tasks_restore(&task_host, config);
+	/* The kernel never saw this tree, so no change needs a publisher. */
+	tree_node(TREE_ROOT)->record->flags = 0;
+}
+
+/* A request that waits for a provider is given a few turns, and ends when its task does. */
+static void ask(const char *line, size_t len)
+{
+	struct pollfd reply = { .events = POLLIN };
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) < 0)
+		abort();
+	reply.fd = ends[0];
+	control_serve(ends[1]);
+	send(ends[0], line, len, 0);
+	send(ends[0], "\n", 1, 0);
+	for (int turn = 0; turn < 8 && poll(&reply, 1, 0) == 0; turn++) {
+		loop_turn();
+		control_review();
+	}
+	close(ends[0]);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	const char *line = (const char *)data, *end = line + size;
+	AUTO_FREE struct task_entry **tasks = NULL;
+
+	if (!engine)
+		start();
+	for (int count = 0; line < end && count < 8; count++) {
+		const char *newline = memchr(line, '\n', (size_t)(end - line));
+
+		ask(line, (size_t)((newline ? newline : end) - line));
+		line = newline ? newline + 1 : end;
+	}
+	tasks = tasks_all();
+	for (size_t i = 0; tasks[i]; i++)
+		tasks_remove(tasks[i]);
+	return 0;
+}

@@ -1,0 +1,91 @@
+/* Server replies. The input is four parts, ended by newlines: status, a path or token, a header,
+ * the body. */
+#include "backend/provider/cluster.h"
+#include "backend/provider/nomad_reply.h"
+#include "backend/provider/vault_path.h"
+
+#include <assert.h>
+#include <string.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void check_verdict(const struct verdict *verdict, int status)
+{
+	assert(verdict->outcome != OUTCOME_OK || status / 100 == 2);
+	assert(verdict->outcome != OUTCOME_MISSING || status == 404 || status == 400);
+	for (const char *at = verdict->cause; *at; at++)
+		assert(*at >= ' ' && *at < 0x7f);
+}
+
+static void check_target(const char *target)
+{
+	AUTO_FREE char *path = target ? xmemdup(target, strcspn(target, "?")) : NULL;
+
+	assert(!target || (!strpbrk(target, " \r\n#") && http_path_is_plain(path)));
+}
+
+static void as_vault(const struct http_response *response, const char *text)
+{
+	AUTO_JSON json_t *hidden = json_text(text);
+
+	for (enum vault_ask ask = VAULT_ASK_READ; ask <= VAULT_ASK_HEALTH; ask++) {
+		AUTO_QUERY struct query query = { 0 };
+		AUTO_ROUTE struct vault_route route = { 0 };
+		struct vault_answer answer;
+		struct reply reply = { 0 };
+
+		vault_classify(&answer, ask, response, hidden);
+		check_verdict(&answer.verdict, response->status);
+		vault_read_grant(&reply, answer.body);
+		vault_read_secret(&reply, &answer, (enum vault_engine)(ask % 4), ask > 3,
+				  1000 * DAY);
+		assert(reply.ttl_ms >= 0 && reply.ttl_ms < NEVER && reply.expires_in_ms >= 0 &&
+		       reply.expires_in_ms < NEVER);
+		query_init(&query, PROVIDER_VAULT, (enum query_kind)(ask % 3), text, NULL);
+		vault_route(&route, &query, vault_mount_from(answer.body, query.path));
+		check_target(route.target);
+		json_decref(reply.value);
+		json_decref(answer.body);
+	}
+}
+
+static void as_nomad(const struct http_response *response, const char *text)
+{
+	struct verdict verdict;
+
+	for (enum query_kind kind = QUERY_READ; kind <= QUERY_LIST; kind++) {
+		AUTO_JSON json_t *value = nomad_classify(&verdict, kind, response, text);
+		AUTO_QUERY struct query query = { 0 };
+		AUTO_FREE char *target = NULL;
+
+		check_verdict(&verdict, response->status);
+		assert(!value == (verdict.outcome != OUTCOME_OK));
+		query_init(&query, PROVIDER_NOMAD, kind, text, NULL);
+		target = nomad_target(&query, NULL, text);
+		check_target(target ? target + 1 : NULL);
+	}
+	nomad_classify_probe(&verdict, response);
+	nomad_token_is_whole(text);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	AUTO_FREE char *copy = xmemdup(data, size);
+	AUTO_FREE char *origin = NULL;
+	char *rest = copy;
+	const char *status = strsep(&rest, "\n"), *text = strsep(&rest, "\n");
+	const char *header = strsep(&rest, "\n");
+	struct http_response response = { .status = (int)(strtoul(status, NULL, 10) % 1000) };
+
+	if (!rest)
+		return 0;
+	buf_add(&response.headers, header, strlen(header) + 1);
+	buf_add(&response.body, rest, size - (size_t)(rest - copy));
+	as_vault(&response, text);
+	as_nomad(&response, text);
+	origin = cluster_redirect("https://vault", &response);
+	assert(!origin || str_after(origin, "https://"));
+	buf_free(&response.headers);
+	buf_free(&response.body);
+	return 0;
+}

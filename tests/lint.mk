@@ -1,0 +1,45 @@
+# Static checks. clang-tidy leaves a stamp per file, so it looks again only at what changed.
+
+TREE := backend fs mount tests packaging docs .ci
+C_FILES = $(shell find $(wildcard $(TREE)) -name '*.[ch]' | sort)
+SCRIPTS = $(shell find $(wildcard $(TREE)) -name corpus -prune -o -type f -print | sort | xargs awk \
+	'FILENAME ~ /\.(bats|bash|sh)$$/ || /^\043!.*\/(ba)?sh$$/ { print FILENAME } { nextfile }')
+LINTS := lint-format lint-includes lint-shell lint-man lint-tidy
+
+.PHONY: format lint $(LINTS)
+
+format: ## Format the C files
+	@clang-format -i $(C_FILES)
+
+lint: ## Check the format, the includes' direction, scripts, man pages, and run clang-tidy
+	@tests/setup lint
+	@$(MAKE) $(PARALLEL) --keep-going --output-sync $(LINTS)
+
+lint-format:
+	@clang-format --dry-run -Werror $(C_FILES)
+
+# $(call forbid_includes,DIRECTORIES,PATTERN)
+forbid_includes = if grep -rnE '^\s*[\#]\s*include\s*["<]($(2))/' $(1); then \
+	echo "includes point one way, and start at the top: mount -> fs -> backend"; exit 1; fi
+
+lint-includes:
+	@$(call forbid_includes,backend,fs|mount|tests|\.\.)
+	@$(call forbid_includes,fs,mount|tests|\.\.)
+	@$(call forbid_includes,mount,tests|\.\.)
+
+lint-shell:
+	@shellcheck $(SCRIPTS)
+
+lint-man:
+	@find docs -name "*.[1-8]" -exec mandoc -T lint -W warning {} +
+
+lint-tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
+
+$(BUILD)/tidy/%.ok: %.c .clang-tidy
+	@mkdir -p $(@D)
+	@echo "  TIDY  $<"
+	@$(CC) $(LANGUAGE) $(PQ_CFLAGS) -MM -MP -MT $@ -MF $(@:.ok=.d) $<
+	@clang-tidy --quiet $< -- $(LANGUAGE) $(PQ_CFLAGS) -fno-caret-diagnostics
+	@touch $@
+
+-include $(wildcard $(BUILD)/tidy/*/*/*.d $(BUILD)/tidy/*/*/*/*.d)

@@ -1,0 +1,244 @@
+/* What happens to a host, drawn from the seed: faults, and the ordinary work of operators. */
+#include "tests/sim/sim.h"
+
+#define LONGEST_FAULT_MS (10 * MINUTE)
+
+void events_disturb(msec_t until)
+{
+	sim.troubled_until = msec_max(sim.troubled_until, until);
+}
+
+static void repair(struct timer *timer UNUSED)
+{
+	sim_trace("all is repaired");
+	model.sealed = model.frozen = model.losing_replies = model.probe_lies = false;
+	model.database_down = model.login_refused = model.renewals_broken = false;
+	if (sim.kv->refusal) {
+		model_put(sim.kv);
+		sim.kv_changed_at = timer_now();
+	}
+}
+
+/* A fault lasts up to three TTLs, so that some leases outlive it and some do not. */
+static void break_for_a_while(bool *knob)
+{
+	msec_t until = timer_now() + sim_random(msec_min(3 * sim.ttl_ms, LONGEST_FAULT_MS));
+
+	if (knob)
+		*knob = true;
+	if (!timer_pending(&sim.repair) || sim.repair.at < until)
+		timer_set(&sim.repair, until, repair);
+	events_disturb(until + model.timeout_ms);
+}
+
+static void revive(struct timer *timer UNUSED)
+{
+	sim_trace("the worker starts");
+	host_start(sim.cold);
+}
+
+static void crash(bool cold)
+{
+	msec_t back = timer_now() + sim_random(cold ? 2 * sim.ttl_ms : 100);
+
+	if (cold)
+		events_disturb(back);
+	sim.cold = cold;
+	host_crash(cold);
+	timer_set(&sim.revival, back, revive);
+}
+
+static void aftershock(struct timer *timer UNUSED)
+{
+	bool cold = sim_random(4) == 0;
+
+	if (!sim.engine)
+		return;
+	sim_trace("a %s crash, at a bad moment", cold ? "cold" : "warm");
+	crash(cold);
+}
+
+void events_maybe_crash_soon(void)
+{
+	if (timer_pending(&sim.events) && sim_random(12) == 0)
+		timer_set(&sim.aftershock, timer_now() + sim_random(2 * model.latency_ms + 20),
+			  aftershock);
+}
+
+static void seal(struct sim_task *task UNUSED)
+{
+	break_for_a_while(&model.sealed);
+	model.probe_lies = sim_random(4) == 0;
+}
+
+static void freeze(struct sim_task *task UNUSED)
+{
+	break_for_a_while(&model.frozen);
+}
+
+static void lose_replies(struct sim_task *task UNUSED)
+{
+	break_for_a_while(&model.losing_replies);
+}
+
+static void stop_database(struct sim_task *task UNUSED)
+{
+	break_for_a_while(&model.database_down);
+}
+
+static void break_renewals(struct sim_task *task UNUSED)
+{
+	break_for_a_while(&model.renewals_broken);
+}
+
+static void refuse_logins(struct sim_task *task UNUSED)
+{
+	break_for_a_while(&model.login_refused);
+}
+
+static void delete_kv(struct sim_task *task UNUSED)
+{
+	sim.kv->refusal = sim_random(2) ? OUTCOME_MISSING : OUTCOME_DENIED;
+	break_for_a_while(NULL);
+}
+
+/* Nobody is told: it shows at the next renewal, or at the latest when the lease was to end. */
+static void revoke_lease(struct sim_task *task)
+{
+	if (!task->latest)
+		return;
+	model_revoke(sim_random(2) ? task->latest : task->latest->token);
+	events_disturb(timer_now() + sim.ttl_ms);
+}
+
+static void put_kv(struct sim_task *task UNUSED)
+{
+	model_put(sim.kv);
+	sim.kv_changed_at = timer_now();
+}
+
+static void rotate(struct sim_task *task)
+{
+	bool now = sim_random(4) == 0;
+
+	if (!task->task)
+		return;
+	if (now)
+		events_disturb(timer_now());
+	task->excused_grants = model.grant_count;
+	task_rotate(task->task, now);
+}
+
+static void refresh(struct sim_task *task)
+{
+	if (task->task)
+		task_refresh(task->task);
+}
+
+static void reload(struct sim_task *task)
+{
+	if (task->task)
+		host_reload(task);
+}
+
+static void add_or_remove(struct sim_task *task)
+{
+	bool existed = task->exists;
+
+	if (existed)
+		host_remove_task(task);
+	if (!existed || sim_random(2))
+		host_add_task(task);
+}
+
+static void crash_warm(struct sim_task *task UNUSED)
+{
+	crash(false);
+}
+
+static void crash_cold(struct sim_task *task UNUSED)
+{
+	crash(true);
+}
+
+static void lose_record(struct sim_task *task)
+{
+	AUTO_FREE char *name = NULL;
+
+	crash(true);
+	name = xstrdup(model_records_find(sim.store.disk, task->role->path));
+	if (!name)
+		return;
+	json_object_del(sim.store.memory, name);
+	json_object_del(sim.store.disk, name);
+	for (size_t i = 0; i < model.grant_count; i++)
+		if (model.grants[i]->secret == task->role)
+			model.grants[i]->told_end = 0;
+}
+
+static const struct event {
+	const char *name;
+	unsigned weight;
+	void (*happen)(struct sim_task *task);
+} events[] = {
+	{ "Vault is sealed", 3, seal },
+	{ "Vault is frozen", 1, freeze },
+	{ "replies are lost", 2, lose_replies },
+	{ "the database is down", 1, stop_database },
+	{ "renewals fail", 1, break_renewals },
+	{ "everything is killed, and a record is lost", 1, lose_record },
+	{ "logins are refused", 1, refuse_logins },
+	{ "the KV secret is deleted or denied", 1, delete_kv },
+	{ "an operator revokes a lease or its token", 2, revoke_lease },
+	{ "everything is killed", 2, crash_cold },
+	{ "the worker is killed", 5, crash_warm },
+	{ "the KV secret changes", 5, put_kv },
+	{ "rotate", 5, rotate },
+	{ "refresh", 2, refresh },
+	{ "reload", 2, reload },
+	{ "a task is added, removed or both", 5, add_or_remove },
+};
+
+static const struct event *pick(void)
+{
+	msec_t total = 0, draw;
+	size_t i = 0;
+
+	for (size_t j = 0; j < ARRAY_LEN(events); j++)
+		total += events[j].weight;
+	for (draw = sim_random(total); draw >= events[i].weight; i++)
+		draw -= events[i].weight;
+	return &events[i];
+}
+
+static void happen(struct timer *timer)
+{
+	const struct event *event = pick();
+	struct sim_task *task = &sim.tasks[sim_random(SIM_TASKS)];
+	/* Events come in bursts, with calm between them in which the promises hold in full. */
+	msec_t calm = 8 * sim.ttl_ms + 3 * MINUTE;
+
+	timer_set(timer, timer_now() + sim_random(sim_random(2) ? calm : 2 * SECOND), happen);
+	if (!sim.engine)
+		return;
+	sim_trace("event: %s (%s)", event->name, task->name);
+	event->happen(task);
+	events_maybe_crash_soon();
+}
+
+void events_start(void)
+{
+	timer_set(&sim.events, timer_now() + sim_random(4 * sim.ttl_ms), happen);
+}
+
+void events_stop(void)
+{
+	timer_cancel(&sim.events);
+	timer_cancel(&sim.aftershock);
+	timer_cancel(&sim.repair);
+	repair(NULL);
+	if (!sim.engine) {
+		timer_cancel(&sim.revival);
+		revive(NULL);
+	}
+}

@@ -1,0 +1,103 @@
+/*
+ * The simulator: the real engine and the real fs/task, against models of the server, the records
+ * and the notifier, on virtual time. One seed decides the lifetimes and every event of one run.
+ */
+#pragma once
+
+#include "fs/task/task.h"
+#include "tests/unit/model_records.h"
+#include "tests/unit/model_server.h"
+
+#define SIM_TASKS 3
+
+/* What the mount shows of one generation. */
+struct shown {
+	uint64_t generation; /* 0 if nothing is shown */
+	struct model_grant *lease, *certificate;
+	unsigned kv_version;
+};
+
+struct sim_task {
+	const char *name;
+	json_t *json;
+	struct model_secret *role, *issuer;
+	bool own_login;
+
+	bool exists;
+	struct task *task; /* NULL also while the worker is down */
+	struct task_observer observer;
+	struct timer publisher;
+	struct shown shown;
+	msec_t opened_at, removed_at;
+
+	/* The notifier and its process. */
+	struct shown running;
+	uint64_t pin; /* or 0 */
+	struct timer notifier;
+
+	/* For the checks. */
+	struct model_grant *latest; /* the last lease that was minted for it, and its predecessor */
+	struct model_grant *previous;
+	msec_t explained_at;   /* when each of its files last had a value or a reason */
+	size_t first_grant;    /* of this life of the task */
+	size_t excused_grants; /* those before this may be replaced: rotated, or forgotten */
+};
+
+/* Credentials that must be gone once the server has had time to hear of it. */
+struct debt {
+	struct model_grant *grant;
+	msec_t since;
+};
+
+struct sim {
+	uint64_t seed, random;
+	bool verbose;
+	msec_t ttl_ms, refresh_ms;
+	struct model_secret *kv;
+	msec_t kv_changed_at;
+	struct model_records store;
+	struct engine *engine; /* NULL while the worker is down */
+	struct task_host host;
+	struct source sources[PROVIDER_KINDS];
+	struct sim_task tasks[SIM_TASKS];
+	TAILQ_HEAD(, job) jobs;
+	struct timer compute, events, repair, aftershock, revival;
+	bool cold;
+	msec_t troubled_until; /* when the last fault ended, or will */
+	struct debt *debts;
+	size_t debt_count;
+};
+
+extern struct sim sim;
+
+/* main.c */
+/* From 0 to `bound` - 1. */
+msec_t sim_random(msec_t bound);
+void sim_trace(const char *format, ...) PRINTF(1, 2);
+_Noreturn void sim_fail(int promise, const char *format, ...) PRINTF(2, 3);
+
+/* host.c: the worker and the notifiers. */
+void host_start(bool cold);
+void host_crash(bool cold);
+void host_add_task(struct sim_task *task);
+void host_remove_task(struct sim_task *task);
+void host_reload(struct sim_task *task);
+
+/* events.c */
+void events_start(void);
+/* Repairs what is broken, and lets nothing more happen. */
+void events_stop(void);
+void events_disturb(msec_t until);
+void events_maybe_crash_soon(void);
+
+/* promises.c */
+void promises_check_step(void);
+void promises_check_mint(const struct model_grant *lease);
+/* Reads what `task` publishes. */
+struct shown promises_check_generation(const struct sim_task *task);
+void promises_note_end(const struct sim_task *task);
+void promises_note_cold_crash(void);
+void promises_check_end(void);
+
+/* load.c: prints the request rates that so many hosts put on one server. */
+void load_report(unsigned hosts);

@@ -1,0 +1,49 @@
+# The simulator, and copies of it that each have one known bug put in, which it must catch.
+
+SIM_SOURCES := $(wildcard tests/sim/*.c) tests/unit/model_server.c tests/unit/model_records.c
+SIM_OBJECTS := $(call objects,$(BUILD)/obj,$(SIM_SOURCES))
+SIM_ARGUMENTS := tests/sim/tasks.hcl
+DAYS ?= 1000
+HOSTS ?= 1000
+
+# A bug is a source file, a sed script, and the promise that it breaks.
+SIM_BUGS := double-fetch dying-token
+double-fetch_FILE := backend/lease/secret.c
+double-fetch_EDIT := s/secret = map_get_str(&owner->secrets, query->key)/secret = NULL/
+double-fetch_BREAKS := 1
+dying-token_FILE := backend/lease/fetch.c
+dying-token_EDIT := s/lease->token ? &lease->token->term : NULL/NULL/
+dying-token_BREAKS := 3
+
+.PHONY: sim sim-seed sim-load sim-programs
+
+test-programs: sim-programs
+sim-programs: $(BUILD)/obj/sim $(BUILD)/san/sim $(SIM_BUGS:%=$(BUILD)/bugs/%)
+
+sim: sim-programs $(SIM_BUGS:%=sim-catches-%) ## Simulate DAYS=1000 days of faults, from seed SEED=1 on
+	@$(BUILD)/obj/sim $(SIM_ARGUMENTS) days $(DAYS) $(SEED)
+	@$(BUILD)/san/sim $(SIM_ARGUMENTS) days 50 $(SEED)
+
+sim-seed: $(BUILD)/san/sim ## Tell all that happens in the simulation of SEED
+	@$< $(SIM_ARGUMENTS) seed $(SEED)
+
+sim-load: $(BUILD)/obj/sim ## Simulate the requests that HOSTS=1000 hosts send to one Vault
+	@$< $(SIM_ARGUMENTS) load $(HOSTS)
+
+sim-catches-%: $(BUILD)/bugs/%
+	@printf 'with the bug %s, ' $*
+	@$< $(SIM_ARGUMENTS) days $(DAYS) | grep 'promise $($*_BREAKS) is broken' || \
+		{ echo "the simulator did not find promise $($*_BREAKS) broken"; exit 1; }
+
+$(BUILD)/obj/sim: $(SIM_OBJECTS) $(BUILD)/obj/libleasefs.a
+	@$(CC) $(CFLAGS) $(LINK_FLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARY_LIBS)
+
+$(BUILD)/san/sim: $(call objects,$(BUILD)/san,$(SIM_SOURCES)) $(BUILD)/san/libleasefs.a
+	@$(CC) $(SANITIZERS) $(LINK_FLAGS) -o $@ $^ $(LIBRARY_LIBS)
+
+# The edited copy comes before the archive, so it takes the place of the real file.
+$(SIM_BUGS:%=$(BUILD)/bugs/%): $(BUILD)/bugs/%: $(SIM_OBJECTS) $(BUILD)/obj/libleasefs.a tests/sim/sim.mk
+	@mkdir -p $(@D)
+	@sed '$($*_EDIT)' $($*_FILE) >$@.c
+	@if cmp -s $@.c $($*_FILE); then echo "the bug $* no longer fits $($*_FILE)"; exit 1; fi
+	@$(CC) $(LANGUAGE) $(CFLAGS) $(LINK_FLAGS) $(LDFLAGS) -o $@ $@.c $(filter-out %.mk,$^) $(LIBRARY_LIBS)

@@ -1,0 +1,42 @@
+# The simulator's tasks. Each names its database role in a block, in variables and in a template.
+
+task "web" {
+  secret "db" {
+    path = "database/creds/web"
+    env  = { PGUSER = "username" }
+  }
+  template {
+    destination = "db.user"
+    data        = "{{ with secret \"database/creds/web\" }}{{ .Data.username }}{{ end }}"
+  }
+  secret "kv" { path = "kv/app" }
+}
+
+# The simulator gives this one a login of its own.
+task "api" {
+  secret "db" {
+    path = "database/creds/api"
+    env  = { PGUSER = "username" }
+  }
+  template {
+    destination = "db.user"
+    data        = "{{ with secret \"database/creds/api\" }}{{ .Data.username }}{{ end }}"
+  }
+  secret "kv" { path = "kv/app" }
+  secret "tls" {
+    path   = "pki/issue/api"
+    params = { common_name = "api.test" }
+  }
+}
+
+task "job" {
+  secret "db" {
+    path = "database/creds/job"
+    env  = { PGUSER = "username" }
+  }
+  template {
+    destination = "db.user"
+    data        = "{{ with secret \"database/creds/job\" }}{{ .Data.username }}{{ end }}"
+  }
+  secret "kv" { path = "kv/app" }
+}

@@ -1,0 +1,143 @@
+#include "backend/base/limits.h"
+#include "tests/unit/template_checks.h"
+
+#define PW "{{ (secret `f`).Data.pw }}"
+#define PW_JSON "{{ (secret `f`).Data.pw | toJSON }}"
+#define CHANGED "variable PW: parsing would change the secret"
+
+/* In `expected`, ; ends each variable. */
+static void assert_sets(struct rig *rig, const char *template, const char *expected)
+{
+	struct buf *variables = &rig->output.variables;
+
+	if (rig_render(rig, template) != TEMPLATE_RENDERED)
+		fail_msg("%s: %s", template, rig->err.text);
+	for (size_t i = 0; i < variables->len; i++)
+		if (!variables->data[i])
+			variables->data[i] = ';';
+	assert_string_equal(buf_str(variables), expected);
+}
+
+static void lines_follow_nomads_rules(void **state UNUSED)
+{
+	AUTO_RIG struct rig rig = { .options.env = true };
+
+	EACH_ROW(assert_sets, &rig, { "", "" }, { "A = b c  # x", "A=b c;" },
+		 { "A=a\\nb", "A=a\\nb;" }, { "A=\"a\\nb\"", "A=a\nb;" },
+		 { "A=\"\\u003c\"", "A=<;" }, { "A==x", "A==x;" }, { "A=", "A=;" },
+		 { "export A=$B", "A=$B;" }, { "export=1", "export=1;" }, { "A=é # c", "A=é;" },
+		 { "A=# c", "A=;" }, { "A=a' #\\'\" b \" # c", "A=a #\\ b ;" },
+		 { "A=\"\\ud83d\\ude42\\/\"", "A=🙂/;" }, { "a.b/c_1=1", "a.b/c_1=1;" },
+		 { "B=1\n\n  # B=2\nA=2\nB=3\n", "A=2;B=3;" },
+		 { "\xef\xbb\xbf\tA\t=\t1\t# c\r\nB=2\r\n", "A=1;B=2;" });
+	assert_renders(&rig, " A='1' # kept", " A='1' # kept");
+}
+
+static void a_bad_line_rejects_the_file(void **state UNUSED)
+{
+	AUTO_RIG struct rig rig = { .options.env = true };
+
+	EACH_ROW(assert_fails, &rig,
+		 { "B=1\nA=it's",
+		   "t:2:1: line 2 of the env file: variable A: a quote is not closed" },
+		 { "A-B=1", "line 1 of the env file: a name must match" },
+		 { "1A=1", "a name must" }, { "=1", "a name must" },
+		 { "A", "line 1 of the env file: no \"=\"" },
+		 { "A=\"a\nb\"", "no value spans lines" }, { "A=\"\\x41\"", "an escape" },
+		 { "A=\"\\ud83d\"", "an escape" }, { "A=\"\\", "an escape" },
+		 { "A=a\rb", "a control" }, { "A=\"\\u0000\"", "a NUL" });
+}
+
+static void with_field(void (*check)(struct rig *, const char *, const char *), const char *field,
+		       const char *template, const char *expected)
+{
+	AUTO_JSON json_t *value = json_string(field);
+	AUTO_RIG struct rig rig = { .options.env = true, .field = value };
+
+	check(&rig, template, expected);
+	assert_null(strstr(rig.err.text, "MARK"));
+}
+
+static void a_secret_that_survives_parsing_is_taken(void **state UNUSED)
+{
+	with_field(assert_sets, "a'b\"c\\d#e $f", "PW=" PW_JSON, "PW=a'b\"c\\d#e $f;");
+	with_field(assert_sets, "one\ntwo\n", "PW=" PW_JSON, "PW=one\ntwo\n;");
+	with_field(assert_sets, "pa#s's", "PW=\"" PW "\"", "PW=pa#s's;");
+	with_field(assert_sets, "p\\a\"#", "PW='" PW "'", "PW=p\\a\"#;");
+	with_field(assert_sets, " pass\r\n", "PW=" PW " # c\nB=1", "B=1;PW=pass;");
+	with_field(assert_sets, "a\\b=c d", "PW=x" PW "y", "PW=xa\\b=c dy;");
+	with_field(assert_sets, "A=1\nB='2' # c", "  " PW, "A=1;B=2;");
+	with_field(assert_sets, "NAME", PW "=" PW, "NAME=NAME;");
+	with_field(assert_sets, "pa#ss", "A=1 # " PW "\n# " PW, "A=1;");
+	with_field(assert_sets, "pa#ss", "PW={{ (secret `f`).Data.pw | trimSpace }}", "PW=pa;");
+}
+
+static void a_secret_is_never_changed_silently(void **state UNUSED)
+{
+	static const struct {
+		const char *field, *template;
+	} cases[] = {
+		{ "MARK#ss", "PW=" PW },
+		{ "#MARK", "PW=" PW },
+		{ "MARK # x", "PW=" PW },
+		{ "MARK'b'c", "PW=" PW },
+		{ "\"MARK\"", "PW=" PW },
+		{ "MARK'", "PW=" PW },
+		{ "x\nMARK=y", "PW=" PW },
+		{ "\nMARK=y", "PW=" PW },
+		{ "MARK\n", "PW=" PW "B=1" },
+		{ "MARK\n", "PW=\"" PW "\"" },
+		{ "MARK\\n", "PW=\"" PW "\"" },
+		{ "MARK\"\"", "PW=\"" PW "\"" },
+		{ "nMARK", "PW=\"\\" PW "\"" },
+		{ "MARK''", "PW='" PW "'" },
+		{ "MARK", "PW=a#" PW },
+		{ "MARK#", "export PW=pg://u:" PW "@h" },
+		{ "MARK#", "{{ $p := (secret `f`).Data.pw }}PW={{ $p }}" },
+		{ "MARK#", "PW={{ index (secret `f`).Data `pw` }}" },
+		{ "MARK#",
+		  "{{ range $k, $v := (secret `f`).Data }}{{ toUpper $k }}={{ $v }}{{ end }}" },
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(cases); i++)
+		with_field(assert_fails, cases[i].field, cases[i].template, CHANGED);
+	with_field(assert_fails, "MARK#", "A=1\nPW=" PW, "t:2:7: line 2 of the env file: " CHANGED);
+	with_field(assert_fails, "MARK#", "PW=" PW, "| toJSON");
+	with_field(assert_fails, "x\nMARK=y", "# " PW, "would change");
+}
+
+static void a_name_from_a_secret_is_not_shown(void **state UNUSED)
+{
+	with_field(assert_fails, "MARK='", PW, "a quote is not closed");
+	with_field(assert_fails, "A=1\nMARK='", "{{ (secret `f`).Data.pw | trimSpace }}", "line 2");
+	with_field(assert_fails, "MARK", "X" PW "='", "a quote is not closed");
+	with_field(assert_fails, "MARK-1=1", PW, "a name must match");
+}
+
+static void a_value_must_fit_an_environment(void **state UNUSED)
+{
+	AUTO_FREE char *text = xcalloc(LIMIT_VARIABLE_BYTES, 1);
+	AUTO_JSON json_t *field = json_stringn("a\0b", 3);
+	AUTO_RIG struct rig rig = { .options.env = true, .field = field };
+
+	assert_fails(&rig, "PW=" PW_JSON, "variable PW: the value has a NUL");
+	memset(text, 'x', LIMIT_VARIABLE_BYTES - sizeof("PW="));
+	json_string_set(field, text);
+	assert_int_equal(rig_render(&rig, "PW=" PW_JSON), TEMPLATE_RENDERED);
+	assert_int_equal(rig.output.variables.len, LIMIT_VARIABLE_BYTES);
+	assert_fails(&rig, "PW=x" PW_JSON, "variable PW: the value is longer than the limit");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(lines_follow_nomads_rules),
+		cmocka_unit_test(a_bad_line_rejects_the_file),
+		cmocka_unit_test(a_secret_that_survives_parsing_is_taken),
+		cmocka_unit_test(a_secret_is_never_changed_silently),
+		cmocka_unit_test(a_name_from_a_secret_is_not_shown),
+		cmocka_unit_test(a_value_must_fit_an_environment),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,224 @@
+/* A server that is down, slow or lying. */
+#include "tests/unit/lease_story.h"
+
+static int64_t server_figure(const char *name)
+{
+	AUTO_JSON json_t *status = engine_servers_status(story.engine);
+
+	return json_get_int(json_array_get(status, 0), name, -1);
+}
+
+static struct secret *add_tasks(int count, const char *path)
+{
+	struct secret *last = NULL;
+
+	for (int i = 0; i < count; i++) {
+		AUTO_FREE char *id = xasprintf("%s-%d", path, i);
+
+		last = story_read(story_open(id), path);
+	}
+	return last;
+}
+
+static unsigned calls_but_probes(void)
+{
+	unsigned total = 0;
+
+	for (enum call_op op = 0; op < CALL_PROBE; op++)
+		total += model.calls[op];
+	return total;
+}
+
+static void an_outage_costs_one_probe_a_second_and_a_few_lines(void **state UNUSED)
+{
+	struct secret *db = add_tasks(100, "db"), *kv = add_tasks(1, "kv"), *late;
+	unsigned calls, probes;
+
+	model_add("db", MODEL_DATABASE, HOUR, 0);
+	model_add("kv", MODEL_KV, 0, 0);
+	story_at(SECOND);
+	model.sealed = true;
+	story_at(2 * MINUTE);
+	expect_state(kv, SECRET_STALE);
+	expect_state(db, SECRET_FRESH);
+	late = story_read(story_open("late"), "db");
+	story_at(2 * MINUTE);
+	expect_state(late, SECRET_PENDING);
+	expect_error(late, "vault read db: Vault is sealed");
+
+	calls = calls_but_probes();
+	probes = model.calls[CALL_PROBE];
+	story_at(42 * MINUTE);
+	assert_int_equal(calls_but_probes(), calls);
+	assert_int_equal(model.calls[CALL_PROBE] - probes, 40 * 60);
+	expect_state(db, SECRET_STALE);
+	assert_in_range(server_figure("down_for_ms"), 41 * MINUTE - 20, 42 * MINUTE);
+
+	model.sealed = false;
+	story_at(43 * MINUTE);
+	expect_state(db, SECRET_FRESH);
+	assert_int_equal(model.calls[CALL_RENEW], 100);
+	assert_int_equal(story_logged(" is down"), 1);
+	assert_int_equal(story_logged("still down"), 8);
+	assert_int_equal(story_logged(" is back"), 1);
+	assert_int_equal(story_logged("\n"), 10);
+}
+
+static void recovery_goes_by_deadline_at_a_bounded_rate(void **state UNUSED)
+{
+	struct secret *urgent = add_tasks(1, "short");
+	unsigned before;
+
+	model_add("db", MODEL_DATABASE, HOUR, 0);
+	model_add("short", MODEL_DATABASE, 45 * MINUTE, 45 * MINUTE);
+	add_tasks(2000, "db");
+	story_at(MINUTE);
+	model.sealed = true;
+	story_at(50 * MINUTE);
+	expect_state(urgent, SECRET_EXPIRED);
+	model.sealed = false;
+	before = calls_but_probes();
+	assert_in_range(story_await_new_lease(urgent), 50 * MINUTE, 50 * MINUTE + 1030);
+	story_at(story_now() + 970);
+	assert_in_range(calls_but_probes() - before, 48, 51);
+	story_at(story_now() + 10 * SECOND);
+	assert_int_equal(calls_but_probes() - before, 2001);
+}
+
+static void a_probe_that_lies_causes_no_flood_and_no_second_line(void **state UNUSED)
+{
+	unsigned before;
+
+	model_add("db", MODEL_DATABASE, HOUR, 0);
+	add_tasks(500, "db");
+	story_at(MINUTE);
+	model.sealed = model.probe_lies = true;
+	story_at(31 * MINUTE);
+	before = calls_but_probes();
+	story_at(41 * MINUTE);
+	assert_in_range(calls_but_probes() - before, 500, 600);
+	assert_int_equal(story_logged(" is down"), 1);
+	assert_int_equal(story_logged(" is back"), 0);
+}
+
+static void reads_that_recover_together_do_not_stay_together(void **state UNUSED)
+{
+	struct owner *owner = story_open("web");
+
+	for (int i = 0; i < 600; i++) {
+		AUTO_FREE char *path = xasprintf("kv/%d", i);
+
+		model_add(path, MODEL_KV, 0, 0);
+		story_read(owner, path);
+	}
+	story_at(SECOND);
+	model.sealed = true;
+	story_at(10 * MINUTE);
+	model.sealed = false;
+	story_at(11 * MINUTE);
+	for (int i = 0; i < 60; i++) {
+		unsigned before = calls_but_probes();
+
+		story_at(story_now() + SECOND);
+		assert_in_range(calls_but_probes() - before, 0, 35);
+	}
+}
+
+static void retry_after_is_honoured(void **state UNUSED)
+{
+	model.sealed = true;
+	model.retry_after_ms = 20 * SECOND;
+	add_tasks(1, "kv");
+	assert_int_equal(story_await_call(CALL_PROBE), 20 * SECOND + 10);
+}
+
+static void one_secret_that_looks_like_an_outage_does_not_stop_the_rest(void **state UNUSED)
+{
+	struct owner *owner = story_open("bad");
+	struct secret *db = add_tasks(20, "db");
+	struct model_secret *role = model_add("db", MODEL_DATABASE, 20 * SECOND, 0);
+
+	model_add("bad", MODEL_KV, 0, 0)->refusal = OUTCOME_OUTAGE;
+	story_read(owner, "bad");
+	owner_hurry(owner, timer_now() + MINUTE);
+	story_at(HOUR);
+	assert_true(model_alive(story_grant(db)));
+	assert_int_equal(role->minted, 20);
+	assert_in_range(story_logged("\n"), 1, 10);
+}
+
+static void slow_fetches_starve_no_renewal(void **state UNUSED)
+{
+	struct model_secret *role = model_add("db", MODEL_DATABASE, 6 * SECOND, 0);
+
+	model_add("slow", MODEL_DATABASE, HOUR, 0)->latency_ms = MINUTE;
+	add_tasks(50, "db");
+	story_at(SECOND);
+	add_tasks(100, "slow");
+	story_at(5 * MINUTE);
+	assert_int_equal(role->minted, 50);
+	assert_in_range(model.most_in_flight, 13, 16);
+}
+
+static void a_fetch_whose_answer_is_lost_is_counted(void **state UNUSED)
+{
+	struct secret *db = add_tasks(1, "db");
+
+	model_add("db", MODEL_DATABASE, HOUR, 0);
+	story_at(10);
+	model.losing_replies = true;
+	story_at(SECOND);
+	model.losing_replies = false;
+	story_await_new_lease(db);
+	assert_int_equal(server_figure("unseen_credentials"), 1);
+}
+
+static void an_outage_does_not_undo_what_the_provider_said(void **state UNUSED)
+{
+	struct secret *secret = add_tasks(1, "kv");
+
+	story_at(SECOND);
+	model.sealed = true;
+	story_at(MINUTE);
+	expect_state(secret, SECRET_MISSING);
+	expect_error(secret, "vault kv: no such secret");
+}
+
+static void refresh_just_after_a_recovery_does_not_report_the_outage(void **state UNUSED)
+{
+	struct owner *owner = story_open("web");
+	const char *error;
+
+	model_add("kv", MODEL_KV, 0, 0);
+	story_read(owner, "kv");
+	story_at(SECOND);
+	model.sealed = true;
+	story_at(2 * MINUTE);
+	owner_refresh(owner);
+	story_at(2 * MINUTE + 20);
+	assert_false(owner_request_pending(owner, &error));
+	assert_string_equal(error, "vault read kv: Vault is sealed");
+	model.sealed = false;
+	owner_refresh(owner);
+	story_at(2 * MINUTE + 40);
+	assert_false(owner_request_pending(owner, &error));
+	assert_null(error);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		STORY(an_outage_costs_one_probe_a_second_and_a_few_lines),
+		STORY(recovery_goes_by_deadline_at_a_bounded_rate),
+		STORY(a_probe_that_lies_causes_no_flood_and_no_second_line),
+		STORY(reads_that_recover_together_do_not_stay_together),
+		STORY(retry_after_is_honoured),
+		STORY(one_secret_that_looks_like_an_outage_does_not_stop_the_rest),
+		STORY(slow_fetches_starve_no_renewal),
+		STORY(a_fetch_whose_answer_is_lost_is_counted),
+		STORY(an_outage_does_not_undo_what_the_provider_said),
+		STORY(refresh_just_after_a_recovery_does_not_report_the_outage),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

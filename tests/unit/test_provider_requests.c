@@ -1,0 +1,148 @@
+/* Which paths Vault and Nomad are asked, and which credentials are fit to send. */
+#include "backend/base/http_message.h"
+#include "backend/provider/credential.h"
+#include "backend/provider/nomad_reply.h"
+#include "backend/provider/vault_path.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+/* {"alg":"EdDSA"}, {"nomad_namespace":"jobs"} and a signature of 64 zeroes. */
+#define JWT                                                                                        \
+	"eyJhbGciOiJFZERTQSJ9.eyJub21hZF9uYW1lc3BhY2UiOiJqb2JzIn0."                                \
+	"AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA"
+
+static void a_path_is_routed_by_its_mount(void **state UNUSED)
+{
+	static const struct {
+		const char *mount, *type, *version;
+		enum query_kind kind;
+		const char *path, *target;
+		bool may_mint;
+	} cases[] = {
+		{ "kv/", "kv", "2", QUERY_READ, "kv/dataface/x", "kv/data/dataface/x", false },
+		{ "kv/", "kv", "2", QUERY_READ, "kv/data/dataface/x", "kv/data/dataface/x", false },
+		{ "kv/", "kv", "2", QUERY_READ, "kv/metadata/x", "kv/metadata/x", false },
+		{ "kv/", "kv", "2", QUERY_READ, "kv/data", "kv/data/data", false },
+		{ "kv/", "kv", "2", QUERY_READ, "kv/x?version=3", "kv/data/x?version=3", false },
+		{ "kv/", "kv", "2", QUERY_READ, "kv/a b?c=d#%", "kv/data/a%20b%3Fc%3Dd%23%25",
+		  false },
+		{ "kv/", "kv", "2", QUERY_LIST, "kv", "kv/metadata/?list=true", false },
+		{ "kv/", "kv", "2", QUERY_READ, "kv/x/?version=3", "kv/data/x?version=3", false },
+		{ "kv/", "kv", "2", QUERY_LIST, "kv/metadata/d", "kv/metadata/d/?list=true",
+		  false },
+		{ "team/kv/", "kv", "2", QUERY_READ, "team/kv/x", "team/kv/data/x", false },
+		{ "ns/kv/", "kv", "2", QUERY_READ, "kv/x", "kv/data/x", false },
+		{ "kv/", "kv", "2", QUERY_READ, "ns/kv/x", "ns/kv/data/x", false },
+		{ "kv/", "kv", NULL, QUERY_READ, "kv/x", "kv/x", false },
+		{ "kv/", "kv", "2", QUERY_READ, "kv2/x", "kv2/x", true },
+		{ "aws/", "aws", NULL, QUERY_READ, "aws/sts/x?ttl=1h", "aws/sts/x?ttl=1h", true },
+		{ "db/", "database", NULL, QUERY_READ, "db/static-creds/x", "db/static-creds/x",
+		  false },
+		{ "db/", "database", NULL, QUERY_READ, "db/creds/static-creds",
+		  "db/creds/static-creds", true },
+		{ "db/", "database", NULL, QUERY_READ, "db/..?a=b", NULL, false },
+		{ "kv/", "kv", "2", QUERY_READ, "kv/../sys", NULL, false },
+		{ "kv/", "kv", "2", QUERY_READ, "kv/..?version=1", NULL, false },
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+		AUTO_JSON json_t *body =
+			json_pack("{s:{s:s, s:s, s:{s:s*}}}", "data", "path", cases[i].mount,
+				  "type", cases[i].type, "options", "version", cases[i].version);
+		AUTO_QUERY struct query query = { 0 };
+		AUTO_ROUTE struct vault_route route = { 0 };
+
+		query_init(&query, PROVIDER_VAULT, cases[i].kind, cases[i].path, NULL);
+		vault_route(&route, &query, vault_mount_from(body, query.path));
+		if (!streq(route.target, cases[i].target) || route.may_mint != cases[i].may_mint)
+			fail_msg("%s gave %s", cases[i].path,
+				 route.target ? route.target : "nothing");
+	}
+}
+
+static void
+a_variables_namespace_is_the_named_then_the_workloads_then_the_servers(void **state UNUSED)
+{
+	static const char *const cases[][3] = {
+		{ "a/b@prod.eu", JWT, "/v1/var/a/b?&namespace=prod&region=eu" },
+		{ "a/b", JWT, "/v1/var/a/b?&namespace=jobs" },
+		{ "a/b/", "token", "/v1/var/a/b/?&namespace=host" },
+		{ "a?x@n&y", "token", "/v1/var/a%3Fx?&namespace=n%26y" },
+		{ "a/../../agent/self", "token", NULL },
+	};
+	AUTO_JSON json_t *server = json_pack("{s:s}", "namespace", "host");
+
+	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+		AUTO_QUERY struct query query = { 0 };
+		AUTO_FREE char *target = NULL;
+
+		query_init(&query, PROVIDER_NOMAD, QUERY_READ, cases[i][0], NULL);
+		target = nomad_target(&query, server, cases[i][1]);
+		if (!streq(target, cases[i][2]))
+			fail_msg("%s gave %s", cases[i][0], target ? target : "nothing");
+	}
+}
+
+static void no_first_part_of_a_token_passes_for_a_whole_one(void **state UNUSED)
+{
+	static const char *const tokens[] = { JWT, "0f8fad5b-d9cb-469f-a165-70867728950e" };
+
+	for (size_t i = 0; i < ARRAY_LEN(tokens); i++) {
+		assert_true(nomad_token_is_whole(tokens[i]));
+		for (size_t len = 0; len < strlen(tokens[i]); len++) {
+			AUTO_FREE char *part = xmemdup(tokens[i], len);
+
+			assert_false(nomad_token_is_whole(part));
+		}
+	}
+}
+
+static void a_token_is_trimmed_and_cannot_hold_a_header(void **state UNUSED)
+{
+	AUTO_BUF struct buf text = { 0 };
+
+	buf_add_str(&text, "\xef\xbb\xbf s.token\r\n\n");
+	credential_trim(&text);
+	assert_string_equal(buf_str(&text), "s.token");
+	assert_true(credential_is_token("s.token"));
+	assert_false(credential_is_token("s.token\r\nX-Vault-Namespace:root"));
+}
+
+static bool is_local(const char *text)
+{
+	AUTO_ADDRESS struct http_address address = { 0 };
+	struct err err;
+
+	assert_int_equal(http_address_parse(&address, text, &err), 0);
+	return http_address_is_local(&address);
+}
+
+static void a_name_that_only_starts_like_loopback_is_not_local(void **state UNUSED)
+{
+	assert_true(is_local("http://127.1.2.3:8200"));
+	assert_true(is_local("http://LocalHost"));
+	assert_true(is_local("https://[::1]:8200"));
+	assert_true(is_local("unix:///run/vault.sock"));
+	assert_false(is_local("http://localhost.example"));
+	assert_false(is_local("http://127.example"));
+	assert_false(is_local("http://vault.example//localhost"));
+	assert_false(is_local("http://128.0.0.1"));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_path_is_routed_by_its_mount),
+		cmocka_unit_test(
+			a_variables_namespace_is_the_named_then_the_workloads_then_the_servers),
+		cmocka_unit_test(no_first_part_of_a_token_passes_for_a_whole_one),
+		cmocka_unit_test(a_token_is_trimmed_and_cannot_hold_a_header),
+		cmocka_unit_test(a_name_that_only_starts_like_loopback_is_not_local),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
