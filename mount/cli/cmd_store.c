@@ -7,6 +7,7 @@
 #include "mount/cli/keyring_option.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -43,13 +44,24 @@ static int read_stdin(struct request *request, const char *name, struct buf *val
 	return 0;
 }
 
+/* A name that opens nothing may be a password that starts with @, so it is not repeated. */
+static int read_file(const char *path, struct buf *value, struct err *err)
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+
+	if (fd < 0)
+		return err_sys(err,
+			       "cannot open the file named after the @ (\\@ is a literal one)");
+	return file_read_fd(fd, path, LIMIT_FILE_BYTES, value, err);
+}
+
 static int read_value(struct request *request, const char *name, const char *source,
 		      struct buf *value, struct err *err)
 {
 	if (streq(source, "-"))
 		return read_stdin(request, name, value, err);
 	if (source[0] == '@')
-		return file_read(source + 1, LIMIT_FILE_BYTES, value, err);
+		return read_file(source + 1, value, err);
 	buf_add_str(value, source + (str_after(source, "\\@") || streq(source, "\\-")));
 	return 0;
 }
