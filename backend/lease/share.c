@@ -102,8 +102,8 @@ static void watch_changed(struct watch *watch)
 	struct secret *secret;
 
 	read_again(share);
-	/* A poll is no sign of a change, and each renewal writes to the disk. */
-	if (watch->poll_ms)
+	/* A guess is not worth a renewal, which writes to the disk. */
+	if (watch->is_guess)
 		return;
 	share->change_tick = engine_tick(share->login->engine);
 	LIST_FOREACH(secret, &share->members, member) {

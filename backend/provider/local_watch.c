@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/inotify.h>
 #include <sys/queue.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define POLL_INTERVAL SECOND
@@ -39,6 +40,9 @@ struct local_watcher {
 	struct io io;
 	int fd, wd;    /* `wd` is negative when nothing is watched */
 	char *awaited; /* while an ancestor is watched in the store's place: its missing child */
+	/* While polling: the store's ctime at the last poll, and whether that poll found it new. */
+	struct timespec stamp;
+	bool stamp_was_new;
 };
 
 struct local_watcher *local_watcher_new(const char *state_dir)
@@ -76,7 +80,7 @@ static void tell_due(struct timer *timer)
 	}
 }
 
-static void mark_group(struct local_watcher *watcher, const struct group *group)
+static void mark_group(struct local_watcher *watcher, const struct group *group, bool is_guess)
 {
 	struct member *member;
 
@@ -84,6 +88,7 @@ static void mark_group(struct local_watcher *watcher, const struct group *group)
 		return;
 	LIST_FOREACH(member, &group->members, in_group) {
 		member->watch->poll_ms = watcher->wd < 0 ? POLL_INTERVAL : 0;
+		member->watch->is_guess = is_guess;
 		if (!member->is_due)
 			TAILQ_INSERT_TAIL(&watcher->due, member, in_due);
 		member->is_due = true;
@@ -91,12 +96,12 @@ static void mark_group(struct local_watcher *watcher, const struct group *group)
 	timer_set(&watcher->tell, timer_now(), tell_due);
 }
 
-static void mark_all(struct local_watcher *watcher)
+static void mark_all(struct local_watcher *watcher, bool is_guess)
 {
 	AUTO_FREE void **groups = map_values(&watcher->groups);
 
 	for (void **group = groups; *group; group++)
-		mark_group(watcher, *group);
+		mark_group(watcher, *group, is_guess);
 }
 
 /* Watches the store, or else its nearest ancestor. False if it must be done again. */
@@ -137,6 +142,23 @@ static void arm(struct local_watcher *watcher)
 		timer_set(&watcher->poll, timer_now() + POLL_INTERVAL, on_poll);
 }
 
+/*
+ * Every put and rm changes the directory. A new stamp counts at two polls, because a second change
+ * within one tick of the filesystem's clock leaves it as it is.
+ */
+static bool store_has_changed(struct local_watcher *watcher)
+{
+	bool was_new = watcher->stamp_was_new;
+	struct stat store;
+
+	if (stat(watcher->store_dir, &store) < 0)
+		store.st_ctim = (struct timespec){ 0 };
+	watcher->stamp_was_new = store.st_ctim.tv_sec != watcher->stamp.tv_sec ||
+				 store.st_ctim.tv_nsec != watcher->stamp.tv_nsec;
+	watcher->stamp = store.st_ctim;
+	return was_new || watcher->stamp_was_new;
+}
+
 static void on_poll(struct timer *timer)
 {
 	struct local_watcher *watcher = container_of(timer, struct local_watcher, poll);
@@ -144,7 +166,7 @@ static void on_poll(struct timer *timer)
 	if (!watcher->groups.count)
 		return;
 	arm(watcher);
-	mark_all(watcher);
+	mark_all(watcher, watcher->wd < 0 && !store_has_changed(watcher));
 }
 
 static void handle(struct local_watcher *watcher, const struct inotify_event *event)
@@ -156,10 +178,10 @@ static void handle(struct local_watcher *watcher, const struct inotify_event *ev
 	if ((event->mask & (SELF_EVENTS | IN_IGNORED | IN_Q_OVERFLOW)) ||
 	    streq(name, watcher->awaited)) {
 		arm(watcher);
-		mark_all(watcher);
+		mark_all(watcher, false);
 	} else if (!watcher->awaited && name[0] != '.') {
-		mark_group(watcher, map_get_str(&watcher->groups, name));
-		mark_group(watcher, map_get_str(&watcher->groups, LISTS));
+		mark_group(watcher, map_get_str(&watcher->groups, name), false);
+		mark_group(watcher, map_get_str(&watcher->groups, LISTS), false);
 	}
 }
 

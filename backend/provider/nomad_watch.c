@@ -93,6 +93,7 @@ static void poll_again(struct timer *timer)
 	struct watcher *watcher = container_of(timer, struct watcher, timer);
 
 	timer_set(timer, timer_now() + POLL, poll_again);
+	watcher->watch->is_guess = true;
 	watcher->watch->changed(watcher->watch);
 }
 
@@ -100,6 +101,7 @@ static void hold(struct watcher *watcher)
 {
 	watcher->room->held++;
 	watcher->watch->poll_ms = 0;
+	watcher->watch->is_guess = false;
 	timer_set(&watcher->timer, timer_now(), ask);
 }
 

@@ -95,6 +95,7 @@ struct watch {
 	/* Fetch again. Never called from inside watch(); no change since watch() is missed. */
 	void (*changed)(struct watch *watch);
 	msec_t poll_ms; /* set by the provider when it has no room to watch, and polls this often */
+	bool is_guess;  /* set by the provider before changed(): a poll, with no sign of a change */
 	void *watching; /* the provider's */
 };
 

@@ -43,6 +43,22 @@ load lib/store
 	eventually -t 5 prints //4xMg== cat "$MNT/a/s/v"
 }
 
+@test "a put over a generated secret arrives when inotify is used up" {
+	leasefs store generate x v --ttl 1h
+	config <<<'task "a" { secret "s" { provider = "local", path = "x", splay = "0s" } }'
+	background a unshare -Urm sh -c 'echo 0 >/proc/sys/user/max_inotify_instances && exec "$@"' - \
+		leasefs run -c leasefs.hcl -- sh -c 'cat "$LEASEFS_DIR/s/v" >seen; exec sleep 600'
+	eventually test -s seen
+	assert grep -q "so it is polled every second" a.log
+	leasefs store put x v=chosen
+	eventually prints chosen cat seen
+	# The first two polls take the store for changed, whatever it holds. This needs a third.
+	leasefs store generate x v --ttl 1h
+	eventually grep -qxE '[[:alnum:]]{32}' seen
+	leasefs store put x v=again
+	eventually prints again cat seen
+}
+
 @test "on a terminal a value is asked for and not echoed" {
 	need script
 	type_when_asked() {
@@ -71,7 +87,7 @@ load lib/store
 }
 
 @test "bad usage exits with 2, stores nothing and repeats no value" {
-	local words
+	local words word
 	while read -ra words; do
 		run -2 leasefs store "${words[@]}" </dev/null
 		refute_contains "$output" marker
@@ -93,8 +109,11 @@ load lib/store
 		generate x a --ttl soon
 		generate x a --ttl 2h --max-ttl 1h
 	EOT
-	run -1 leasefs store put x a=@absent
-	assert_contains "$output" "field a: absent: No such file"
+	for word in @marker @/dev/null/marker "@marker$(printf '%0300d' 0)"; do
+		run -1 leasefs store put x "a=$word"
+		assert_contains "$output" "field a: cannot open the file named after the @"
+		refute_contains "$output" marker
+	done
 	run -1 leasefs store put x a=@/dev/zero
 	assert_contains "$output" "limit of 8 MiB"
 	refute test -e "$LEASEFS_STATE_DIR"
