@@ -4,15 +4,11 @@
  */
 #pragma once
 
-#include "backend/base/clock.h"
-
-#include <stddef.h>
+#include "backend/base/queue.h"
 
 struct timer {
 	void (*fire)(struct timer *timer);
-	msec_t at;
-	uint64_t order; /* equal times fire first come, first served */
-	size_t slot;    /* 0 while idle */
+	struct queue_entry entry; /* ranked by its time */
 };
 
 /* The time of the event being handled. */
@@ -20,8 +16,12 @@ msec_t timer_now(void);
 
 /* Sets or moves a timer. It never fires inside this call; NEVER cancels it. */
 void timer_set(struct timer *timer, msec_t at, void (*fire)(struct timer *timer));
+/* The same, unless it is set to fire by then already. */
+void timer_set_by(struct timer *timer, msec_t at, void (*fire)(struct timer *timer));
 void timer_cancel(struct timer *timer);
 bool timer_pending(const struct timer *timer);
+/* The time that it was last set to, even if it is no longer pending. */
+msec_t timer_at(const struct timer *timer);
 
 /* For the driver. */
 void timer_advance(msec_t now);

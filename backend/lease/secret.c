@@ -265,7 +265,7 @@ static msec_t next_attempt(const struct secret *secret)
 	if (lease && lease->token)
 		at = msec_min(at, msec_max(term_renew_at(&lease->term), lease->not_before));
 	if (login && login->server->down && at < NEVER)
-		at = msec_max(at, login->server->probe_timer.at);
+		at = msec_max(at, timer_at(&login->server->probe_timer));
 	return msec_max(at, timer_now());
 }
 

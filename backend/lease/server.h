@@ -4,9 +4,9 @@
  */
 #pragma once
 
+#include "backend/base/queue.h"
 #include "backend/base/timer.h"
 #include "backend/lease/engine.h"
-#include "backend/lease/queue.h"
 #include "backend/lease/schedule.h"
 
 /* Each kind of request queues by itself, so that a slow kind cannot starve the others. */

@@ -56,10 +56,8 @@ static void on_step(struct timer *timer)
 void task_wake(struct task *task)
 {
 	msec_t gap = (msec_t)task->spec->block_count / BLOCKS_PER_MS;
-	msec_t at = msec_max(timer_now(), task->stepped_at + gap);
 
-	if (!timer_pending(&task->step) || task->step.at > at)
-		timer_set(&task->step, at, on_step);
+	timer_set_by(&task->step, msec_max(timer_now(), task->stepped_at + gap), on_step);
 }
 
 static void on_secret_changed(void *context, struct secret *secret UNUSED)

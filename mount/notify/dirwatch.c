@@ -176,8 +176,7 @@ void dirwatch_look(struct dirwatch *dir)
 
 void dirwatch_look_by(struct dirwatch *dir, msec_t at)
 {
-	if (!timer_pending(&dir->timer) || at < dir->timer.at)
-		timer_set(&dir->timer, at, on_timer);
+	timer_set_by(&dir->timer, at, on_timer);
 }
 
 void dirwatch_open(struct dirwatch *dir, const char *path, void (*changed)(struct dirwatch *))

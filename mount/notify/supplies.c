@@ -105,12 +105,6 @@ static int read_credential(const char *path, struct buf *out, struct err *err)
 
 static void on_timer(struct timer *fired);
 
-static void look_again_by(msec_t at)
-{
-	if (!timer_pending(&timer) || at < timer.at)
-		timer_set(&timer, at, on_timer);
-}
-
 /* The directory shows a rename, and the file a write through a link from elsewhere. */
 static void watch(const char *path)
 {
@@ -119,7 +113,7 @@ static void watch(const char *path)
 	if (!inotify.ready ||
 	    inotify_add_watch(inotify.fd, dirname(copy), IN_MOVED_TO | IN_CREATE) < 0 ||
 	    inotify_add_watch(inotify.fd, path, IN_MODIFY | IN_ATTRIB) < 0)
-		look_again_by(timer_now() + SECOND);
+		timer_set_by(&timer, timer_now() + SECOND, on_timer);
 }
 
 static void move(struct buf *to, struct buf *from)
@@ -147,7 +141,7 @@ static int follow(struct supply *supply, struct err *err)
 			supply->doubted_since = timer_now();
 		if (timer_now() < supply->doubted_since + DOUBT_MS) {
 			move(&supply->doubted, &next);
-			look_again_by(supply->doubted_since + DOUBT_MS);
+			timer_set_by(&timer, supply->doubted_since + DOUBT_MS, on_timer);
 			return 0;
 		}
 	}

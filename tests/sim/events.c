@@ -26,7 +26,7 @@ static void break_for_a_while(bool *knob)
 
 	if (knob)
 		*knob = true;
-	if (!timer_pending(&sim.repair) || sim.repair.at < until)
+	if (!timer_pending(&sim.repair) || timer_at(&sim.repair) < until)
 		timer_set(&sim.repair, until, repair);
 	events_disturb(until + model.timeout_ms);
 }

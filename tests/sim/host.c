@@ -63,7 +63,7 @@ static void notifier_look(struct sim_task *task)
 	if (!task->shown.generation || task->pin == task->shown.generation)
 		return;
 	if (task->pin) {
-		at = timer_pending(&task->notifier) ? task->notifier.at
+		at = timer_pending(&task->notifier) ? timer_at(&task->notifier)
 						    : now + sim_random(SPLAY_MS + KILL_TIMEOUT_MS);
 		at = msec_max(now, msec_min(at, environment_end(task) - RESTART_MARGIN_MS));
 	}

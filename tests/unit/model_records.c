@@ -23,8 +23,7 @@ static void flush(struct timer *timer)
 
 static void flush_within(struct model_records *store, msec_t delay_ms)
 {
-	if (!timer_pending(&store->timer) || store->timer.at > timer_now() + delay_ms)
-		timer_set(&store->timer, timer_now() + delay_ms, flush);
+	timer_set_by(&store->timer, timer_now() + delay_ms, flush);
 }
 
 static uint64_t put(struct records *records, const char *name, json_t *record)

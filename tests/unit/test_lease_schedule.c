@@ -1,4 +1,4 @@
-#include "backend/lease/queue.h"
+#include "backend/base/queue.h"
 #include "backend/lease/schedule.h"
 #include "tests/unit/lease_story.h"
 

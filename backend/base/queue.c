@@ -1,4 +1,4 @@
-#include "backend/lease/queue.h"
+#include "backend/base/queue.h"
 
 #include "backend/base/mem.h"
 
@@ -13,11 +13,20 @@ static void put(struct queue *queue, struct queue_entry *entry, size_t slot)
 	entry->slot = slot;
 }
 
-/* Puts `entry` in the hole at `slot`, or as far above it as it belongs. */
-static void rise(struct queue *queue, struct queue_entry *entry, size_t slot)
+/* Puts `entry` in the hole at `slot`, or as far above or below it as it belongs. */
+static void settle(struct queue *queue, struct queue_entry *entry, size_t slot)
 {
-	for (; slot > 1 && queue_before(entry, queue->entries[slot / 2]); slot /= 2)
-		put(queue, queue->entries[slot / 2], slot);
+	struct queue_entry **entries = queue->entries;
+
+	for (; slot > 1 && queue_before(entry, entries[slot / 2]); slot /= 2)
+		put(queue, entries[slot / 2], slot);
+	for (size_t child; (child = 2 * slot) <= queue->count; slot = child) {
+		if (child < queue->count && queue_before(entries[child + 1], entries[child]))
+			child++;
+		if (!queue_before(entries[child], entry))
+			break;
+		put(queue, entries[child], slot);
+	}
 	put(queue, entry, slot);
 }
 
@@ -28,25 +37,18 @@ void queue_add(struct queue *queue, struct queue_entry *entry)
 		queue->entries =
 			xreallocarray(queue->entries, queue->capacity, sizeof(*queue->entries));
 	}
-	rise(queue, entry, ++queue->count);
+	settle(queue, entry, entry->slot ? entry->slot : ++queue->count);
 }
 
 void queue_remove(struct queue *queue, struct queue_entry *entry)
 {
-	struct queue_entry **entries = queue->entries, *last = entries[queue->count--];
-	size_t hole = entry->slot;
+	struct queue_entry *last = queue->entries[queue->count--];
 
-	if (last != entry) {
-		for (size_t child; (child = 2 * hole) <= queue->count; hole = child) {
-			child += child < queue->count &&
-				 queue_before(entries[child + 1], entries[child]);
-			put(queue, entries[child], hole);
-		}
-		rise(queue, last, hole);
-	}
+	if (last != entry)
+		settle(queue, last, entry->slot);
 	entry->slot = 0;
 	if (!queue->count) {
-		free(entries);
+		free(queue->entries);
 		*queue = (struct queue){ 0 };
 	}
 }

@@ -16,6 +16,7 @@ struct queue {
 	size_t count, capacity;
 };
 
+/* An entry that is in the queue already moves to where its rank and order now put it. */
 void queue_add(struct queue *queue, struct queue_entry *entry);
 void queue_remove(struct queue *queue, struct queue_entry *entry);
 /* NULL if it is empty. An empty queue holds no memory. */
