@@ -23,6 +23,14 @@ size_t text_utf8_len(const char *data, size_t len)
 	return need;
 }
 
+bool text_is_utf8(const char *data, size_t len)
+{
+	for (size_t at = 0, step; at < len; at += step)
+		if (!(step = text_utf8_len(data + at, len - at)))
+			return false;
+	return true;
+}
+
 void text_add_printable(struct buf *out, const char *text)
 {
 	size_t len = strlen(text);
@@ -39,6 +47,14 @@ void text_add_printable(struct buf *out, const char *text)
 			step = 1;
 		}
 	}
+}
+
+bool text_is_printable(const char *text)
+{
+	AUTO_BUF struct buf printable = { 0 };
+
+	text_add_printable(&printable, text);
+	return streq(buf_str(&printable), text);
 }
 
 static void add_json_escape(struct buf *out, unsigned char byte)

@@ -15,17 +15,9 @@ void entry_free(struct entry *entry)
 	*entry = (struct entry){ 0 };
 }
 
-static bool is_utf8(const char *data, size_t len)
-{
-	for (size_t at = 0, step; at < len; at += step)
-		if (!(step = text_utf8_len(data + at, len - at)))
-			return false;
-	return true;
-}
-
 static bool is_name(const char *name, size_t len)
 {
-	return len && strlen(name) == len && is_utf8(name, len);
+	return len && strlen(name) == len && text_is_utf8(name, len);
 }
 
 int entry_encode(const struct entry *entry, struct buf *out, struct err *err)
@@ -99,7 +91,7 @@ json_t *entry_value(const struct entry *entry)
 		const char *bytes = json_string_value(field);
 		size_t len = json_string_length(field);
 
-		if (is_utf8(bytes, len)) {
+		if (text_is_utf8(bytes, len)) {
 			json_object_set(data, name, field);
 		} else {
 			json_object_set_new(data, name, json_bytes(bytes, len));

@@ -149,12 +149,7 @@ void rune_append(struct buf *out, uint64_t rune)
 
 bool str_valid_utf8(struct str str)
 {
-	for (size_t at = 0, len; at < str.len; at += len) {
-		len = text_utf8_len(str.data + at, str.len - at);
-		if (len == 0)
-			return false;
-	}
-	return true;
+	return text_is_utf8(str.data, str.len);
 }
 
 unsigned str_digit_value(char byte)

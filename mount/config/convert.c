@@ -41,14 +41,13 @@ json_t *convert_strings(struct reader *reader, const struct node *node)
 json_t *convert_name(struct reader *reader, const struct node *node)
 {
 	AUTO_JSON json_t *value = convert_string(reader, node);
-	AUTO_BUF struct buf printable = { 0 };
+	size_t len = json_string_length(value);
 
 	if (!value)
 		return NULL;
-	text_add_printable(&printable, json_string_value(value));
-	if (!printable.len || printable.len != json_string_length(value))
+	if (!len || !text_is_printable(json_string_value(value)))
 		return reader_expected(reader, node, "one line of text, and not empty");
-	if (printable.len >= PATH_MAX)
+	if (len >= PATH_MAX)
 		return reader_expected(reader, node, "shorter than the limit of 4096 bytes");
 	return json_incref(value);
 }

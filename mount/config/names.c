@@ -10,14 +10,6 @@
 /* Leaves room under PATH_MAX for the mount, the task, a generation and a field. */
 enum { LONGEST_PATH = 1024 };
 
-static bool is_printable(const char *name)
-{
-	AUTO_BUF struct buf printable = { 0 };
-
-	text_add_printable(&printable, name);
-	return streq(buf_str(&printable), name);
-}
-
 int name_check_task(struct reader *reader, const struct node *body)
 {
 	const char *name = body->name, *problem = NULL;
@@ -26,7 +18,7 @@ int name_check_task(struct reader *reader, const struct node *body)
 		problem = "be empty";
 	else if (*name == '.' || *name == '-')
 		problem = "start with a dot or a dash";
-	else if (strchr(name, '/') || !is_printable(name))
+	else if (strchr(name, '/') || !text_is_printable(name))
 		problem = "hold a slash or a control character";
 	else if (strlen(name) > NAME_MAX)
 		problem = "be longer than the limit of 255 bytes";
@@ -41,7 +33,7 @@ static const char *clean_path(const char *path, struct buf *out)
 {
 	if (strlen(path) > LONGEST_PATH)
 		return "is longer than the limit of 1024 bytes";
-	if (!is_printable(path))
+	if (!text_is_printable(path))
 		return "holds a control character";
 	if (*path && path[strlen(path) - 1] == '/')
 		return "ends with a slash";

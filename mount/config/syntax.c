@@ -194,11 +194,8 @@ static int parse_name(struct parser *parser, struct node *node)
 	if (!at_name(parser))
 		return fail_here(parser, parser->scanner.json ? "expected a name in double quotes"
 							      : "expected an attribute or a block");
-	for (size_t at = 0, step; at < text->len; at += step) {
-		step = text_utf8_len(text->data + at, text->len - at);
-		if (!step || !text->data[at])
-			return fail_here(parser, "a name must be UTF-8, without NUL");
-	}
+	if (strlen(buf_str(text)) != text->len || !text_is_utf8(text->data, text->len))
+		return fail_here(parser, "a name must be UTF-8, without NUL");
 	node->name = copy_text(parser);
 	node->name_place = parser->scanner.place;
 	return next(parser);
