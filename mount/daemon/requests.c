@@ -96,12 +96,14 @@ static void review_settled(struct request *request, bool timed_out)
 {
 	const struct task_entry *entry = find_task(request);
 	const char *error = NULL;
+	bool settled;
 
 	if (!entry)
 		return;
-	if (task_settled(entry->task, &error) && !error)
+	settled = task_settled(entry->task, &error);
+	if (settled && !error)
 		succeed(request);
-	else if (task_settled(entry->task, &error))
+	else if (settled)
 		control_fail(request, "task %s: %s", entry->name, error);
 	else if (timed_out)
 		control_fail(

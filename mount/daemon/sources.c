@@ -1,5 +1,11 @@
 #include "mount/daemon/sources.h"
 
+json_t *sources_local_server(const json_t *config, const char *state_dir)
+{
+	return json_pack("{s:s, s:o, s:O*}", "provider", "local", "state_dir", json_text(state_dir),
+			 "key_file", json_object_get(config, "key_file"));
+}
+
 void sources_from_config(const json_t *config, const char *state_dir,
 			 struct source sources[PROVIDER_KINDS])
 {
@@ -12,8 +18,6 @@ void sources_from_config(const json_t *config, const char *state_dir,
 			.auth = json_incref(json_object_get(source, "auth")),
 		};
 	}
-	sources[PROVIDER_LOCAL].server =
-		json_pack("{s:s, s:o, s:O*}", "provider", "local", "state_dir",
-			  json_text(state_dir), "key_file", json_object_get(config, "key_file"));
+	sources[PROVIDER_LOCAL].server = sources_local_server(config, state_dir);
 	sources[PROVIDER_LOCAL].auth = json_pack("{s:s}", "method", "none");
 }

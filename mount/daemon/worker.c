@@ -54,11 +54,6 @@ struct engine *worker_engine(void)
 	return engine;
 }
 
-int worker_holding(enum holding holding)
-{
-	return holdings[holding];
-}
-
 pid_t worker_keeper(void)
 {
 	return keeper;

@@ -6,7 +6,6 @@
 
 const struct launch *worker_launch(void);
 struct engine *worker_engine(void);
-int worker_holding(enum holding holding);
 /* 0 if the keeper has died. */
 pid_t worker_keeper(void);
 

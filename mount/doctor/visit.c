@@ -6,6 +6,7 @@
 #include "backend/base/limits.h"
 #include "backend/base/loop.h"
 #include "backend/provider/credential.h"
+#include "mount/daemon/sources.h"
 
 #include <string.h>
 
@@ -182,9 +183,7 @@ static struct provider *reach(struct doctor *doctor, enum provider_kind kind)
 	AUTO_JSON json_t *local = NULL;
 
 	if (kind == PROVIDER_LOCAL) {
-		local = json_pack("{s:s, s:o, s:O*}", "provider", "local", "state_dir",
-				  json_text(doctor->state_dir), "key_file",
-				  json_object_get(doctor->config, "key_file"));
+		local = sources_local_server(doctor->config, doctor->state_dir);
 		return provider_open(local);
 	}
 	if (server)
