@@ -61,6 +61,11 @@ static void handle_info(struct request *request)
 				"provider", json_object_get(worker_config(), "provider")));
 }
 
+static void handle_config(struct request *request)
+{
+	control_reply_large(request, json_pack("{s:O}", "config", worker_config()));
+}
+
 static void handle_locate(struct request *request)
 {
 	const struct task_entry *entry = find_task(request);
@@ -270,6 +275,7 @@ static const struct handler {
 } handlers[] = {
 	{ "status", handle_status, FOR_RUN | WHILE_STOPPING },
 	{ "info", handle_info, WHILE_STOPPING },
+	{ "config", handle_config, WHILE_STOPPING },
 	{ "locate", handle_locate, WHILE_STOPPING },
 	{ "wait", handle_wait, FOR_RUN | WHILE_STOPPING },
 	{ "refresh", handle_refresh, FOR_RUN },

@@ -20,6 +20,12 @@
 
 #include <stdint.h>
 
+/* Where leasefs-runtime looks for the daemon. The keeper keeps the notifier beside its socket. */
+#define SANDBOX_DIRECTORY "/var/lib/leasefs-sandbox"
+#define SANDBOX_SOCKET_NAME "sandbox.sock"
+#define SANDBOX_SOCKET SANDBOX_DIRECTORY "/" SANDBOX_SOCKET_NAME
+#define NOTIFIER_NAME "leasefs-notify"
+
 #define PROTOCOL_VERSION 1
 #define PROTOCOL_HEADER_BYTES 8
 /* The spec with its files, and as much again for the environment. */
