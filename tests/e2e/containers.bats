@@ -86,20 +86,12 @@ sees_changes() {
 }
 
 @test "the Podman example sees rotations, renames and a worker's crash" {
-	need podman runc
-	export CONTAINERS_CONF=$T/containers.conf CONTAINERS_STORAGE_CONF=$T/storage.conf
-	printf '%s\n' '[containers]' 'netns = "host"' 'default_ulimits = []' \
-		'[engine]' 'cgroup_manager = "cgroupfs"' 'runtime = "runc"' 'events_logger = "none"' "tmp_dir = \"$T/podman\"" \
-		'[network]' "network_config_dir = \"$T/networks\"" >containers.conf
-	printf '%s\n' '[storage]' 'driver = "vfs"' "graphroot = \"$T/images\"" "runroot = \"$T/run\"" >storage.conf
-	mount -t tmpfs none /var/lib
+	podman_start
 	make_rootfs
-	tar -C rootfs -cf image.tar .
-	podman import -q image.tar localhost/server
-	background box "$EXAMPLES/podman.sh" "$MNT/web" localhost/server /bin/server
+	image_make localhost/server:1 rootfs
+	background box "$EXAMPLES/podman.sh" "$MNT/web" localhost/server:1 /bin/server
 	sees_changes
 	stop box
-	umount -l /var/lib
 }
 
 # box OPTION...: a bubblewrap sandbox that only sleeps. $BOX is the pid of its shell.

@@ -21,14 +21,15 @@
 #
 # In setup_file, $T is $FILE_DIR, and what starts there lasts for the file. $REPO is the checkout.
 # $BIN, first on PATH, holds this file's own copies of leasefs (sanitized, unless PLAIN=1),
-# leasefs-notify and tools/*.c. $PLAIN_BIN holds the plain leasefs and the notifier.
+# leasefs-notify, leasefs-runtime and tools/*.c. $PLAIN_BIN holds the plain leasefs and those two.
 #
 # setup and teardown belong to the harness; define before_each and after_each instead. After a test
 # it ends the test's processes, unmounts what is under $T, and fails the test if any process wrote
 # a sanitizer report. After a failure it prints the end of every $T/*.log.
 # A test may take 120 s; export BATS_TEST_TIMEOUT at the top of the file to change that.
 #
-# The helpers are in assert, process, leasefs, vault, postgres, nomad and machine.bash.
+# The helpers are in assert, process, leasefs, vault, postgres, image, docker, podman, kubernetes,
+# nomad and machine.bash.
 
 if [[ -z ${FILE_DIR-} ]]; then
 	echo "run this file with 'make e2e-NAME', which gives it namespaces of its own" >&2
@@ -39,7 +40,7 @@ if declare -F bats_require_minimum_version >/dev/null; then
 	bats_require_minimum_version 1.5.0
 fi
 
-for part in assert process leasefs vault postgres nomad machine; do
+for part in assert process leasefs vault postgres image docker podman kubernetes nomad machine; do
 	# shellcheck source=/dev/null
 	source "$REPO/tests/e2e/lib/$part.bash"
 done
@@ -51,9 +52,17 @@ enter_scope() {
 	mkdir -p "$MNT"
 }
 
+# at_scope_end FUNCTION: leave_scope calls it first, while the processes of $T still run.
+at_scope_end() {
+	echo "$1" >>"$T/.at-end"
+}
+
 # leave_scope: ends the processes of $T, and unmounts all below it.
 leave_scope() {
-	local target
+	local target step
+	if [[ -e $T/.at-end ]]; then
+		for step in $(tac "$T/.at-end" && rm "$T/.at-end"); do "$step" || true; done
+	fi
 	end_scope_processes
 	findmnt -rn -o TARGET | sort -r | while read -r target; do
 		[[ $target != "$T"/* ]] || umount -cil "$target" 2>/dev/null || true
@@ -77,6 +86,48 @@ no_sanitizer_reports() {
 # use_plain_build: `leasefs` is the plain build from here on; for tests of memory and of limits.
 use_plain_build() {
 	export PATH=$PLAIN_BIN:$PATH
+}
+
+# use_fetched docker|kubernetes: what tests/setup fetched comes before the host's own from here on.
+use_fetched() {
+	local dir dirs
+	IFS=: read -ra dirs <<<"$PATH"
+	for dir in "${dirs[@]}"; do
+		if [[ $dir =~ /leasefs/$1[^/]*/bin$ && -d $dir ]]; then
+			export PATH=${PATH/"$BIN:"/"$BIN:$dir:"}
+			return
+		fi
+	done
+	cannot_run "tests/setup has not fetched $1"
+}
+
+# private_var_lib: for the rest of the file, what is written in /var/lib does not reach the host.
+private_var_lib() {
+	local dir=$FILE_DIR/var-lib
+	[[ ! -d $dir ]] || return 0
+	mkdir -p "$dir"/{upper,work} &&
+		mount -t overlay -o "lowerdir=/var/lib,upperdir=$dir/upper,workdir=$dir/work" private /var/lib
+}
+
+# sandbox_dir_mount: exports SANDBOX_DIR, which is /var/lib/leasefs-sandbox, empty and this file's
+# own. Every engine sees it, and a later nomad_start makes it the host volume.
+sandbox_dir_mount() {
+	export SANDBOX_DIR=/var/lib/leasefs-sandbox
+	private_var_lib && mount --mkdir -t tmpfs -o mode=755 sandbox "$SANDBOX_DIR"
+}
+
+# remove_cgroups PATH: removes a cgroup of this file's from every hierarchy, with all that is in it.
+remove_cgroups() {
+	local dir
+	for dir in /sys/fs/cgroup/{,*/}"$1"; do
+		[[ ! -d $dir ]] || eventually -t 10 remove_cgroup "$dir" || return
+	done
+}
+
+# A process outside our pid namespace is listed as 0, which kill would take for our own group.
+remove_cgroup() {
+	grep -rhvx 0 --include cgroup.procs "$1" | xargs -r kill -KILL || true
+	find "$1" -depth -type d -delete
 }
 
 # need PROGRAM...: skips the test (from setup_file, every test) unless all are on PATH.
