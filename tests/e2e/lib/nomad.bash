@@ -4,18 +4,21 @@
 # the management token is in $NOMAD_DIR/root.
 #
 # A task's root holds a static busybox and what nomad_chroot_add put there. $NOMAD_DIR/volume is the
-# host volume "leasefs". If Vault runs, it takes identities with the audience "vault.io" at the auth
-# mount "jwt-nomad", where the role "task" has the policy "app". HCL in $NOMAD_EXTRA is added.
+# host volume "leasefs", and after sandbox_dir_mount a link to $SANDBOX_DIR. If Vault runs, it takes
+# identities with the audience "vault.io" at the auth mount "jwt-nomad", where the role "task" has
+# the policy "app". HCL in $NOMAD_EXTRA is added.
+#
+# After docker_start or podman_start, that driver is on too. Its tasks need a network_mode of "host"
+# or "none". The podman driver cannot choose a runtime: see `podman_start --default-runtime`.
 nomad_start() {
-	local applet client=true
+	local client=true
 	[[ ${1-} != --server-only ]] || client=false
-	need nomad busybox || return
+	need nomad busybox ${PODMAN_DIR:+nomad-driver-podman} || return
 	export NOMAD_ADDR=http://127.0.0.1:4646 NOMAD_DIR=$T/nomad
-	mkdir -p "$NOMAD_DIR"/{volume,chroot/{bin,lib,lib64,usr,etc}}
-	cp "$(command -v busybox)" "$NOMAD_DIR/chroot/bin/"
-	busybox --list | grep -vx busybox | while read -r applet; do
-		ln -s busybox "$NOMAD_DIR/chroot/bin/$applet"
-	done
+	mkdir -p "$NOMAD_DIR"/{plugins,chroot/{lib,lib64,usr,etc}}
+	if [[ -n ${SANDBOX_DIR-} ]]; then ln -s "$SANDBOX_DIR" "$NOMAD_DIR/volume"; else mkdir "$NOMAD_DIR/volume"; fi
+	[[ -z ${PODMAN_DIR-} ]] || ln -s "$(command -v nomad-driver-podman)" "$NOMAD_DIR/plugins/"
+	rootfs_add_busybox "$NOMAD_DIR/chroot" || return
 	nomad_config "$client" >"$NOMAD_DIR/agent.hcl"
 	: >"$NOMAD_DIR/root"
 	nomad_launch
@@ -34,14 +37,7 @@ nomad_restart() {
 
 # nomad_chroot_add PROGRAM...: puts each in the tasks' /bin, with the libraries that it needs.
 nomad_chroot_add() {
-	local program library
-	for program; do
-		program=$(command -v "$program") || return
-		cp --remove-destination "$program" "$NOMAD_DIR/chroot/bin/"
-		for library in $(ldd "$program" 2>/dev/null | grep -o '/[^ ]*'); do
-			cp -Ln --parents "$library" "$NOMAD_DIR/chroot"
-		done
-	done
+	rootfs_add "$NOMAD_DIR/chroot" "$@"
 }
 
 # nomad_api METHOD PATH [JSON]: a request with the management token; as vault_api.
@@ -119,7 +115,12 @@ nomad_bootstrap() {
 }
 
 nomad_client_ready() {
-	nomad_read nodes '.[0] | .Status == "ready" and .Drivers.exec.Healthy'
+	nomad_read nodes ".[0] | .Status == \"ready\" and
+		([.Drivers[\"$(nomad_drivers)\" | split(\",\")[]].Healthy] | all)"
+}
+
+nomad_drivers() {
+	echo "exec,raw_exec${DOCKER_DIR:+,docker}${PODMAN_DIR:+,podman}"
 }
 
 nomad_trust_in_vault() {
@@ -144,6 +145,7 @@ nomad_config() {
 	local dir
 	cat <<-EOT
 		data_dir             = "$NOMAD_DIR/data"
+		plugin_dir           = "$NOMAD_DIR/plugins"
 		bind_addr            = "127.0.0.1"
 		disable_update_check = true
 		advertise { http = "127.0.0.1", rpc = "127.0.0.1", serf = "127.0.0.1" }
@@ -158,21 +160,40 @@ nomad_config() {
 		  cpu_total_compute = 4000
 		  options = {
 		    "fingerprint.denylist" = "env_aws,env_gce,env_azure,env_digitalocean,consul"
-		    "driver.allowlist"     = "exec,raw_exec"
+		    "driver.allowlist"     = "$(nomad_drivers)"
 		  }
-		  host_volume "leasefs" { path = "$NOMAD_DIR/volume" }
+		  meta { rack = "r7" }
+		  host_volume "leasefs" { path = "${SANDBOX_DIR:-$NOMAD_DIR/volume}" }
 		  chroot_env {
 		$(for dir in bin lib lib64 usr etc; do echo "    \"$NOMAD_DIR/chroot/$dir\" = \"/$dir\""; done)
 		  }
 		}
 		${NOMAD_EXTRA-}
 	EOT
+	[[ -z ${DOCKER_DIR-} ]] || cat <<-EOT
+		plugin "docker" {
+		  config {
+		    endpoint       = "$DOCKER_HOST"
+		    allow_runtimes = ["runc", "leasefs"]
+		    gc { image = false }
+		  }
+		}
+	EOT
+	[[ -z ${PODMAN_DIR-} ]] || cat <<-EOT
+		plugin "nomad-driver-podman" {
+		  config { socket_path = "unix://$PODMAN_DIR/podman.sock" }
+		}
+	EOT
 	[[ -z ${VAULT_DIR-} ]] || cat <<-EOT
 		vault {
 		  enabled               = true
 		  address               = "$VAULT_ADDR"
 		  jwt_auth_backend_path = "jwt-nomad"
-		  default_identity { aud = ["vault.io"], ttl = "1h" }
+		  default_identity {
+		    aud          = ["vault.io"]
+		    ttl          = "1h"
+		    extra_claims = { unique_id = "\${job.region}:\${job.namespace}:\${job.id}" }
+		  }
 		}
 	EOT
 }
