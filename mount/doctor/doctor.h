@@ -51,6 +51,10 @@ struct examined {
 };
 
 void doctor_check_host(struct doctor *doctor);
+/* Follows that, and has a heading of its own only with a sandbox_socket. */
+void doctor_check_sandboxes(struct doctor *doctor);
+/* Part of that: Nomad, Docker, Podman and containerd, where the host has them. */
+void doctor_check_engines(struct doctor *doctor);
 /* Probes each address, the first time. */
 void doctor_reach(struct doctor *doctor, enum provider_kind kind);
 void doctor_check_task(struct doctor *doctor, json_t *task);

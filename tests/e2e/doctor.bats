@@ -175,6 +175,17 @@ everything() {
 	diagnosed "nomad has no address" NOMAD_ADDR
 }
 
+@test "without -c it tries the running daemon's configuration, and with no daemon names both ways" {
+	run -2 leasefs doctor
+	assert_match "$output" "no daemon is running.*start one, or name a configuration with -c"
+	wanting kv/app
+	daemon_start
+	wanting kv/edited-since
+	run -0 env -u VAULT_ADDR -u VAULT_TOKEN leasefs doctor --task web
+	assert_contains "$output" "kv/app: read"
+	refute_contains "$output" "$(printenv VAULT_TOKEN)"
+}
+
 @test "a sealed Vault" {
 	wanting kv/app
 	vault_seal
