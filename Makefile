@@ -19,7 +19,7 @@ FORTIFY := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 LINK_FLAGS := -pthread -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sections
 
-MAINS := mount/cli/main.c mount/notify/main.c
+MAINS := mount/cli/main.c mount/notify/main.c mount/runtime/main.c
 # The allocator wrapper is named on link lines: from an archive, any call to free() would pull it in.
 WIPE := backend/base/wipe.c
 SOURCES := $(filter-out $(MAINS) $(WIPE),$(sort $(wildcard backend/*/*.c fs/*/*.c mount/*/*.c)))
@@ -30,7 +30,7 @@ objects = $(patsubst %.c,$(1)/%.o,$(2))
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: $(BUILD)/leasefs $(BUILD)/leasefs-notify ## Build leasefs and leasefs-notify
+all: $(BUILD)/leasefs $(BUILD)/leasefs-notify $(BUILD)/leasefs-runtime ## Build the three programs
 
 sanitized: $(BUILD)/san/leasefs ## Build leasefs under AddressSanitizer and UBSan
 
@@ -58,7 +58,7 @@ $(BUILD)/san/leasefs: $(call objects,$(BUILD)/san,mount/cli/main.c) $(BUILD)/san
 	@echo "  LD  $@"
 	@$(CC) $(SANITIZERS) $(LINK_FLAGS) -o $@ $^ $(LIBRARY_LIBS)
 
-$(BUILD)/leasefs-notify: $(BUILD)/obj/mount/notify/main.o $(BUILD)/obj/libleasefs.a
+$(BUILD)/leasefs-notify $(BUILD)/leasefs-runtime: $(BUILD)/leasefs-%: $(BUILD)/obj/mount/%/main.o $(BUILD)/obj/libleasefs.a
 	@echo "  LD  $@"
 	@$(CC) $(CFLAGS) -static-pie $(LINK_FLAGS) $(LDFLAGS) -o $@ $^ -ljansson
 

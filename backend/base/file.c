@@ -61,6 +61,14 @@ int file_read(const char *path, size_t limit, struct buf *out, struct err *err)
 	return file_read_at(AT_FDCWD, path, limit, out, err);
 }
 
+bool file_holds(int fd, const struct buf *data)
+{
+	AUTO_BUF struct buf found = { 0 };
+	struct err ignored;
+
+	return file_read_fd(fd, "", data->len, &found, &ignored) == 0 && buf_equal(&found, data);
+}
+
 int file_write_all(int fd, const void *data, size_t len)
 {
 	for (size_t done = 0; done < len;) {

@@ -19,6 +19,9 @@ int file_read_at(int dir, const char *path, size_t limit, struct buf *out, struc
 /* `name` is for the error. */
 int file_read_fd(int fd, const char *name, size_t limit, struct buf *out, struct err *err);
 
+/* Whether all that is left to read from `fd` is `data`. */
+bool file_holds(int fd, const struct buf *data);
+
 /* Returns 0, or -1 with errno. */
 int file_write_all(int fd, const void *data, size_t len);
 

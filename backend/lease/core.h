@@ -157,7 +157,7 @@ enum revoke { REVOKE_NO, REVOKE_UNHELD, REVOKE_NOW };
 
 struct lease {
 	struct secret *secret; /* NULL once the engine is done with it */
-	struct token *token;   /* while it has an id and has not ended */
+	struct token *token;   /* until it ends, if it has an id or its value is that token */
 	LIST_ENTRY(lease) of_secret, of_token;
 	uint64_t serial;
 	json_t *value;

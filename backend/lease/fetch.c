@@ -203,6 +203,22 @@ static void take_minted(struct secret *secret, const struct request *request,
 	lease_wake(lease);
 }
 
+/* As a lease without an end of its own, it is renewed and replaced along with the token. */
+static void take_token(struct secret *secret, struct token *token)
+{
+	AUTO_JSON json_t *value = json_pack("{s:{s:o}}", "data", "token", json_text(token->text));
+	struct term term = {
+		.start = timer_now(), .end = NEVER, .ttl_ms = token->term.ttl_ms, .final = true
+	};
+	struct lease *lease = lease_new(secret, value, NULL, token, term);
+
+	lease->minted = true;
+	if (is_usable(secret, lease))
+		fetch_store(secret, lease);
+	lease_wake(lease);
+	secret_wake(secret);
+}
+
 static void take_failure(struct secret *secret, const struct request *request,
 			 const struct reply *reply)
 {
@@ -283,6 +299,10 @@ static bool fetch_prepare(struct request *request)
 						  : timer_now());
 	if (!token) {
 		wait_for_login(secret, share->login);
+		return false;
+	}
+	if (share->query.kind == QUERY_TOKEN) {
+		take_token(secret, token);
 		return false;
 	}
 	secret->request = request;

@@ -16,7 +16,7 @@ struct lease *lease_new(struct secret *secret, json_t *value, const char *id, st
 	lease->term = term;
 	lease->refs = 1;
 	LIST_INSERT_HEAD(&secret->leases, lease, of_secret);
-	if (id && token) {
+	if (token && (id || secret->share->query.kind == QUERY_TOKEN)) {
 		lease->token = token;
 		LIST_INSERT_HEAD(&token->leases, lease, of_token);
 	}

@@ -9,7 +9,7 @@ bool revoke_lease_is_due(const struct lease *lease)
 {
 	const struct secret *secret = lease->secret;
 
-	if (!lease->token || lease->revoke == REVOKE_NO)
+	if (!lease->token || !lease->id || lease->revoke == REVOKE_NO)
 		return false;
 	/* Even "at once" lets the replacement have one try first. */
 	if (lease == secret->current)

@@ -42,7 +42,7 @@ bool credential_resembles_jwt(const char *text)
 	return strncmp(text, "eyJ", strnlen(text, 3)) == 0;
 }
 
-static bool decode(const char *text, size_t len, struct buf *out)
+bool credential_decode(const char *text, size_t len, struct buf *out)
 {
 	size_t decoded;
 
@@ -59,7 +59,7 @@ static json_t *decode_object(const char *text, size_t len)
 	AUTO_JSON json_t *json = NULL;
 	struct err err;
 
-	if (decode(text, len, &plain))
+	if (credential_decode(text, len, &plain))
 		json = json_parse(buf_str(&plain), plain.len, &err);
 	return json_is_object(json) ? json_incref(json) : NULL;
 }
@@ -81,15 +81,32 @@ static bool signature_is_whole(const char *algorithm, size_t len)
 	return len > 0;
 }
 
-json_t *credential_jwt_claims(const char *text)
+bool jwt_parse(struct jwt *jwt, const char *text)
 {
 	const char *first = strchr(text, '.'), *second = first ? strchr(first + 1, '.') : NULL;
-	AUTO_JSON json_t *header = second ? decode_object(text, (size_t)(first - text)) : NULL;
-	const char *algorithm = json_get_str(header, "alg");
-	AUTO_BUF struct buf signature = { 0 };
+	const char *algorithm;
 
-	if (!second || !algorithm || !decode(second + 1, strlen(second + 1), &signature) ||
-	    !signature_is_whole(algorithm, signature.len))
-		return NULL;
-	return decode_object(first + 1, (size_t)(second - first - 1));
+	if (!second)
+		return false;
+	jwt->signed_len = (size_t)(second - text);
+	jwt->header = decode_object(text, (size_t)(first - text));
+	algorithm = json_get_str(jwt->header, "alg");
+	if (algorithm && credential_decode(second + 1, strlen(second + 1), &jwt->signature) &&
+	    signature_is_whole(algorithm, jwt->signature.len))
+		jwt->claims = decode_object(first + 1, (size_t)(second - first - 1));
+	return jwt->claims != NULL;
+}
+
+void jwt_free(struct jwt *jwt)
+{
+	json_decref(jwt->header);
+	json_decref(jwt->claims);
+	buf_free(&jwt->signature);
+}
+
+json_t *credential_jwt_claims(const char *text)
+{
+	CLEANUP(jwt_free) struct jwt jwt = { 0 };
+
+	return jwt_parse(&jwt, text) ? json_incref(jwt.claims) : NULL;
 }

@@ -13,3 +13,16 @@ bool credential_is_partial_uuid(const char *text);
 bool credential_resembles_jwt(const char *text);
 /* The claims of a JWT that is whole, unverified; otherwise NULL. The caller releases them. */
 json_t *credential_jwt_claims(const char *text);
+
+/* Appends the bytes of base64 as a JWT spells it. */
+bool credential_decode(const char *text, size_t len, struct buf *out);
+
+struct jwt {
+	json_t *header, *claims;
+	struct buf signature;
+	size_t signed_len; /* of the text before the signature's dot */
+};
+
+/* `jwt` starts zeroed. False unless `text` is a whole JWT; nothing is verified. */
+bool jwt_parse(struct jwt *jwt, const char *text);
+void jwt_free(struct jwt *jwt);

@@ -1,4 +1,4 @@
-/* What the files of the Nomad provider share. Others use provider.h. */
+/* Requests to Nomad. For secrets, use provider.h. */
 #pragma once
 
 #include "backend/provider/nomad_reply.h"

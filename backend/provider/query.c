@@ -3,7 +3,7 @@
 #include <string.h>
 
 static const char *const provider_names[] = { "local", "vault", "nomad" };
-static const char *const verbs[] = { "read", "list", "write" };
+static const char *const verbs[] = { "read", "list", "write", "get" };
 
 /* Drops empty and "." segments, which Vault would redirect away: "/a//b/" and "a/b" are one. */
 static char *normalise(const char *path)
@@ -93,7 +93,7 @@ bool query_from_json(struct query *query, const json_t *json)
 
 	if (!path || !provider_parse(json_get_str(json, "provider"), &provider))
 		return false;
-	for (enum query_kind kind = QUERY_READ; kind <= QUERY_WRITE; kind++) {
+	for (enum query_kind kind = QUERY_READ; kind < ARRAY_LEN(verbs); kind++) {
 		if (streq(json_get_str(json, "kind"), verbs[kind])) {
 			query_init(query, provider, kind, path, json_object_get(json, "params"));
 			return true;

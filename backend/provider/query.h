@@ -4,7 +4,12 @@
 #include "backend/base/json.h"
 
 enum provider_kind { PROVIDER_LOCAL, PROVIDER_VAULT, PROVIDER_NOMAD, PROVIDER_KINDS };
-enum query_kind { QUERY_READ, QUERY_LIST, QUERY_WRITE };
+enum query_kind {
+	QUERY_READ,
+	QUERY_LIST,
+	QUERY_WRITE,
+	QUERY_TOKEN, /* the login's own, as the field "token"; the lease engine answers it itself */
+};
 
 struct query {
 	enum provider_kind provider;
@@ -29,5 +34,5 @@ bool query_from_json(struct query *query, const json_t *json);
 /* "local", "vault" or "nomad", and back; false for any other name. */
 const char *provider_name(enum provider_kind provider);
 bool provider_parse(const char *name, enum provider_kind *provider);
-/* "read", "list" or "write". */
+/* "read", "list", "write" or "get". */
 const char *query_verb(enum query_kind kind);

@@ -16,12 +16,19 @@ struct pass {
 /* Nodes that are wanted get this mark; listed ones without it are removed. */
 static uint32_t wanted_mark;
 
-/* Whether a block is given to another user or group, who must then be able to reach it. */
+/*
+ * Whether a block is given to another user or group, who must then be able to reach it. A mode
+ * alone does that only in a sandbox, whose directory no user of the host can find.
+ */
 static bool has_guests(const struct task_spec *spec)
 {
-	for (size_t i = 0; i < spec->block_count; i++)
-		if (spec->blocks[i].uid != spec->uid || spec->blocks[i].gid != spec->gid)
+	for (size_t i = 0; i < spec->block_count; i++) {
+		const struct block_spec *block = &spec->blocks[i];
+
+		if (block->uid != spec->uid || block->gid != spec->gid ||
+		    (spec->sandboxed && block->mode & 0077))
 			return true;
+	}
 	return false;
 }
 
@@ -141,8 +148,8 @@ static struct node *ensure_block_directory(const struct pass *pass, struct node 
 	const char *name = block->name;
 	struct node *parent = ensure_parents(pass, top, &name);
 
-	*placeholder = xasprintf(PLACEHOLDER_PREFIX "%s", block->template ? name : "");
-	return block->template ? parent : ensure_directory(pass, parent, name, &pass->directory);
+	*placeholder = xasprintf(PLACEHOLDER_PREFIX "%s", block->is_file ? name : "");
+	return block->is_file ? parent : ensure_directory(pass, parent, name, &pass->directory);
 }
 
 static void ensure_placeholder(struct node *parent, const char *name, struct node_attributes wanted)

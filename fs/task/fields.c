@@ -185,9 +185,10 @@ int fields_render(const struct block_spec *block, json_t *value, struct output *
 		return err_set(err, "more fields than the limit of %d", MOST_FIELDS);
 	json_object_keylen_foreach(from.fields, key, len, field) {
 		AUTO_FREE char *name = fields_file_name(from.fields, key, len);
-		struct buf *data = output_add_file(output, xasprintf("%s/%s", block->name, name));
+		char *path = block->is_file ? xstrdup(block->name)
+					    : xasprintf("%s/%s", block->name, name);
 
-		if (field_bytes(&from, key, len, data, err) < 0)
+		if (field_bytes(&from, key, len, output_add_file(output, path), err) < 0)
 			return -1;
 	}
 	return add_variables(&from, &output->variables, err);

@@ -1,4 +1,4 @@
-/* Renders a `secret` block: one file per field of a value. Any thread. */
+/* Renders a `secret` or `token` block: one file per field of a value. Any thread. */
 #pragma once
 
 #include "fs/task/output.h"

@@ -20,6 +20,18 @@ static json_t *file_entry(const struct block_spec *block, const struct output_fi
 		(json_int_t)change->wait_min_ms, "wait_max_ms", (json_int_t)change->wait_max_ms);
 }
 
+static void write_places(const struct task_spec *spec, struct buf *out)
+{
+	AUTO_JSON json_t *places = json_object();
+
+	for (size_t i = 0; i < spec->block_count; i++)
+		json_object_set_nocheck(places, spec->blocks[i].name, spec->blocks[i].places);
+	if (!json_object_size(places))
+		return;
+	buf_add_str(out, ",\"places\":");
+	json_write(out, places);
+}
+
 /* An entry at a time: as one JSON value, a large task's would take megabytes. */
 void task_write_manifest(const struct task *task, struct buf *out)
 {
@@ -43,7 +55,9 @@ void task_write_manifest(const struct task *task, struct buf *out)
 			separator = ",";
 		}
 	}
-	buf_add_str(out, "]}\n");
+	buf_add_char(out, ']');
+	write_places(spec, out);
+	buf_add_str(out, "}\n");
 }
 
 static const char *next_variable(const struct buf *variables, const char *previous)

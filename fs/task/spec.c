@@ -176,6 +176,16 @@ static int decode_secret(const struct task_spec *spec, struct block_spec *block,
 	return has_only_strings(block->env) ? 0 : damaged(err, "env");
 }
 
+/* The host's token is never a task's to have. */
+static int decode_token(const struct task_spec *spec, struct block_spec *block, struct err *err)
+{
+	query_init(&block->query, PROVIDER_VAULT, QUERY_TOKEN, "token", NULL);
+	block->env = json_object_get(block->json, "env");
+	block->sets_env = block->env != NULL;
+	return spec->auth[PROVIDER_VAULT] && has_only_strings(block->env) ? 0
+									  : damaged(err, "token");
+}
+
 static int decode_blocks(struct task_spec *spec, struct err *err)
 {
 	json_t *blocks = json_object_get(spec->json, "blocks"), *json;
@@ -187,20 +197,28 @@ static int decode_blocks(struct task_spec *spec, struct err *err)
 	json_array_foreach(blocks, i, json) {
 		struct block_spec *block = &spec->blocks[i];
 		bool has_group = spec->has_group || json_object_get(json, "gid");
+		int result;
 
 		block->json = json;
 		block->name = json_get_str(json, "name");
 		block->lazy = json_get_bool(json, "lazy");
+		block->is_file = !json_object_get(json, "path");
+		block->places = json_object_get(json, "places");
 		block->uid = (uid_t)json_get_int(json, "uid", spec->uid);
 		block->gid = (gid_t)json_get_int(json, "gid", spec->gid);
 		block->mode = (mode_t)json_get_int(json, "perms", has_group ? 0440 : 0400) & 0777;
 		if (!is_safe_name(block->name))
 			return damaged(err, "block name");
-		if (decode_change(json, &block->change, err) < 0 ||
-		    (json_object_get(json, "template")
-			     ? decode_template(spec, block, json_array_get(origins, templates++),
-					       err)
-			     : decode_secret(spec, block, err)) < 0)
+		if (decode_change(json, &block->change, err) < 0)
+			return -1;
+		if (json_object_get(json, "template"))
+			result = decode_template(spec, block, json_array_get(origins, templates++),
+						 err);
+		else if (json_get_bool(json, "token"))
+			result = decode_token(spec, block, err);
+		else
+			result = decode_secret(spec, block, err);
+		if (result < 0)
 			return -1;
 	}
 	return 0;
@@ -254,6 +272,8 @@ static int decode_task(struct task_spec *spec, struct err *err)
 		get_duration(json, "refresh_interval_ms", DEFAULT_REFRESH_INTERVAL);
 	spec->kill_timeout_ms = get_duration(json, "kill_timeout_ms", DEFAULT_KILL_TIMEOUT);
 	spec->max_stale_ms = get_duration(json, "max_stale_ms", NEVER);
+	spec->linger_ms = get_duration(json, "linger_ms", 0);
+	spec->labels = json_object_get(json, "labels");
 	spec->kill_signal = (int)json_get_int(json, "kill_signal", SIGTERM);
 	spec->env = decode_env(json);
 	for (enum provider_kind kind = 0; kind < PROVIDER_KINDS; kind++)
@@ -271,6 +291,13 @@ struct task_spec *task_spec_decode(json_t *json, struct err *err)
 		return spec;
 	task_spec_free(spec);
 	return NULL;
+}
+
+void task_spec_amend(struct task_spec *spec, json_t *members)
+{
+	json_object_update(spec->json, members);
+	spec->name = json_get_str(spec->json, "name");
+	spec->labels = json_object_get(spec->json, "labels");
 }
 
 void task_spec_free(struct task_spec *spec)

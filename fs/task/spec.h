@@ -19,7 +19,7 @@ struct change_action {
 	msec_t splay_ms, wait_min_ms, wait_max_ms;
 };
 
-/* A `secret` block, which is a directory of files, or a `template` block, which is one file. */
+/* A `secret` block is a directory of files; a `template` or `token` block is one file. */
 struct block_spec {
 	const char *name; /* its clean path within the task; no name is another's ancestor */
 	json_t *json;     /* the block's part of the spec, less its place in the user's file */
@@ -29,12 +29,14 @@ struct block_spec {
 	struct change_action change;
 	bool lazy;
 	bool sets_env;
+	bool is_file;
+	json_t *places; /* where else the notifier shows it, as in the manifest; or NULL */
 
-	/* A template block; NULL for a secret block. */
+	/* A template block; NULL for the others. */
 	struct template *template;
 	bool once;
 
-	/* A secret block. */
+	/* A secret or token block. */
 	struct query query;
 	json_t *env;      /* variable name to field name, or NULL */
 	json_t *base64;   /* an array of the fields to decode, or NULL */
@@ -53,6 +55,8 @@ struct task_spec {
 	bool has_user;
 	msec_t startup_timeout_ms, refresh_interval_ms, kill_timeout_ms;
 	msec_t max_stale_ms; /* NEVER for no limit */
+	msec_t linger_ms;
+	json_t *labels; /* an object of strings, or NULL */
 	int kill_signal;
 	json_t *env;                  /* what templates see: an object of strings */
 	json_t *auth[PROVIDER_KINDS]; /* the task's own logins; NULL where it uses the host's */
@@ -65,6 +69,9 @@ struct task_spec {
 /* Takes a reference to `json`, and parses the templates. */
 struct task_spec *task_spec_decode(json_t *json, struct err *err);
 void task_spec_free(struct task_spec *spec);
+/* For the daemon, before any task has the spec: sets "name", "labels" and the like from `members`.
+ */
+void task_spec_amend(struct task_spec *spec, json_t *members);
 
 /* "restart", "signal", "script" or "noop". */
 const char *change_mode_name(enum change_mode mode);
@@ -75,7 +82,7 @@ const char *change_mode_name(enum change_mode mode);
  *   user, has_user, has_group, kill_signal, startup_timeout_ms and the like
  *   env, inherited   the `env` block, and beneath it the caller's variables as task_spec_bytes()
  *   auth             {"vault", "nomad"}: see provider.h
- *   blocks           each has a "name", and "template" (task_spec_bytes()) or "path"
+ *   blocks           each has a "name", and "template" (task_spec_bytes()), "path" or "token"
  *   origins          a task_spec_origin() for each template in turn; apart, so that moving a block
  *                    in its file does not change it
  */

@@ -132,10 +132,12 @@ json_t *task_status(const struct task *task)
 		json_array_append_new(generations, generation_status(generation, is_current));
 		behind |= !digest_equal(&generation->environment, &task->current->environment);
 	}
-	return json_pack("{s:o, s:s, s:b, s:I, s:I, s:b, s:o, s:o, s:o}", "name",
-			 json_text(task->spec->name), "state", secret_state_name(task_state(task)),
-			 "ready", task_ready(task), "generation", (json_int_t)task_generation(task),
-			 "startup_timeout_ms", (json_int_t)task->spec->startup_timeout_ms,
-			 "environment_behind", behind, "secrets", secrets_status(task), "files",
-			 files_status(task), "generations", generations);
+	return json_pack("{s:o, s:o, s:s, s:b, s:I, s:I, s:b, s:o, s:o, s:o}", "name",
+			 json_text(task->spec->name), "labels",
+			 task->spec->labels ? json_incref(task->spec->labels) : json_object(),
+			 "state", secret_state_name(task_state(task)), "ready", task_ready(task),
+			 "generation", (json_int_t)task_generation(task), "startup_timeout_ms",
+			 (json_int_t)task->spec->startup_timeout_ms, "environment_behind", behind,
+			 "secrets", secrets_status(task), "files", files_status(task),
+			 "generations", generations);
 }

@@ -143,6 +143,54 @@ int client_finish(json_t *reply, const struct err *err)
 	return EXIT_SUCCESS;
 }
 
+/* One job of one namespace, or one allocation. */
+static int check_unambiguous(const json_t *tasks, const char *name, struct err *err)
+{
+	const json_t *first = json_object_get(json_array_get(tasks, 0), "labels"), *task;
+	const char *label = streq(json_get_str(first, "job"), name) ? "namespace" : "alloc";
+	size_t i;
+
+	json_array_foreach(tasks, i, task) {
+		const char *other = json_get_str(json_object_get(task, "labels"), label);
+
+		if (!streq(other, json_get_str(first, label)))
+			return err_set(
+				err,
+				"\"%s\" fits both %s %s and %s; give more of an allocation's id",
+				name, label, json_get_str(first, label), other ? other : "a task");
+	}
+	return 0;
+}
+
+static int ask_named(const json_t *request, const char *name, struct err *err)
+{
+	json_t *copy = json_deep_copy(request);
+	AUTO_JSON json_t *reply = NULL;
+
+	json_object_set_new(copy, "task", json_text(name));
+	reply = client_ask_task(copy, err);
+	return reply ? 0 : -1;
+}
+
+int client_ask_each(json_t *request, const char *name)
+{
+	AUTO_JSON json_t *owned = request, *status = NULL;
+	int code = EXIT_SUCCESS;
+	const json_t *task;
+	struct err err;
+	size_t i;
+
+	if (ask_named(owned, name, &err) == 0)
+		return EXIT_SUCCESS;
+	if (err.code != ESRCH || !(status = client_status(name, &err)) ||
+	    check_unambiguous(json_object_get(status, "tasks"), name, &err) < 0)
+		return client_finish(NULL, &err);
+	json_array_foreach(json_object_get(status, "tasks"), i, task)
+		if (ask_named(owned, json_get_str(task, "name"), &err) < 0)
+			code = client_finish(NULL, &err);
+	return code;
+}
+
 int client_relay(int argc, char **argv)
 {
 	struct err err;

@@ -6,6 +6,9 @@
 
 #include "backend/base/json.h"
 
+/* For --help. */
+#define TASK_MAY_BE "TASK may be a Nomad job's name, or the start of an allocation's id.\n"
+
 /* Each takes `request`: see mount/daemon/requests.c. */
 json_t *client_ask_daemon(json_t *request, struct err *err);
 /* Asks every instance that has the request's "task", and returns the first reply. */
@@ -16,6 +19,12 @@ json_t *client_ask_task(json_t *request, struct err *err);
  * The pids are the daemon's, or without one those of the first `run` that has a task to show.
  */
 json_t *client_status(const char *task, struct err *err);
+
+/*
+ * Sends `request`, which it takes, to each task that `name` stands for in `status`, one after the
+ * other. Returns the exit code.
+ */
+int client_ask_each(json_t *request, const char *name);
 
 /* Frees `reply` and returns the exit code; if `reply` is NULL, prints the error first. */
 int client_finish(json_t *reply, const struct err *err);

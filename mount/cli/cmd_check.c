@@ -1,8 +1,13 @@
+#include "backend/base/file.h"
+#include "backend/base/limits.h"
 #include "backend/base/log.h"
 #include "backend/base/text.h"
 #include "mount/cli/command.h"
+#include "mount/config/config.h"
+#include "mount/notify/supplies.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 struct tally {
 	size_t secrets, templates;
@@ -49,20 +54,72 @@ static void report(const json_t *config)
 	       text_plural(tally.templates), json_get_str(config, "provider"));
 }
 
+/* A credential is the sandbox's to bring, so any will do. A template is read as the notifier would.
+ */
+static bool read_for_sandbox(void *context, const char *name, struct buf *out)
+{
+	const json_t *file;
+	struct err ignored;
+	size_t i;
+
+	json_array_foreach(json_object_get(context, "files"), i, file) {
+		if (json_get_str(file, "login") && streq(json_get_str(file, "name"), name)) {
+			buf_add_str(out, "a-credential");
+			return true;
+		}
+	}
+	return json_object_get(context, "files") && supplies_read(name, out, &ignored) == 0;
+}
+
+/* In two rounds, as over the socket: the first finds out which files it names. */
+static int check_sandbox(const char *path)
+{
+	AUTO_JSON json_t *known = json_object(), *task = NULL;
+	AUTO_BUF struct buf text = { 0 };
+	struct config_sandbox sandbox = {
+		.name = path, .environment = environ, .read = read_for_sandbox, .context = known
+	};
+	struct tally tally = { 0 };
+	struct err err;
+
+	if (file_read(path, LIMIT_SANDBOX_CONFIG_BYTES, &text, &err) < 0)
+		return command_fail(EXIT_USAGE, &err);
+	sandbox.text = buf_str(&text);
+	sandbox.len = text.len;
+	supplies_open(path, NULL);
+	for (int round = 0; round < 2 && !task; round++) {
+		json_t *files;
+
+		task = config_load_sandboxed(&sandbox, &files, &err);
+		json_object_set_new(known, "files", files);
+	}
+	if (!task)
+		return command_fail(EXIT_USAGE, &err);
+	count_task(NULL, task, &tally);
+	printf("ok: a sandbox's task with %zu secret%s and %zu template%s\n", tally.secrets,
+	       text_plural(tally.secrets), tally.templates, text_plural(tally.templates));
+	return EXIT_SUCCESS;
+}
+
 static int run(int argc, char **argv)
 {
 	static const struct option options[] = {
 		{ "daemon", no_argument, NULL, 'd' },
+		{ "sandbox", no_argument, NULL, 's' },
 		{ 0 },
 	};
 	AUTO_JSON json_t *config = NULL;
-	bool as_daemon = false;
+	bool as_daemon = false, as_sandbox = false;
 	struct err err;
 
-	while (command_option(argc, argv, NULL, options) != -1)
-		as_daemon = true;
+	for (int option; (option = command_option(argc, argv, NULL, options)) != -1;)
+		*(option == 'd' ? &as_daemon : &as_sandbox) = true;
 	if (optind < argc || !command_config_paths().count)
 		return command_usage("name each file or directory with -c");
+	if (as_sandbox && (as_daemon || command_config_paths().count > 1))
+		return command_usage("--sandbox takes one spec, and does not go with --daemon");
+	if (as_sandbox)
+		return check_sandbox(command_config_paths().at[0]);
 	config = command_load_config(!as_daemon, &err);
 	if (!config)
 		return command_fail(EXIT_USAGE, &err);
@@ -73,12 +130,13 @@ static int run(int argc, char **argv)
 const struct command cmd_check = {
 	.name = "check",
 	.summary = "Validate a configuration, offline",
-	.help = "Usage: leasefs check -c FILE [--daemon]\n\n"
+	.help = "Usage: leasefs check -c FILE [--daemon | --sandbox]\n\n"
 		"Reads the configuration and parses its templates, without asking any server.\n"
 		"Exits 0, or 2 with the file, line and column of the first fault.\n\n"
 		"  -c, --config FILE  a file or a directory of them; may be repeated\n"
 		"      --daemon       as `mount` reads it: a task's ${NAME} sees only its env "
-		"block\n\n"
+		"block\n"
+		"      --sandbox      as the daemon reads a spec that a sandbox sends it\n\n"
 		"Example:\n"
 		"  leasefs check -c /etc/leasefs --daemon\n",
 	.takes_config = true,

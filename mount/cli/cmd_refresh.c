@@ -3,15 +3,10 @@
 
 static int run(int argc, char **argv)
 {
-	struct err err;
-
 	command_option(argc, argv, NULL, NULL);
 	if (optind + 1 != argc)
 		return command_usage("name one task");
-	return client_finish(client_ask_task(json_pack("{s:s, s:o}", "command", "refresh", "task",
-						       json_text(argv[optind])),
-					     &err),
-			     &err);
+	return client_ask_each(json_pack("{s:s}", "command", "refresh"), argv[optind]);
 }
 
 const struct command cmd_refresh = {
@@ -20,7 +15,7 @@ const struct command cmd_refresh = {
 	.help = "Usage: leasefs refresh TASK\n\n"
 		"Reads again the secrets of TASK that have no lease, and returns when its files "
 		"hold\n"
-		"the result. Leases are left alone.\n\n"
+		"the result. Leases are left alone.\n" TASK_MAY_BE "\n"
 		"Example:\n"
 		"  vault kv put kv/app key=- && leasefs refresh web\n",
 	.run = run,

@@ -77,7 +77,7 @@ static bool select_blocks(struct task_spec *spec, const char *only)
 		if (streq(only, ENV_FILE))
 			block->lazy = !block->sets_env;
 		else
-			block->lazy = only && !(rest && *rest == (block->template ? '\0' : '/'));
+			block->lazy = only && !(rest && *rest == (block->is_file ? '\0' : '/'));
 		any |= !block->lazy;
 	}
 	return any;

@@ -116,7 +116,8 @@ const struct command cmd_status = {
 	.summary = "Show tasks, secrets, time left and errors",
 	.help = "Usage: leasefs status [TASK] [--json] [--watch | --check]\n\n"
 		"Shows the tasks of the daemon and of every `leasefs run`, trouble first.\n"
-		"With TASK, also its files and lease ids. It never shows a value.\n\n"
+		"With TASK, also its files and lease ids. It never shows a value.\n" TASK_MAY_BE
+		"\n"
 		"      --json   one line of JSON, for scripts\n"
 		"      --watch  show it again every second\n"
 		"      --check  exit 1 unless every task is fresh\n\n"

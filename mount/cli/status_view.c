@@ -223,6 +223,15 @@ static void add_pins(struct page *page, const json_t *generation)
 	end_line(page);
 }
 
+static void add_labels(struct page *page, const json_t *labels)
+{
+	AUTO_FREE char *text = xasprintf("job %s in namespace %s, task %s, allocation %.8s",
+					 text_of(labels, "job"), text_of(labels, "namespace"),
+					 text_of(labels, "task"), text_of(labels, "alloc"));
+
+	add_note(page, 2, DIM, json_object_size(labels) ? text : NULL);
+}
+
 static void add_task(struct page *page, const json_t *task)
 {
 	struct map errors = { 0 };
@@ -239,7 +248,9 @@ static void add_task(struct page *page, const json_t *task)
 		remark(page, NULL, "generation %" PRId64, json_get_int(task, "generation", 0));
 	if (json_get_bool(task, "environment_behind"))
 		remark(page, YELLOW, "environment behind");
+	remark_end(page, "stopped; its linger ", time_until(page, task, "linger_ends_at"));
 	end_line(page);
+	add_labels(page, json_object_get(task, "labels"));
 	for (size_t wanted = ARRAY_LEN(states); wanted--;) {
 		json_array_foreach(json_object_get(task, "secrets"), i, entry) {
 			if (rank(entry) != wanted)

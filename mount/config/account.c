@@ -75,7 +75,46 @@ json_t *account_user(struct reader *reader, const struct node *node)
 	return look_up(reader, node, &reader->users, find_user, "user");
 }
 
+/* The number that the host knows for one of the sandbox's own. */
+static json_t *map_id(struct reader *reader, const struct node *node, const char *map)
+{
+	AUTO_JSON json_t *text = convert_name(reader, node);
+	const char *name = json_string_value(text);
+	int64_t id = name ? parse_id(name) : -1;
+
+	if (!name || streq(name, "-1"))
+		return name ? json_null() : NULL;
+	if (id < 0)
+		return reader_expected(reader, node,
+				       "a number: a sandbox cannot name the host's accounts");
+	if (!map)
+		return json_integer(id);
+	for (char *end;; map = end) {
+		int64_t inside = strtoll(map, &end, 10), outside = strtoll(end, &end, 10);
+		int64_t count = strtoll(end, &end, 10);
+
+		if (id >= inside && id - inside < count)
+			return json_integer(outside + id - inside);
+		if (!count)
+			break;
+	}
+	reader_fail(reader, node->place,
+		    "a sandbox cannot name %s %s, which its user namespace lacks", node->name,
+		    name);
+	return NULL;
+}
+
+json_t *account_uid(struct reader *reader, const struct node *node)
+{
+	AUTO_JSON json_t *user = reader->sandbox ? map_id(reader, node, reader->sandbox->uid_map)
+						 : account_user(reader, node);
+
+	return json_incref(json_is_object(user) ? json_object_get(user, "uid") : user);
+}
+
 json_t *account_group(struct reader *reader, const struct node *node)
 {
+	if (reader->sandbox)
+		return map_id(reader, node, reader->sandbox->gid_map);
 	return look_up(reader, node, &reader->groups, find_group, "group");
 }

@@ -1,4 +1,4 @@
-/* What `secret` and `template` blocks share: who owns the files, and what a change sets off. */
+/* What all blocks share: who owns the files, and what a change sets off. */
 #include "mount/config/reader.h"
 
 #include "backend/base/clock.h"
@@ -136,13 +136,6 @@ static json_t *convert_perms(struct reader *reader, const struct node *node)
 	return json_integer(mode & 0777);
 }
 
-static json_t *convert_uid(struct reader *reader, const struct node *node)
-{
-	AUTO_JSON json_t *user = account_user(reader, node);
-
-	return json_incref(json_is_object(user) ? json_object_get(user, "uid") : user);
-}
-
 const struct attribute change_attributes[] = {
 	{ "change_mode", .convert = convert_change_mode },
 	{ "change_signal", .convert = convert_signal },
@@ -151,9 +144,9 @@ const struct attribute change_attributes[] = {
 	{ "wait", convert_wait, .key = "wait_ms" },
 	{ "lazy", .convert = convert_flag },
 	{ "perms", .convert = convert_perms },
-	{ "uid", convert_uid, .host_only = AN_OWNER },
-	{ "gid", account_group, .host_only = AN_OWNER },
-	{ "user", convert_uid, "uid", .host_only = AN_OWNER },
+	{ "uid", .convert = account_uid },
+	{ "gid", .convert = account_group },
+	{ "user", account_uid, "uid", .host_only = AN_OWNER },
 	{ "group", account_group, "gid", .host_only = AN_OWNER },
 	{ 0 },
 };
@@ -174,10 +167,12 @@ static int settle(struct reader *reader, const struct node *body, json_t *block,
 
 int change_finish(struct reader *reader, const struct node *body, json_t *block)
 {
-	if (reader_exclusive(reader, body, (const char *[]){ "uid", "user", NULL }) < 0 ||
+	if (places_finish(reader, body, block) < 0 ||
+	    reader_exclusive(reader, body, (const char *[]){ "uid", "user", NULL }) < 0 ||
 	    reader_exclusive(reader, body, (const char *[]){ "gid", "group", NULL }) < 0)
 		return -1;
-	if (json_object_get(block, "env") &&
+	/* As in Nomad: the signal may tell a task to read its token's file again. */
+	if (json_object_get(block, "env") && !json_object_get(block, "token") &&
 	    streq(json_get_str(block, "change_mode"), change_mode_name(CHANGE_SIGNAL)))
 		return reader_fail(
 			reader, node_find(body, "change_mode")->name_place,

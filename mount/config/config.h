@@ -41,7 +41,8 @@ struct config_sandbox {
 	const char *name; /* for errors */
 	const char *text; /* one `task` block, or the bare body of one */
 	size_t len;
-	char *const *environment; /* the task's own; templates see all but provider tokens */
+	char *const *environment;      /* the task's own; templates see all but provider tokens */
+	const char *uid_map, *gid_map; /* as in /proc; NULL if its ids are the host's */
 	/* Appends a file that the spec names, as it names it. False if it is not at hand. */
 	bool (*read)(void *context, const char *name, struct buf *out);
 	void *context;

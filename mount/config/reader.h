@@ -102,8 +102,8 @@ int expand_known(struct reader *reader, const struct node *node, struct buf *out
 int expand_template(struct reader *reader, const struct node *node, const char *left,
 		    const char *right, struct buf *out);
 
-/* account.c: by name or number. A user is {"uid", "gid", "user"}, a group its number. */
-converter account_user, account_group;
+/* account.c: by name or number. A user is {"uid", "gid", "user"}; the others give a number. */
+converter account_user, account_uid, account_group;
 
 /* environment.c */
 
@@ -126,11 +126,20 @@ converter server_task_login;
 int sandbox_file(struct reader *reader, const struct node *node, const char *name,
 		 const char *login, struct buf *out);
 
-/* secret_block.c, template_block.c: a block of the spec, and where a template came from. */
+/* *_block.c: a block of the spec, and where a template came from. */
 json_t *block_read_secret(struct reader *reader, const struct node *body);
+json_t *block_read_token(struct reader *reader, const struct node *body);
 json_t *block_read_template(struct reader *reader, const struct node *body, json_t **origin);
 
-/* change.c: the attributes that both kinds of block have. */
+/* places.c: `link` and the like, which every block has. */
+extern const struct attribute place_attributes[];
+/* Gathers them under "places". */
+int places_finish(struct reader *reader, const struct node *body, json_t *block);
+/* Adds the block's paths to the object `claimed`, and fails on one that is there. */
+int places_claim(struct reader *reader, const struct node *body, const json_t *block,
+		 json_t *claimed);
+
+/* change.c: the other attributes that every block has. */
 extern const struct attribute change_attributes[];
 /* Checks them against each other, and brings them into the spec's form. */
 int change_finish(struct reader *reader, const struct node *body, json_t *block);

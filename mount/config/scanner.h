@@ -1,4 +1,4 @@
-/* The tokens of HCL, which include JSON's. For syntax.c. */
+/* The tokens of HCL, which include JSON's. */
 #pragma once
 
 #include "mount/config/syntax.h"

@@ -13,6 +13,7 @@ enum { NOBODY = 65534 };
 
 struct draft {
 	json_t *task, *blocks, *origins;
+	json_t *places;   /* the paths of links and copies */
 	struct map names; /* of the blocks, to the nodes that give them */
 	size_t secret_count;
 };
@@ -26,6 +27,15 @@ static json_t *convert_refresh_interval(struct reader *reader, const struct node
 	return json_incref(interval);
 }
 
+static json_t *convert_linger(struct reader *reader, const struct node *node)
+{
+	AUTO_JSON json_t *duration = convert_duration(reader, node);
+
+	if (json_integer_value(duration) > LIMIT_LINGER_HOURS * HOUR)
+		return reader_expected(reader, node, "within the limit of 24h");
+	return json_incref(duration);
+}
+
 static const struct attribute attributes[] = {
 	{ "user", account_user, "account", .host_only = AN_OWNER },
 	{ "group", account_group, .host_only = AN_OWNER },
@@ -36,11 +46,13 @@ static const struct attribute attributes[] = {
 	{ "refresh_interval", convert_refresh_interval, .key = "refresh_interval_ms" },
 	{ "kill_signal", .convert = convert_signal },
 	{ "kill_timeout", convert_duration, .key = "kill_timeout_ms" },
+	{ "linger", convert_linger, .key = "linger_ms" },
 	{ "vault", .convert = server_task_login },
 	{ "nomad", .convert = server_task_login },
 	{ "env", .repeats = true },
 	{ "secret", .repeats = true },
 	{ "template", .repeats = true },
+	{ .name = "token" },
 	{ "driver", .refusal = FROM_NOMAD },
 	{ "config", .refusal = FROM_NOMAD },
 	{ "resources", .refusal = FROM_NOMAD },
@@ -128,7 +140,7 @@ static int add_block(struct reader *reader, struct draft *draft, json_t *block,
 
 	json_array_append(draft->blocks, block);
 	if (!earlier)
-		return 0;
+		return places_claim(reader, node, block, draft->places);
 	if (earlier->name_place.line > node->name_place.line) {
 		const struct node *later = earlier;
 
@@ -171,6 +183,18 @@ static int read_template(struct reader *reader, const struct node *body, void *c
 	return add_block(reader, draft, block, node_find(body, "destination"));
 }
 
+static int read_token(struct reader *reader, const struct node *body, void *context)
+{
+	struct draft *draft = context;
+	AUTO_JSON json_t *block = block_read_token(reader, body);
+
+	if (block && !json_object_get(json_object_get(draft->task, "auth"), "vault"))
+		return reader_fail(reader, body->name_place,
+				   "token needs the task's own login, as the host's token is never "
+				   "given out; add vault { auth \"METHOD\" { … } } to the task");
+	return block ? add_block(reader, draft, block, body) : -1;
+}
+
 static int check_ancestors(struct reader *reader, const struct draft *draft)
 {
 	json_t *block;
@@ -197,10 +221,13 @@ static int check_ancestors(struct reader *reader, const struct draft *draft)
 
 static int read_blocks(struct reader *reader, const struct node *body, json_t *task)
 {
-	AUTO_JSON json_t *blocks = json_array(), *origins = json_array();
-	struct draft draft = { .task = task, .blocks = blocks, .origins = origins };
+	AUTO_JSON json_t *blocks = json_array(), *origins = json_array(), *places = json_object();
+	struct draft draft = {
+		.task = task, .blocks = blocks, .origins = origins, .places = places
+	};
 	bool failed = reader_each(reader, body, "secret", true, read_secret, &draft) < 0 ||
 		      reader_each(reader, body, "template", false, read_template, &draft) < 0 ||
+		      reader_each(reader, body, "token", false, read_token, &draft) < 0 ||
 		      check_ancestors(reader, &draft) < 0;
 
 	map_clear(&draft.names, NULL);

@@ -153,7 +153,8 @@ static int read_text(struct reader *reader, const struct node *body, json_t *blo
 
 json_t *block_read_template(struct reader *reader, const struct node *body, json_t **origin)
 {
-	static const struct schema schema = { "in template", { attributes, change_attributes } };
+	static const struct schema schema = { "in template",
+					      { attributes, change_attributes, place_attributes } };
 	AUTO_JSON json_t *block = json_object();
 
 	if (reader_body(reader, body, &schema, block) < 0 ||

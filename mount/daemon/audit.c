@@ -1,7 +1,9 @@
 #include "mount/daemon/audit.h"
 
 #include "backend/base/file.h"
+#include "backend/base/map.h"
 #include "backend/base/text.h"
+#include "backend/base/timer.h"
 #include "mount/daemon/audit_writer.h"
 
 #include <errno.h>
@@ -11,6 +13,16 @@
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
+
+#define LABELS_OUTLAST_MS (10 * MINUTE)
+
+struct labels {
+	char *task;
+	struct buf json;
+	struct timer timer;
+};
+
+static struct map labels_by_task;
 
 /* An open is on the readers' path, so lines are built in one buffer and without printf(). */
 static struct buf line;
@@ -30,6 +42,39 @@ const char *audit_outcome_name(enum outcome outcome)
 	};
 
 	return (size_t)outcome < ARRAY_LEN(names) ? names[outcome] : "failed";
+}
+
+static void forget_labels(struct timer *timer)
+{
+	struct labels *labels = container_of(timer, struct labels, timer);
+
+	timer_cancel(timer);
+	map_remove_str(&labels_by_task, labels->task);
+	buf_free(&labels->json);
+	free(labels->task);
+	free(labels);
+}
+
+void audit_label(const char *task, const json_t *json)
+{
+	struct labels *labels = map_get_str(&labels_by_task, task);
+
+	if (labels)
+		forget_labels(&labels->timer);
+	if (!json)
+		return;
+	labels = NEW(struct labels);
+	labels->task = xstrdup(task);
+	json_write(&labels->json, json);
+	map_put_str(&labels_by_task, task, labels);
+}
+
+void audit_task_ended(const char *task)
+{
+	struct labels *labels = map_get_str(&labels_by_task, task);
+
+	if (labels)
+		timer_set(&labels->timer, timer_now() + LABELS_OUTLAST_MS, forget_labels);
 }
 
 static void add_name(const char *name)
@@ -63,6 +108,7 @@ static void begin_line(const char *event, const char *task)
 {
 	static char time[CLOCK_TEXT_SIZE];
 	static msec_t formatted;
+	const struct labels *labels = task ? map_get_str(&labels_by_task, task) : NULL;
 	msec_t now = clock_wall();
 
 	if (now != formatted)
@@ -73,6 +119,10 @@ static void begin_line(const char *event, const char *task)
 	buf_add_char(&line, '"');
 	add_text("event", event);
 	add_text("task", task);
+	if (labels) {
+		add_name("labels");
+		buf_add(&line, labels->json.data, labels->json.len);
+	}
 }
 
 static void end_line(const char *result)

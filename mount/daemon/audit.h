@@ -13,6 +13,11 @@ void audit_configure(const char *path_or_null);
 /* Later lines go to whatever file has the name now. */
 void audit_reopen(void);
 
+/* The task's lines carry `labels`, which may be NULL. */
+void audit_label(const char *task, const json_t *labels);
+/* Its labels last a while longer, for the revocations that follow. */
+void audit_task_ended(const char *task);
+
 /* Call it before answering, while the opener still exists. `error` is 0 or an errno. */
 void audit_open(const char *task, const char *file, uint64_t generation, uid_t uid, pid_t thread_id,
 		int error);

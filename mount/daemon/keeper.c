@@ -133,6 +133,8 @@ static bool receive_message(struct keeper *keeper)
 		err_set(&keeper->failure, "%s", message.text);
 	if (message.type == MESSAGE_NEED_PUBLISHER)
 		on_need_publisher(keeper);
+	if (message.type == MESSAGE_SANDBOX_SOCKET)
+		keeper_place_notifier(keeper, message.text);
 	if (message.type == MESSAGE_UPGRADE && fds.count && keeper->upgrade_client < 0)
 		keeper->upgrade_client = fds.at[--fds.count];
 	wire_close_fds(&fds);

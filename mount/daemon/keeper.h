@@ -50,6 +50,9 @@ void spawn_kill_publisher(struct keeper *keeper);
 /* Closes every descriptor above standard error but those in `keep`, where -1 is ignored. */
 void close_all_but(const int *keep, size_t count);
 
+/* keeper_notifier.c: copies this release's notifier beside `socket_path`, for sandboxes to run. */
+void keeper_place_notifier(const struct keeper *keeper, const char *socket_path);
+
 /* upgrade.c */
 /* Does not return if it succeeds. */
 void upgrade_run(struct keeper *keeper);

@@ -15,6 +15,7 @@ enum family {
 	WORKER_RESTARTS,
 	AUDIT_DROPPED,
 	TASKS,
+	TASK_LABELS,
 	TASK_STATE,
 	TASK_READY,
 	TASK_GENERATION,
@@ -41,6 +42,7 @@ static const struct {
 	[WORKER_RESTARTS] = { "worker_restarts_total", "counter", "Workers that were replaced." },
 	[AUDIT_DROPPED] = { "audit_dropped_total", "counter", "Audit lines that were lost." },
 	[TASKS] = { "tasks", "gauge", "Tasks in each state." },
+	[TASK_LABELS] = { "task_labels", "gauge", "1, with who a Nomad task is proven to be." },
 	[TASK_STATE] = { "task_state", "gauge", "1 for the state that the task is in." },
 	[TASK_READY] = { "task_ready", "gauge", "Whether the task may be started." },
 	[TASK_GENERATION] = { "task_generation", "gauge", "The task's current generation." },
@@ -190,9 +192,16 @@ static void add_task(struct page *page, json_t *written)
 {
 	AUTO_JSON json_t *task = json_reread(written);
 	const char *name = json_get_str(task, "name"), *state = json_get_str(task, "state");
-	const json_t *secret;
+	const json_t *labels = json_object_get(task, "labels"), *secret;
 	size_t index;
 
+	if (json_object_size(labels))
+		add(page, TASK_LABELS,
+		    LABELS("task", name, "nomad_namespace", json_get_str(labels, "namespace"),
+			   "nomad_job", json_get_str(labels, "job"), "nomad_task",
+			   json_get_str(labels, "task"), "nomad_alloc",
+			   json_get_str(labels, "alloc")),
+		    1);
 	add(page, TASKS, LABELS("state", state), 1);
 	add(page, TASK_STATE, LABELS("task", name, "state", state), 1);
 	add(page, TASK_READY, LABELS("task", name), json_get_bool(task, "ready"));

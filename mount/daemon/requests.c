@@ -21,16 +21,20 @@ static const char *task_name(const struct request *request)
 	return name ? name : "";
 }
 
+static void refuse_task(struct request *request)
+{
+	AUTO_FREE char *error = xasprintf("no task is named \"%s\"", task_name(request));
+
+	control_reply(request, json_pack("{s:o, s:b}", "error", json_text(error), "no_task", true));
+}
+
 /* Fails the request if there is none. */
 static struct task_entry *find_task(struct request *request)
 {
 	struct task_entry *entry = tasks_find(task_name(request));
-	AUTO_FREE char *error =
-		entry ? NULL : xasprintf("no task is named \"%s\"", task_name(request));
 
 	if (!entry)
-		control_reply(request,
-			      json_pack("{s:o, s:b}", "error", json_text(error), "no_task", true));
+		refuse_task(request);
 	return entry;
 }
 
@@ -47,11 +51,14 @@ static void on_gathered(void *request, json_t *status)
 static void handle_status(struct request *request)
 {
 	const char *name = json_get_str(request->json, "task");
+	json_t *status = name ? status_of_tasks(name) : NULL;
 
 	if (!name)
 		status_gather(on_gathered, request);
-	else if (find_task(request))
-		control_reply(request, status_of_task(name));
+	else if (status)
+		control_reply(request, status);
+	else
+		refuse_task(request);
 }
 
 static void handle_info(struct request *request)

@@ -1,11 +1,14 @@
 /*
- * A request goes through these stages: parse, examine (for a new task), apply, mount (on a new
- * connection), answer. Its task may end between any two, so each looks it up again.
+ * A request goes through these stages: parse, prove, examine (for a new process), apply, mount (on
+ * a new connection, or for links), answer. Its task may end between any two, so each looks it up
+ * again.
  */
 #include "mount/daemon/sandbox.h"
 
 #include "backend/base/job.h"
+#include "mount/daemon/nomad_keys.h"
 #include "mount/daemon/sandbox_client.h"
+#include "mount/daemon/sandbox_identity.h"
 #include "mount/daemon/sandbox_mount.h"
 #include "mount/daemon/sandbox_spec.h"
 #include "mount/daemon/sandbox_task.h"
@@ -14,6 +17,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <sodium.h>
+#include <string.h>
 #include <unistd.h>
 
 #define CHANGE_INTERVAL_MS SECOND
@@ -21,13 +25,14 @@
 struct registration {
 	struct sandbox_client *client;
 	const void *cookie;
-	json_t *identity;
+	struct sandbox_caller caller;
 	struct task_spec *spec;
 	struct buf needs;
 	struct err err;
 	bool added;
 
 	struct job job;
+	struct keys_wait keys;
 	struct timer delay;
 	struct sandbox_mount mount;
 	TAILQ_ENTRY(registration) link;
@@ -40,7 +45,9 @@ static void release(struct registration *request)
 {
 	if (request->spec)
 		task_spec_free(request->spec);
-	json_decref(request->identity);
+	free(request->caller.name);
+	free(request->caller.uid_map);
+	free(request->caller.gid_map);
 	buf_free(&request->needs);
 	free(request);
 }
@@ -104,7 +111,9 @@ static void refuse_mount(struct registration *request, const struct err *why)
 		verdict = VERDICT_TRY_AGAIN;
 		added = false;
 	}
-	err_set(&request->err, "cannot use the mount point: %s", why->text);
+	err_set(&request->err, "%s: %s",
+		request->mount.link_count ? "cannot mount a link" : "cannot use the mount point",
+		why->text);
 	refuse(request, verdict);
 	if (task && added)
 		sandbox_task_end(task);
@@ -129,14 +138,37 @@ static void on_mounted(struct sandbox_mount *mount, const struct err *err)
 		answer(request);
 }
 
-static void mount_task(struct registration *request, const struct sandbox_task *task)
+static bool has_programs(const struct task_spec *spec)
 {
-	AUTO_FREE char *source = tasks_directory(tasks_find(task->name));
+	for (size_t i = 0; i < spec->block_count; i++)
+		if (spec->blocks[i].mode & 0111)
+			return true;
+	return false;
+}
 
-	if (request->client->has_task)
+static void mount_task(struct registration *request, struct sandbox_task *task)
+{
+	const struct protocol_message *message = &request->client->request;
+	struct protocol_bytes path = protocol_find(message, TAG_MOUNT_PATH);
+	const struct task_entry *entry = tasks_find(task->name);
+	AUTO_FREE char *source = tasks_directory(entry), *seen_at = xmemdup(path.data, path.len);
+	struct sandbox_link links[PROTOCOL_LINKS];
+	int count = sandbox_spec_links(message, task_spec(entry->task), links, &request->err);
+
+	if (count > 0 && (task->links += (size_t)count) > PROTOCOL_LINKS_IN_ALL)
+		count = err_set(&request->err, "more than the limit of %d mounted links",
+				PROTOCOL_LINKS_IN_ALL);
+	if (count < 0) {
+		refuse(request, VERDICT_FAILED);
+	} else if (request->client->has_task && !count) {
 		answer(request);
-	else
+	} else {
+		request->mount.executable = has_programs(task_spec(entry->task));
+		request->mount.links = links;
+		request->mount.link_count = (size_t)count;
+		request->mount.links_lead_to = seen_at;
 		start_mount(request, source, on_mounted);
+	}
 }
 
 static struct task_spec *take_spec(struct registration *request)
@@ -179,6 +211,20 @@ static void update(struct registration *request, struct sandbox_task *task)
 	}
 }
 
+/* It keeps the name of its first start, by which its leases are known. */
+static void resume(struct registration *request, struct sandbox_task *task)
+{
+	AUTO_JSON json_t *name = json_pack("{s:s}", "name", task->name);
+
+	if (sandbox_task_resume(task, &request->client->process, request->cookie, &request->err) <
+	    0) {
+		refuse(request, VERDICT_FAILED);
+		return;
+	}
+	task_spec_amend(request->spec, name);
+	update(request, task);
+}
+
 static void apply(struct registration *request)
 {
 	struct sandbox_task *task;
@@ -187,6 +233,8 @@ static void apply(struct registration *request)
 		return;
 	if (task)
 		update(request, task);
+	else if ((task = sandbox_task_lingering(request->spec)))
+		resume(request, task);
 	else
 		add(request);
 }
@@ -206,11 +254,28 @@ static void on_examined(struct sandbox_mount *mount, const struct err *err)
 		apply(request);
 }
 
+static void examine(struct registration *request)
+{
+	/* First, so that a caller that is to be refused mints nothing. */
+	if (sandbox_task_of(&request->client->process))
+		apply(request);
+	else
+		start_mount(request, NULL, on_examined);
+}
+
+static void on_keys(struct keys_wait *wait)
+{
+	struct registration *request = container_of(wait, struct registration, keys);
+
+	sandbox_identity_prove(request->spec);
+	examine(request);
+}
+
 static void parse(struct job *job)
 {
 	struct registration *request = container_of(job, struct registration, job);
 
-	request->spec = sandbox_spec_read(&request->client->request, request->identity,
+	request->spec = sandbox_spec_read(&request->client->request, &request->caller,
 					  &request->needs, &request->err);
 }
 
@@ -226,29 +291,38 @@ static void on_parsed(struct job *job)
 		release(request);
 	} else if (!request->spec) {
 		refuse(request, VERDICT_BAD_SPEC);
-	} else if (sandbox_task_of(&request->client->process)) {
-		apply(request);
-	} else {
-		/* First, so that a caller that is to be refused mints nothing. */
-		start_mount(request, NULL, on_examined);
+	} else if (sandbox_identity_prove(request->spec) || !nomad_keys_await(&request->keys)) {
+		examine(request);
 	}
+}
+
+static struct sandbox_caller describe_caller(const struct sandbox_process *process)
+{
+	const struct sandbox_task *task = sandbox_task_of(process);
+
+	return (struct sandbox_caller){
+		.name = task ? xstrdup(strchr(task->name, '@') + 1)
+			     : xasprintf("%d.%" PRIu64, process->pid, process->started),
+		.uid = process->uid,
+		.gid = process->gid,
+		.uid_map = sandbox_process_id_map(process, "uid_map"),
+		.gid_map = sandbox_process_id_map(process, "gid_map"),
+	};
 }
 
 static void serve(struct sandbox_client *client)
 {
-	const struct sandbox_process *process = &client->process;
 	struct protocol_bytes cookie = protocol_find(&client->request, TAG_COOKIE);
-	AUTO_FREE char *name = xasprintf("%d.%" PRIu64, process->pid, process->started);
 	struct registration *request = NEW(struct registration);
 	struct sandbox_task *task;
 
 	*request = (struct registration){
 		.client = client,
 		.cookie = cookie.data,
-		.identity = json_pack("{s:s, s:I, s:I}", "name", name, "uid",
-				      (json_int_t)process->uid, "gid", (json_int_t)process->gid),
+		.caller = describe_caller(&client->process),
 		.job = { .run = parse, .done = on_parsed },
-		.mount.process = process,
+		.keys.done = on_keys,
+		.mount.process = &client->process,
 		.mount.descriptor = protocol_find_number(&client->request, TAG_MOUNT_POINT),
 	};
 	if (client->request.type != MESSAGE_REGISTER || cookie.len != PROTOCOL_COOKIE_BYTES ||

@@ -5,8 +5,10 @@
  *   sandbox_client    the socket, and what a stranger may use of it
  *   sandbox           a request, from its arrival to its answer
  *   sandbox_spec      reading the caller's spec
+ *   sandbox_identity  who the caller is proven to be, by the keys of nomad_keys
  *   sandbox_task      a task, tied to the life of its notifier
- *   sandbox_mount     the mount in the caller's namespace, which sandbox_graft makes
+ *   sandbox_mount     the mounts in the caller's namespace, which sandbox_graft and sandbox_link
+ * make
  */
 #pragma once
 

@@ -2,9 +2,10 @@
  * Runs as root on behalf of a process that may be hostile. So it acts on descriptors, never on a
  * path twice, and unmounts only what is a leasefs directory that nobody can read any more.
  */
+#include "mount/daemon/sandbox_graft.h"
+
 #include "backend/base/file.h"
 #include "backend/base/limits.h"
-#include "mount/daemon/sandbox_mount.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -23,14 +24,6 @@
 
 #define LONGEST_MOUNT_TABLE (64 * MIB)
 #define MOST_LAYERS 8
-
-struct graft {
-	const struct sandbox_mount *mount;
-	int own_dir, process_dir; /* in the host's /proc */
-	int source;               /* a detached mount of the task's directory, or -1 */
-	struct buf host_mounts;
-	struct err *err;
-};
 
 /* Asks nothing of the filesystem, which may be dead. */
 static struct statx identify(int fd)
@@ -144,12 +137,13 @@ static int check_empty(const struct graft *graft, int place)
 	return entry ? err_set(graft->err, "it is not empty") : 0;
 }
 
-static int attach(const struct graft *graft, int place)
+/* Without `detached`, it only checks. */
+static int attach(const struct graft *graft, int detached, int place)
 {
 	if (check_propagation(graft, place) < 0)
 		return -1;
-	if (graft->source >= 0 && move_mount(graft->source, "", place, "",
-					     MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
+	if (detached >= 0 && move_mount(detached, "", place, "",
+					MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
 		return err_sys(graft->err, "cannot mount on it");
 	return 0;
 }
@@ -178,7 +172,7 @@ static int graft_on_descriptor(const struct graft *graft)
 	} else if (check_empty(graft, place) < 0) {
 		return -1;
 	}
-	return attach(graft, place);
+	return attach(graft, graft->source, place);
 }
 
 /* As the process's user if root cannot, which has no name in most user namespaces. */
@@ -223,10 +217,11 @@ static int graft_on_path(const struct graft *graft)
 		if (is_source(graft, place))
 			return 0;
 		if (!is_remnant(graft, place))
-			return check_empty(graft, place) < 0 ? -1 : attach(graft, place);
+			return check_empty(graft, place) < 0 ? -1
+							     : attach(graft, graft->source, place);
 		/* One that a user namespace has locked in place is covered instead. */
 		if (detach(graft, place) < 0)
-			return attach(graft, place);
+			return attach(graft, graft->source, place);
 	}
 	return err_set(graft->err, "too many dead mounts are stacked on it");
 }
@@ -235,7 +230,8 @@ static int clone_source(struct graft *graft)
 {
 	struct mount_attr attributes = {
 		.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV |
-			    MOUNT_ATTR_NOEXEC,
+			    (graft->mount->executable ? 0 : MOUNT_ATTR_NOEXEC),
+		.attr_clr = graft->mount->executable ? MOUNT_ATTR_NOEXEC : 0,
 		.propagation = MS_PRIVATE,
 	};
 
@@ -249,7 +245,7 @@ static int clone_source(struct graft *graft)
 	return 0;
 }
 
-static int enter_namespace(const struct graft *graft)
+static int open_namespace(const struct graft *graft)
 {
 	AUTO_CLOSE int namespace = openat(graft->process_dir, "ns/mnt", O_RDONLY | O_CLOEXEC);
 	struct sandbox_process now = *graft->mount->process;
@@ -260,8 +256,24 @@ static int enter_namespace(const struct graft *graft)
 	now.mount_namespace = info.st_ino;
 	if (sandbox_process_on_host(&now))
 		return err_set(graft->err, "the process is in the host's mount namespace");
-	if (setns(namespace, CLONE_NEWNS) < 0)
-		return err_sys(graft->err, "cannot enter the process's mount namespace");
+	return fd_take(&namespace);
+}
+
+/* Each link leads to the caller's own task directory, and nowhere else. */
+static int attach_links(const struct graft *graft)
+{
+	const struct sandbox_mount *mount = graft->mount;
+	AUTO_CLOSE int root = openat(graft->process_dir, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	AUTO_CLOSE int led_to = open_within(root, mount->links_lead_to);
+
+	if (*mount->links_lead_to != '/' || led_to < 0 || !is_source(graft, led_to))
+		return err_set(graft->err, "links can lead only to the task's own directory");
+	for (size_t i = 0; i < mount->link_count; i++) {
+		AUTO_CLOSE int place = sandbox_link_open_place(graft, i);
+
+		if (place < 0 || attach(graft, graft->links[i], place) < 0)
+			return err_wrap(graft->err, "%s", mount->links[i].name);
+	}
 	return 0;
 }
 
@@ -269,6 +281,7 @@ int sandbox_graft(const struct sandbox_mount *mount, struct err *err)
 {
 	/* The process exits after this, which releases all that it holds. */
 	static struct graft graft;
+	int namespace;
 
 	graft = (struct graft){
 		.mount = mount,
@@ -280,7 +293,12 @@ int sandbox_graft(const struct sandbox_mount *mount, struct err *err)
 	if (graft.process_dir < 0 ||
 	    file_read_at(graft.own_dir, "mountinfo", LONGEST_MOUNT_TABLE, &graft.host_mounts, err) <
 		    0 ||
-	    clone_source(&graft) < 0 || enter_namespace(&graft) < 0)
+	    clone_source(&graft) < 0 || (namespace = open_namespace(&graft)) < 0 ||
+	    sandbox_links_make(&graft) < 0)
 		return -1;
-	return mount->path ? graft_on_path(&graft) : graft_on_descriptor(&graft);
+	if (setns(namespace, CLONE_NEWNS) < 0)
+		return err_sys(err, "cannot enter the process's mount namespace");
+	if ((mount->path ? graft_on_path(&graft) : graft_on_descriptor(&graft)) < 0)
+		return -1;
+	return mount->link_count ? attach_links(&graft) : 0;
 }

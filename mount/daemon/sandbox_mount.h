@@ -7,12 +7,22 @@
 #include "backend/base/loop.h"
 #include "mount/daemon/sandbox_process.h"
 
+/* A link to a block in the task's directory, to mount over a file. */
+struct sandbox_link {
+	const char *name;
+	int descriptor; /* the number of the process's descriptor on that file */
+};
+
 struct sandbox_mount {
 	/* Set by the caller, and read only during sandbox_mount_start(). */
 	const struct sandbox_process *process;
 	const char *source; /* the task's directory; NULL only examines the mount point */
 	const char *path;   /* the mount point as the process sees it, made if need be; or NULL */
 	int descriptor;     /* else the number of its descriptor on a directory that it owns */
+	bool executable;    /* the task has files that may be run */
+	const struct sandbox_link *links;
+	size_t link_count;
+	const char *links_lead_to; /* where the process says that it sees the mount point */
 
 	/*
 	 * Called once, when the child is gone; `err` is NULL on success. Its code is EAGAIN if an

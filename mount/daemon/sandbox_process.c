@@ -12,6 +12,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#define LONGEST_ID_MAP (16 * 1024UL)
+
 #ifndef SO_PEERPIDFD
 #define SO_PEERPIDFD 77 /* Linux 6.5 */
 #endif
@@ -95,6 +97,22 @@ int sandbox_process_of_peer(int socket, struct sandbox_process *process, struct 
 bool sandbox_process_same(const struct sandbox_process *a, const struct sandbox_process *b)
 {
 	return a->pid == b->pid && a->started == b->started;
+}
+
+char *sandbox_process_id_map(const struct sandbox_process *process, const char *name)
+{
+	struct stat ours, theirs;
+	struct buf map = { 0 };
+	struct err ignored;
+	AUTO_CLOSE int dir = sandbox_process_dir(process, &ignored);
+
+	if (stat("/proc/self/ns/user", &ours) < 0 ||
+	    (fstatat(dir, "ns/user", &theirs, 0) == 0 && theirs.st_ino == ours.st_ino))
+		return NULL;
+	/* One that cannot be read is empty, and maps nothing. */
+	buf_add_char(&map, '\n');
+	file_read_at(dir, name, LONGEST_ID_MAP, &map, &ignored);
+	return buf_take(&map);
 }
 
 bool sandbox_process_on_host(const struct sandbox_process *process)

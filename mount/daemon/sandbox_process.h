@@ -23,5 +23,7 @@ int sandbox_process_of_peer(int socket, struct sandbox_process *process, struct 
 bool sandbox_process_same(const struct sandbox_process *a, const struct sandbox_process *b);
 /* Its directory in /proc, which the caller closes. */
 int sandbox_process_dir(const struct sandbox_process *process, struct err *err);
+/* Its "uid_map" or "gid_map", which the caller frees; NULL if it has this process's ids. */
+char *sandbox_process_id_map(const struct sandbox_process *process, const char *name);
 /* Whether it is in this process's mount namespace, or in that of init. */
 bool sandbox_process_on_host(const struct sandbox_process *process);

@@ -46,22 +46,23 @@ static void ask_for(const json_t *files, struct buf *needs, struct err *err)
 				 json_get_str(file, "name"));
 }
 
-static void stamp(json_t *task, const json_t *identity)
+static void stamp(json_t *task, const struct sandbox_caller *caller)
 {
 	AUTO_FREE char *label = xasprintf("%.*s", LONGEST_LABEL, json_get_str(task, "name"));
 	AUTO_FREE char *name = NULL;
-	AUTO_JSON json_t *own = json_deep_copy(identity);
 
 	for (char *at = label; *at; at++)
 		if (!isalnum((unsigned char)*at) && *at != '-')
 			*at = '_';
-	name = xasprintf("%s@%s", label, json_get_str(identity, "name"));
-	json_object_update(task, own);
+	name = xasprintf("%s@%s", label, caller->name);
+	json_object_set_new(task, "uid", json_integer(caller->uid));
+	json_object_set_new(task, "gid", json_integer(caller->gid));
 	json_object_set_new(task, "name", json_string(name));
 }
 
-struct task_spec *sandbox_spec_read(const struct protocol_message *request, const json_t *identity,
-				    struct buf *needs, struct err *err)
+struct task_spec *sandbox_spec_read(const struct protocol_message *request,
+				    const struct sandbox_caller *caller, struct buf *needs,
+				    struct err *err)
 {
 	struct protocol_bytes name = protocol_find(request, TAG_SPEC_NAME);
 	struct protocol_bytes text = protocol_find(request, TAG_SPEC);
@@ -76,6 +77,8 @@ struct task_spec *sandbox_spec_read(const struct protocol_message *request, cons
 		.text = spec_text,
 		.len = text.len,
 		.environment = variables,
+		.uid_map = caller->uid_map,
+		.gid_map = caller->gid_map,
 		.read = read_sent_file,
 		.context = (void *)request,
 	};
@@ -86,6 +89,42 @@ struct task_spec *sandbox_spec_read(const struct protocol_message *request, cons
 		ask_for(files, needs, err);
 	if (!task)
 		return NULL;
-	stamp(task, identity);
+	stamp(task, caller);
 	return task_spec_decode(task, err);
+}
+
+static const char *placed_block(const struct task_spec *spec, struct protocol_bytes name)
+{
+	for (size_t i = 0; i < spec->block_count; i++) {
+		const struct block_spec *block = &spec->blocks[i];
+
+		if (block->places && strlen(block->name) == name.len &&
+		    !memcmp(block->name, name.data, name.len))
+			return block->name;
+	}
+	return NULL;
+}
+
+int sandbox_spec_links(const struct protocol_message *request, const struct task_spec *spec,
+		       struct sandbox_link links[PROTOCOL_LINKS], struct err *err)
+{
+	struct protocol_bytes fields = request->fields, value, name = { 0 };
+	int count = 0;
+
+	for (unsigned tag; protocol_next(&fields, &tag, &value);) {
+		if (tag == TAG_LINK_NAME)
+			name = value;
+		if (tag != TAG_LINK_OVER)
+			continue;
+		if (count == PROTOCOL_LINKS)
+			return err_set(err, "more than the limit of %d links in a request",
+				       PROTOCOL_LINKS);
+		links[count] =
+			(struct sandbox_link){ placed_block(spec, name), protocol_number(value) };
+		if (!links[count++].name)
+			return err_set(
+				err,
+				"a link can lead only to a block that has link or placeholder");
+	}
+	return count;
 }

@@ -4,6 +4,7 @@
 #include "backend/base/log.h"
 #include "mount/daemon/sandbox.h"
 #include "mount/daemon/sandbox_client.h"
+#include "mount/daemon/sandbox_identity.h"
 #include "mount/daemon/worker.h"
 
 #include <errno.h>
@@ -13,6 +14,19 @@
 #define DEFAULT_MAX_TASKS_PER_USER 512
 
 static LIST_HEAD(, sandbox_task) tasks;
+
+static bool lingers(const struct sandbox_task *task)
+{
+	return timer_pending(&task->linger);
+}
+
+/* NULL after `task rm`. */
+static struct task_entry *entry_of(const struct sandbox_task *task)
+{
+	struct task_entry *entry = tasks_find(task->name);
+
+	return entry && entry->origin == ORIGIN_SANDBOX ? entry : NULL;
+}
 
 struct sandbox_task *sandbox_task_of(const struct sandbox_process *process)
 {
@@ -24,114 +38,221 @@ struct sandbox_task *sandbox_task_of(const struct sandbox_process *process)
 	return NULL;
 }
 
-int sandbox_task_check_room(uid_t uid, struct err *err)
+static const struct quota {
+	const char *setting;
+	long long fallback;
+	bool per_user;
+} quotas[] = {
+	{ "sandbox_max_tasks_per_user", DEFAULT_MAX_TASKS_PER_USER, true },
+	{ "sandbox_max_tasks", DEFAULT_MAX_TASKS, false },
+};
+
+/* If the quota is used up, `*yielding` is the task that would make way: the next to end anyway. */
+static int check_quota(const struct quota *quota, uid_t uid, struct sandbox_task **yielding,
+		       struct err *err)
 {
-	long long most = json_get_int(worker_config(), "sandbox_max_tasks", DEFAULT_MAX_TASKS);
-	long long most_own = json_get_int(worker_config(), "sandbox_max_tasks_per_user",
-					  DEFAULT_MAX_TASKS_PER_USER);
-	const struct sandbox_task *task;
-	long long all = 0, own = 0;
+	long long most = json_get_int(worker_config(), quota->setting, quota->fallback), count = 0;
+	struct sandbox_task *task, *first = NULL;
 
 	LIST_FOREACH(task, &tasks, link) {
-		all++;
-		own += task->process.uid == uid;
+		if (quota->per_user && task->process.uid != uid)
+			continue;
+		count++;
+		if (lingers(task) && (!first || timer_at(&task->linger) < timer_at(&first->linger)))
+			first = task;
 	}
-	if (own >= most_own)
-		return err_set(err,
-			       "uid %u has its limit of %lld tasks (sandbox_max_tasks_per_user)",
-			       uid, most_own);
-	if (all >= most)
-		return err_set(err, "the host has its limit of %lld tasks (sandbox_max_tasks)",
-			       most);
+	*yielding = count >= most ? first : NULL;
+	if (count < most || first)
+		return 0;
+	if (quota->per_user)
+		return err_set(err, "uid %u has its limit of %lld tasks (%s)", uid, most,
+			       quota->setting);
+	return err_set(err, "the host has its limit of %lld tasks (%s)", most, quota->setting);
+}
+
+int sandbox_task_check_room(uid_t uid, struct err *err)
+{
+	struct sandbox_task *yielding;
+
+	for (size_t i = 0; i < ARRAY_LEN(quotas); i++)
+		if (check_quota(&quotas[i], uid, &yielding, err) < 0)
+			return -1;
 	return 0;
 }
 
-void sandbox_task_end(struct sandbox_task *task)
+static int make_room(uid_t uid, struct err *err)
 {
-	struct task_entry *entry = tasks_find(task->name);
+	struct sandbox_task *yielding;
 
-	if (entry && entry->origin == ORIGIN_SANDBOX) {
-		log_info("task %s has ended", task->name);
-		tasks_remove(entry);
+	for (size_t i = 0; i < ARRAY_LEN(quotas); i++) {
+		if (check_quota(&quotas[i], uid, &yielding, err) < 0)
+			return -1;
+		if (yielding)
+			sandbox_task_end(yielding);
 	}
+	return 0;
+}
+
+static struct sandbox_task *new_task(const char *name, uid_t uid)
+{
+	struct sandbox_task *task = NEW(struct sandbox_task);
+
+	task->name = xstrdup(name);
+	task->process = (struct sandbox_process){ .uid = uid, .pidfd = -1 };
+	task->changed_at = timer_now();
+	LIST_INSERT_HEAD(&tasks, task, link);
+	return task;
+}
+
+static void forget_notifier(struct sandbox_task *task)
+{
 	sandbox_clients_drop(&task->process, NULL);
-	LIST_REMOVE(task, link);
 	loop_unwatch(&task->exit);
 	fd_close(&task->process.pidfd);
+	task->process = (struct sandbox_process){ .uid = task->process.uid, .pidfd = -1 };
+}
+
+static void free_task(struct sandbox_task *task)
+{
+	forget_notifier(task);
+	timer_cancel(&task->linger);
+	LIST_REMOVE(task, link);
 	free(task->name);
 	free(task);
 }
 
+void sandbox_task_end(struct sandbox_task *task)
+{
+	if (entry_of(task)) {
+		log_info("task %s has ended", task->name);
+		tasks_remove(entry_of(task));
+	}
+	free_task(task);
+}
+
+static void on_linger_over(struct timer *timer)
+{
+	sandbox_task_end(container_of(timer, struct sandbox_task, linger));
+}
+
+/* Its notifier is gone. The end is stored by the wall clock, which outlasts a reboot. */
+static void linger_or_end(struct sandbox_task *task)
+{
+	struct task_entry *entry = entry_of(task);
+	msec_t linger_ms = entry ? task_spec(entry->task)->linger_ms : 0, now = clock_wall();
+	msec_t until = entry ? json_get_int(entry->note, NOTE_LINGER_ENDS, NEVER) : 0;
+	char text[CLOCK_TEXT_SIZE];
+
+	until = msec_min(until, now + linger_ms);
+	if (until <= now) {
+		sandbox_task_end(task);
+		return;
+	}
+	log_info("task %s has stopped, and keeps its leases for %s", task->name,
+		 clock_format_duration(until - now, text));
+	forget_notifier(task);
+	timer_set(&task->linger, timer_now() + until - now, on_linger_over);
+	tasks_set_note(entry, json_pack("{s:I}", NOTE_LINGER_ENDS, (json_int_t)until));
+}
+
 static void on_exit_of_notifier(struct io *io, uint32_t events UNUSED)
 {
-	sandbox_task_end(container_of(io, struct sandbox_task, exit));
+	linger_or_end(container_of(io, struct sandbox_task, exit));
 }
 
 /* The error's code is ESRCH if the process that `known` describes has ended. */
-static struct sandbox_task *follow(const char *name, const struct sandbox_process *known,
-				   const void *cookie, struct err *err)
+static int follow(struct sandbox_task *task, const struct sandbox_process *known,
+		  const void *cookie, struct err *err)
 {
 	struct sandbox_process process;
-	struct sandbox_task *task;
 
 	if (sandbox_process_open(known->pid, &process, err) < 0)
-		return NULL;
+		return -1;
 	if (!sandbox_process_same(&process, known)) {
 		fd_close(&process.pidfd);
-		err_code(err, ESRCH, "process %d has ended", known->pid);
-		return NULL;
+		return err_code(err, ESRCH, "process %d has ended", known->pid);
 	}
-	task = NEW(struct sandbox_task);
-	task->name = xstrdup(name);
+	process.uid = task->process.uid;
 	task->process = process;
-	task->process.uid = known->uid;
-	task->changed_at = timer_now();
+	task->links = 0;
 	memcpy(task->cookie, cookie, sizeof(task->cookie));
-	LIST_INSERT_HEAD(&tasks, task, link);
+	timer_cancel(&task->linger);
 	loop_watch(&task->exit, process.pidfd, EPOLLIN, on_exit_of_notifier);
-	return task;
+	return 0;
+}
+
+static json_t *note_of(const struct sandbox_task *task)
+{
+	return json_pack("{s:s, s:i, s:I, s:o}", "boot_id", clock_boot_id(), "pid",
+			 task->process.pid, "started", (json_int_t)task->process.started, "cookie",
+			 json_bytes(task->cookie, sizeof(task->cookie)));
 }
 
 struct sandbox_task *sandbox_task_add(const struct sandbox_process *process, const void *cookie,
 				      struct task_spec *spec, struct err *err)
 {
-	AUTO_JSON json_t *note = json_pack(
-		"{s:s, s:i, s:I, s:o}", "boot_id", clock_boot_id(), "pid", process->pid, "started",
-		(json_int_t)process->started, "cookie", json_bytes(cookie, PROTOCOL_COOKIE_BYTES));
-	struct sandbox_task *task;
+	AUTO_JSON json_t *note = NULL;
+	struct sandbox_task *task = NULL;
 
-	if (sandbox_task_check_room(process->uid, err) < 0 ||
-	    tasks_check_room(spec->name, 1, err) < 0 ||
-	    !(task = follow(spec->name, process, cookie, err))) {
+	if (make_room(process->uid, err) == 0 && tasks_check_room(spec->name, 1, err) == 0)
+		task = new_task(spec->name, process->uid);
+	if (!task || follow(task, process, cookie, err) < 0) {
+		if (task)
+			free_task(task);
 		task_spec_free(spec);
 		return NULL;
 	}
 	log_info("task %s has registered, as uid %u", task->name, process->uid);
+	note = note_of(task);
 	tasks_add(spec, ORIGIN_SANDBOX, note);
 	return task;
 }
 
+struct sandbox_task *sandbox_task_lingering(const struct task_spec *spec)
+{
+	struct sandbox_task *task;
+
+	LIST_FOREACH(task, &tasks, link)
+		if (lingers(task) && entry_of(task) &&
+		    sandbox_identity_same(task_spec(entry_of(task)->task), spec))
+			return task;
+	return NULL;
+}
+
+int sandbox_task_resume(struct sandbox_task *task, const struct sandbox_process *process,
+			const void *cookie, struct err *err)
+{
+	if (follow(task, process, cookie, err) < 0)
+		return -1;
+	log_info("task %s has resumed, as process %d", task->name, process->pid);
+	task->changed_at = 0;
+	tasks_set_note(entry_of(task), note_of(task));
+	return 0;
+}
+
 static void restore(struct task_entry *entry)
 {
+	struct sandbox_task *task = new_task(entry->name, task_spec(entry->task)->uid);
 	AUTO_BUF struct buf cookie = { 0 };
 	struct sandbox_process known = {
 		.pid = (pid_t)json_get_int(entry->note, "pid", 0),
 		.started = (uint64_t)json_get_int(entry->note, "started", 0),
-		.uid = task_spec(entry->task)->uid,
 	};
 	struct err err = { ESRCH, "" };
 
 	if (streq(json_get_str(entry->note, "boot_id"), clock_boot_id()) &&
 	    json_to_bytes(json_object_get(entry->note, "cookie"), &cookie) &&
-	    cookie.len == PROTOCOL_COOKIE_BYTES && follow(entry->name, &known, cookie.data, &err))
+	    cookie.len == PROTOCOL_COOKIE_BYTES && follow(task, &known, cookie.data, &err) == 0)
 		return;
 	/* Only a certain end is worth revoking what a task may still be using. */
 	if (err.code != ESRCH) {
 		log_error("task %s: cannot follow its notifier: %s", entry->name, err.text);
+		free_task(task);
 		return;
 	}
-	log_info("task %s ended while the daemon was away", entry->name);
-	tasks_remove(entry);
+	if (known.pid)
+		log_info("task %s ended while the daemon was away", entry->name);
+	linger_or_end(task);
 }
 
 void sandbox_restore(void)

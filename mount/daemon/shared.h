@@ -57,6 +57,7 @@ enum message_type {
 	MESSAGE_NEED_PUBLISHER, /* to the keeper */
 	MESSAGE_UPGRADE,        /* to the keeper, with the client's connection */
 	MESSAGE_PUBLISHER,      /* to the worker, with its socket */
+	MESSAGE_SANDBOX_SOCKET, /* to the keeper: `text` is its path */
 };
 
 struct message {

@@ -5,9 +5,12 @@
 #include "mount/daemon/tasks.h"
 #include "mount/daemon/worker.h"
 
+#include <string.h>
 #include <unistd.h>
 
 #define TASKS_PER_STEP 8
+/* Or a mistyped "db" would name some allocation. */
+#define SHORTEST_ALLOC_PREFIX 4
 
 struct gathering {
 	json_t *names, *tasks;
@@ -30,17 +33,42 @@ static json_t *document(json_t *tasks)
 static void add_task(json_t *tasks, const char *name)
 {
 	const struct task_entry *entry = tasks_find(name);
+	char text[CLOCK_TEXT_SIZE];
+	msec_t linger_ends;
+	json_t *status;
 
-	if (entry)
-		json_array_append_new(tasks, json_written(task_status(entry->task)));
+	if (!entry)
+		return;
+	status = task_status(entry->task);
+	linger_ends = json_get_int(entry->note, NOTE_LINGER_ENDS, 0);
+	if (linger_ends)
+		json_object_set_new(status, "linger_ends_at",
+				    json_string(clock_format_wall(linger_ends, text)));
+	json_array_append_new(tasks, json_written(status));
 }
 
-json_t *status_of_task(const char *name)
+static void add_labelled(json_t *tasks, const char *label, const char *value, size_t compared)
 {
-	json_t *tasks = json_array();
+	AUTO_FREE struct task_entry **all = tasks_all();
+
+	for (size_t i = 0; all[i]; i++) {
+		const char *own = json_get_str(task_spec(all[i]->task)->labels, label);
+
+		if (own && strncmp(own, value, compared) == 0)
+			add_task(tasks, all[i]->name);
+	}
+}
+
+json_t *status_of_tasks(const char *name)
+{
+	AUTO_JSON json_t *tasks = json_array();
 
 	add_task(tasks, name);
-	return document(tasks);
+	if (!json_array_size(tasks))
+		add_labelled(tasks, "job", name, strlen(name) + 1);
+	if (!json_array_size(tasks) && strlen(name) >= SHORTEST_ALLOC_PREFIX)
+		add_labelled(tasks, "alloc", name, strlen(name));
+	return json_array_size(tasks) ? document(json_incref(tasks)) : NULL;
 }
 
 /* By name, since a task may end meanwhile. */

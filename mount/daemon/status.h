@@ -3,8 +3,11 @@
 
 #include "backend/base/json.h"
 
-/* With one task, or with none if there is none of that name. */
-json_t *status_of_task(const char *name);
+/*
+ * With the task of that name, or else those of the Nomad job, or else those whose allocation's id
+ * starts so. NULL if there is none.
+ */
+json_t *status_of_tasks(const char *name);
 
 /*
  * With every task. It is gathered over several turns of the loop, so that readers are served in

@@ -3,6 +3,7 @@
 #include "backend/base/limits.h"
 #include "backend/base/log.h"
 #include "backend/base/map.h"
+#include "mount/daemon/audit.h"
 #include "mount/daemon/ledger.h"
 #include "mount/daemon/sources.h"
 #include "mount/daemon/watchdog.h"
@@ -101,6 +102,7 @@ static struct task_entry *open_entry(struct task_spec *spec, enum task_origin or
 	*entry = (struct task_entry){ .name = xstrdup(spec->name),
 				      .origin = origin,
 				      .note = json_incref(note) };
+	audit_label(entry->name, spec->labels);
 	entry->dir = taskdir_open(&setup);
 	entry->task = taskdir_task(entry->dir);
 	map_put_str(&entries, entry->name, entry);
@@ -112,6 +114,7 @@ static void close_entry(struct task_entry *entry)
 {
 	map_remove_str(&entries, entry->name);
 	taskdir_close(entry->dir);
+	audit_task_ended(entry->name);
 	json_decref(entry->note);
 	free(entry->name);
 	free(entry);
@@ -151,9 +154,17 @@ uint64_t tasks_add(struct task_spec *spec, enum task_origin origin, json_t *note
 
 void tasks_update(struct task_entry *entry, struct task_spec *spec)
 {
+	audit_label(entry->name, spec->labels);
 	task_update(entry->task, &(struct task_setup){ spec, sources_for(spec) });
 	if (entry->origin != ORIGIN_CONFIG)
 		store_entry(entry);
+}
+
+void tasks_set_note(struct task_entry *entry, json_t *note)
+{
+	json_decref(entry->note);
+	entry->note = note;
+	store_entry(entry);
 }
 
 void tasks_remove(struct task_entry *entry)

@@ -9,6 +9,9 @@ enum task_origin {
 	ORIGIN_SANDBOX, /* it registered itself; stored, and shown under .sandboxes/ */
 };
 
+/* In the note of a sandbox that lingers: until when, by the wall clock. */
+#define NOTE_LINGER_ENDS "linger_ends"
+
 struct task_entry {
 	char *name;
 	enum task_origin origin;
@@ -38,6 +41,8 @@ int tasks_check_room(const char *name, size_t count, struct err *err);
 uint64_t tasks_add(struct task_spec *spec, enum task_origin origin, json_t *note);
 /* Takes `spec`, of the same name. */
 void tasks_update(struct task_entry *entry, struct task_spec *spec);
+/* Takes `note`, and stores it. */
+void tasks_set_note(struct task_entry *entry, json_t *note);
 /* Ends it and revokes its leases. A configured task comes back at the next reload. */
 void tasks_remove(struct task_entry *entry);
 /* Ends every task, but those that were added are opened afresh at the next start. */

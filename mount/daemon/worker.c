@@ -64,6 +64,23 @@ json_t *worker_config(void)
 	return config;
 }
 
+static void tell_keeper(enum message_type type, const char *text, const struct wire_fds *fds)
+{
+	struct message message = { .type = type };
+
+	snprintf(message.text, sizeof(message.text), "%s", text);
+	wire_send(holdings[HOLD_CHANNEL], &message,
+		  offsetof(struct message, text) + strlen(message.text), fds);
+}
+
+static void ask_for_notifier(void)
+{
+	const char *socket_path = json_get_str(config, "sandbox_socket");
+
+	if (socket_path && !launch.is_run)
+		tell_keeper(MESSAGE_SANDBOX_SOCKET, socket_path, NULL);
+}
+
 static int open_listeners(const json_t *wanted, struct err *err)
 {
 	if (launch.is_run)
@@ -94,20 +111,14 @@ int worker_configure(json_t *wanted, struct err *err)
 		return -1;
 	}
 	take_settings(wanted);
+	ask_for_notifier();
 	return 0;
 }
 
-static void tell_keeper(enum message_type type, const char *text, const struct wire_fds *fds)
-{
-	struct message message = { .type = type };
-
-	snprintf(message.text, sizeof(message.text), "%s", text);
-	wire_send(holdings[HOLD_CHANNEL], &message,
-		  offsetof(struct message, text) + strlen(message.text), fds);
-}
-
+/* A keeper that has just been upgraded kills the publisher, and has heard nothing yet. */
 static void ask_for_publisher(void)
 {
+	ask_for_notifier();
 	tell_keeper(MESSAGE_NEED_PUBLISHER, "", NULL);
 }
 
@@ -300,6 +311,7 @@ static int start(struct err *err)
 			return -1;
 		log_error("%s; reload to try again", err->text);
 	}
+	ask_for_notifier();
 	if (open_state(err) < 0)
 		return -1;
 	timer_advance(clock_now());

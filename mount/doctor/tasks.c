@@ -169,6 +169,9 @@ void doctor_check_task(struct doctor *doctor, json_t *task)
 
 		if (block->template)
 			check_template(&check, block);
+		else if (block->query.kind == QUERY_TOKEN)
+			visit_for(doctor, PROVIDER_VAULT, check.spec->auth[PROVIDER_VAULT],
+				  check.name);
 		else
 			check_secret_block(&check, block);
 	}

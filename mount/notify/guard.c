@@ -2,8 +2,8 @@
 
 #include "backend/base/file.h"
 #include "backend/base/log.h"
-#include "backend/base/map.h"
 #include "mount/notify/procfs.h"
+#include "mount/notify/program.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -34,25 +34,6 @@ void guard_send(int socket, enum guard_word word, int value)
 	send(socket, &message, sizeof(message), MSG_NOSIGNAL);
 }
 
-static void put_variable(struct map *variables, char *variable)
-{
-	map_put(variables, variable, strcspn(variable, "="), variable);
-}
-
-static char **make_environment(const struct guard_program *program)
-{
-	const struct buf *own = program->variables;
-	struct map variables = { 0 };
-
-	for (char *const *at = program->command->environment; at && *at; at++)
-		put_variable(&variables, *at);
-	for (size_t at = 0; at < own->len; at += strlen(own->data + at) + 1)
-		if (strchr(own->data + at, '='))
-			put_variable(&variables, own->data + at);
-	put_variable(&variables, xasprintf("LEASEFS_DIR=%s", program->command->dir));
-	return (char **)map_values(&variables);
-}
-
 static bool become_user(const struct notify_command *command)
 {
 	/* A user namespace may forbid setgroups(), which is harmless if the user stays the same. */
@@ -64,9 +45,6 @@ static bool become_user(const struct notify_command *command)
 
 static _Noreturn void execute(const struct guard_program *program, pid_t guard)
 {
-	sigset_t none;
-	int cause;
-
 	if (program->role == GUARD_TASK)
 		setpgid(0, 0);
 	if (program->role == GUARD_SCRIPT) {
@@ -81,14 +59,7 @@ static _Noreturn void execute(const struct guard_program *program, pid_t guard)
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (getppid() != guard)
 		_exit(NOTIFY_EXIT_FAILURE);
-	environ = make_environment(program);
-	signal(SIGPIPE, SIG_DFL);
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
-	execvp(program->argv[0], program->argv);
-	cause = errno;
-	log_error("cannot run %s: %s", program->argv[0], strerror(cause));
-	_exit(cause == ENOENT ? 127 : 126);
+	program_execute(program->command, program->argv, program->variables);
 }
 
 static void keep_only(int first, int second)

@@ -11,15 +11,19 @@
 #include <unistd.h>
 
 static const char help[] =
-	"Usage: leasefs-notify --dir DIR [--timeout D] -- COMMAND...\n"
-	"       leasefs-notify --dir DIR (--pid N | --pidfile FILE) [--restart-command CMD]\n"
+	"Usage: leasefs-notify --dir DIR [--timeout D] [--exec] -- COMMAND...\n"
+	"       leasefs-notify --dir DIR [--pid N | --pidfile FILE] [--restart-command CMD]\n"
 	"       leasefs-notify --socket SOCKET --spec FILE --at DIR [--timeout D] -- COMMAND...\n"
 	"\n"
 	"Waits until a task is ready, starts COMMAND with its variables, and restarts or\n"
-	"signals it when its secrets change.\n"
+	"signals it when its secrets change. It also makes the task's links and copies.\n"
 	"\n"
 	"  --dir DIR              the task's directory\n"
 	"  --timeout D            how long to wait; the default is the task's startup_timeout\n"
+	"  --exec                 run COMMAND once, in the notifier's place\n"
+	"  --expand               replace ${leasefs:NAME} in COMMAND's words at each start\n"
+	"  --lookup DIR[:DIR]...  look for COMMAND there first, and make it executable\n"
+	"  --share-variables      for leasefs-runtime, which gives them to each exec\n"
 	"  --pid N                act on a process that something else started\n"
 	"  --pidfile FILE         the same, with the pid read at each change\n"
 	"  --restart-command CMD  the shell command that restarts that process\n"
@@ -33,6 +37,10 @@ static const char help[] =
 static const struct option options[] = {
 	{ "dir", required_argument, NULL, 'd' },
 	{ "timeout", required_argument, NULL, 't' },
+	{ "exec", no_argument, NULL, 'x' },
+	{ "expand", no_argument, NULL, 'e' },
+	{ "lookup", required_argument, NULL, 'l' },
+	{ "share-variables", no_argument, NULL, 'V' },
 	{ "pid", required_argument, NULL, 'p' },
 	{ "pidfile", required_argument, NULL, 'f' },
 	{ "restart-command", required_argument, NULL, 'r' },
@@ -78,6 +86,18 @@ static void take_option(struct notify_command *command, int option, const char *
 		if (!clock_parse_duration(optarg, &command->timeout_ms) || !command->timeout_ms)
 			usage("--timeout takes a duration such as 30s, not \"%s\"", optarg);
 		break;
+	case 'x':
+		command->exec = true;
+		return;
+	case 'e':
+		command->expand = true;
+		return;
+	case 'V':
+		command->share_variables = true;
+		return;
+	case 'l':
+		command->lookup = optarg;
+		break;
 	case 'p':
 		command->pid = parse_pid(optarg);
 		break;
@@ -117,9 +137,14 @@ static void check_usage(const struct notify_command *command)
 		usage("give either --dir, or --socket with --spec and --at");
 	if (registers && !(socket_path && spec_path && mount_point && command->argv))
 		usage("--socket, --spec, --at and a command go together");
-	if (!!command->argv + !!command->pid + !!command->pidfile != 1)
-		usage("give exactly one of a command, --pid and --pidfile");
-	if (command->argv && command->restart_command)
+	if (!!command->argv + !!command->pid + !!command->pidfile > 1)
+		usage("give exactly one of a command, --pid and --pidfile, or none");
+	if (!command->argv && (command->exec || command->expand || command->lookup))
+		usage("--exec, --expand and --lookup go with a command");
+	if (command->exec && registers)
+		usage("--exec goes with --dir: a task that registers lasts only while its notifier "
+		      "does");
+	if (!command->pid && !command->pidfile && command->restart_command)
 		usage("--restart-command goes with --pid or --pidfile");
 }
 

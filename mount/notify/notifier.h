@@ -36,6 +36,9 @@ struct notifier {
 
 	struct pinned *environment; /* has the running process's variables */
 	struct pinned *acted;       /* the last that the process was told of */
+	struct pinned *placed;      /* the last whose links and copies were made */
+	struct pinned *shared;      /* the last that went to shared_variables.h */
+	msec_t place_again_at;      /* after making them failed; or 0 */
 	json_t *known;              /* see plan.h */
 	json_t *causes;             /* of the action that is waiting for its time, or NULL */
 	struct plan_times times;

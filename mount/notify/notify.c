@@ -150,6 +150,8 @@ static void clean_up(void)
 	fd_close(&notifier.signals.fd);
 	pinned_set(&notifier.environment, NULL);
 	pinned_set(&notifier.acted, NULL);
+	pinned_set(&notifier.placed, NULL);
+	pinned_set(&notifier.shared, NULL);
 	dirwatch_close(&notifier.dir);
 	json_decref(notifier.causes);
 	json_decref(notifier.known);

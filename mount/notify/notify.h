@@ -8,11 +8,18 @@
 
 enum { NOTIFY_EXIT_USAGE = 2, NOTIFY_EXIT_FAILURE = 125 };
 
+/* What starts a reference to a variable, under `expand`. Nomad leaves it alone, for its colon. */
+#define NOTIFY_REFERENCE "${leasefs:"
+
 struct notify_command {
 	const char *dir;   /* the task's directory, absolute */
 	char *const *argv; /* the command */
 	char *const
 		*environment; /* what it inherits, before the task's variables and LEASEFS_DIR */
+	bool exec;            /* it is run once, in the notifier's place */
+	bool expand;          /* ${leasefs:NAME} in its words stands for a variable */
+	const char *lookup;   /* directories to find it in, joined by colons; or NULL */
+	bool share_variables; /* see shared_variables.h */
 	bool switch_user;     /* run the command and change scripts as the following */
 	uid_t uid;
 	gid_t gid;
@@ -21,14 +28,17 @@ struct notify_command {
 
 	msec_t timeout_ms; /* for the task to become ready; 0 for its startup_timeout */
 
-	/* Instead of `argv`, one of these two names a process that something else started. */
+	/* Instead of `argv`, one of these two may name a process that something else started. */
 	pid_t pid;
 	const char *pidfile;
 	const char *restart_command; /* for sh -c, or NULL */
 
-	/* Either may be NULL. The first is called once the event loop (loop.h) exists. */
+	/* Any may be NULL. The first is called once the event loop (loop.h) exists. */
 	void (*prepare)(void);
 	const char *(*obstacle)(void); /* why `dir` is not the task's yet, or NULL once it is */
+	/* Has a link to block `name` mounted over `file`, which it takes. Until then, an obstacle.
+	 */
+	void (*cover)(const char *name, int file);
 };
 
 /*

@@ -2,6 +2,9 @@
 #include "backend/base/log.h"
 #include "backend/base/signals.h"
 #include "mount/notify/notifier.h"
+#include "mount/notify/places.h"
+#include "mount/notify/program.h"
+#include "mount/notify/shared_variables.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -12,6 +15,7 @@
 #define DEFAULT_KILL_TIMEOUT_MS (5 * SECOND)
 #define SHORTEST_LOOK_MS 250
 #define RESTART_COMMAND_TIMEOUT_MS (2 * MINUTE)
+#define PLACE_RETRY_MS SECOND
 #define LAST_RESTART_RETRY_MS (30 * SECOND)
 
 static struct notifier *const self = &notifier;
@@ -55,6 +59,45 @@ static void forget_change(void)
 	self->causes = NULL;
 }
 
+static const char *obstacle(void)
+{
+	return self->command->obstacle ? self->command->obstacle() : NULL;
+}
+
+/* Whether the links and copies show the latest generation. Before the start, a failure is the end.
+ */
+static bool place_files(void)
+{
+	struct err err;
+	int result;
+
+	if (self->placed == self->dir.latest || self->command->exec)
+		return true;
+	if (obstacle() || !notifier_due(self->place_again_at))
+		return false;
+	result = places_update(self->command, self->dir.latest, &err);
+	if (result == 0) {
+		pinned_set(&self->placed, self->dir.latest);
+		self->place_again_at = 0;
+	} else if (result < 0 && self->phase == PHASE_WAITING) {
+		log_error("task %s: %s", name(), err.text);
+		notifier_finish(NOTIFY_EXIT_FAILURE);
+	} else if (result < 0) {
+		if (!self->place_again_at)
+			log_warn("task %s: %s; trying again", name(), err.text);
+		notifier_due(self->place_again_at = timer_now() + PLACE_RETRY_MS);
+	}
+	return result == 0;
+}
+
+static void share_variables(void)
+{
+	if (self->command->share_variables && self->shared != self->dir.latest) {
+		shared_variables_put(&self->dir.latest->variables, self->command->dir);
+		pinned_set(&self->shared, self->dir.latest);
+	}
+}
+
 /* A process now runs on `pinned`. */
 static void run_on(struct pinned *pinned)
 {
@@ -71,7 +114,9 @@ static void start(void)
 	const char *restarting = plan_restarting_file(self->dir.latest->manifest);
 	struct err err;
 
-	if (!self->command->argv && !self->command->restart_command && restarting) {
+	if (self->command->exec)
+		program_execute(self->command, self->command->argv, &self->dir.latest->variables);
+	if (target_is_foreign(&self->target) && !self->command->restart_command && restarting) {
 		log_error("task %s: %s has change_mode \"restart\", which needs --restart-command",
 			  name(), restarting);
 		notifier_finish(NOTIFY_EXIT_USAGE);
@@ -81,6 +126,7 @@ static void start(void)
 		notifier_finish(NOTIFY_EXIT_FAILURE);
 	} else {
 		run_on(self->dir.latest);
+		share_variables();
 	}
 }
 
@@ -104,11 +150,6 @@ static bool can_start(void)
 static bool followed_pid_has_ended(void)
 {
 	return self->command->pid && !self->replaced && !target_alive(&self->target);
-}
-
-static const char *obstacle(void)
-{
-	return self->command->obstacle ? self->command->obstacle() : NULL;
 }
 
 static void run_first_scripts(void)
@@ -155,10 +196,12 @@ void step_waiting(void)
 				      NEVER / 2);
 	if (followed_pid_has_ended()) {
 		notifier_finish(EXIT_SUCCESS);
-	} else if (!obstacle() && can_start()) {
+	} else if (!obstacle() && can_start() && place_files()) {
 		start();
 		if (self->phase == PHASE_RUNNING)
 			run_first_scripts();
+	} else if (self->phase != PHASE_WAITING) {
+		return;
 	} else if (self->dir.lost_since != NEVER && self->dir.trouble.code == EPROTONOSUPPORT) {
 		log_error("%s", self->dir.trouble.text);
 		notifier_finish(NOTIFY_EXIT_FAILURE);
@@ -292,8 +335,11 @@ static void consider_latest(void)
 	struct pinned *latest = self->dir.latest;
 	CLEANUP(plan_free)
 	struct plan plan = plan_make(self->known, latest->manifest, may_restart());
+	bool has_process = self->command->argv || target_is_foreign(&self->target);
 
-	if (plan.causes && !time_to_act(&plan))
+	share_variables();
+	/* A signal would have it read the old copy. A restart may have a lease's end to beat. */
+	if ((!place_files() && !plan.restart) || (plan.causes && !time_to_act(&plan)))
 		return;
 	if (plan.restart) {
 		log_action("restarting", &plan);
@@ -304,9 +350,11 @@ static void consider_latest(void)
 		return;
 	}
 	forget_change();
-	plan_commit(self->known, latest->manifest, false);
+	plan_commit(self->known, latest->manifest, !has_process);
+	if (!has_process)
+		plan.signals = 0;
 	delivery_add(&self->delivery, &plan, latest);
-	if (plan.causes)
+	if (plan.signals || plan.scripts)
 		log_action(plan.signals ? "signalling" : "running its change_script", &plan);
 }
 
@@ -410,6 +458,6 @@ void step_restarting(void)
 	else if (dirwatch_withheld(&self->dir) && must_give_up())
 		notifier_finish(NOTIFY_EXIT_FAILURE);
 	/* It was ready when it was stopped, and trouble since then must not leave it down. */
-	else if (can_start() || notifier_due(self->phase_since + PATIENCE_MS))
+	else if ((can_start() && place_files()) || notifier_due(self->phase_since + PATIENCE_MS))
 		start();
 }

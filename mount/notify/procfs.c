@@ -124,6 +124,40 @@ void procfs_signal(const struct procfs_entry *entry, int signal)
 		kill(entry->pid, signal);
 }
 
+static void unescape(char *field)
+{
+	char *to = field;
+
+	for (; *field; field++) {
+		bool is_octal = *field == '\\' && strspn(field + 1, "01234567") >= 3;
+
+		*to++ = (char)(is_octal ? (field[1] & 7) << 6 | (field[2] & 7) << 3 | (field[3] & 7)
+					: *field);
+		field += is_octal ? 3 : 0;
+	}
+	*to = '\0';
+}
+
+/* getmntent() would bring scanf() into the static notifier, and make it a tenth larger. */
+json_t *procfs_mount_points(struct err *err)
+{
+	AUTO_BUF struct buf table = { 0 };
+	json_t *points;
+
+	if (file_read("/proc/self/mounts", 64 * LONGEST_FILE, &table, err) < 0)
+		return NULL;
+	points = json_pack("{s:b}", "/", true);
+	for (char *rest = table.data, *line; (line = strsep(&rest, "\n"));) {
+		char *point = strsep(&line, " ") ? strsep(&line, " ") : NULL;
+
+		if (!line || str_after(line, "fuse.leasefs "))
+			continue;
+		unescape(point);
+		json_object_set_nocheck(points, point, json_true());
+	}
+	return points;
+}
+
 static bool mask_has(const struct buf *status, const char *label, int signal)
 {
 	const char *line = strstr(buf_str(status), label);

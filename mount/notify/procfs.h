@@ -5,6 +5,7 @@
 #pragma once
 
 #include "backend/base/clock.h"
+#include "backend/base/json.h"
 
 #include <stddef.h>
 #include <sys/types.h>
@@ -28,6 +29,9 @@ msec_t procfs_started_at(const struct procfs_entry *entry);
 struct procfs_entry *procfs_descendants(bool (*skip)(const struct procfs_entry *), size_t *count);
 /* Never reaches a later process that took the pid. */
 void procfs_signal(const struct procfs_entry *entry, int signal);
+
+/* An object whose keys are "/" and the caller's mount points, but for those of leasefs. */
+json_t *procfs_mount_points(struct err *err);
 
 enum disposition { DISPOSITION_NONE, DISPOSITION_BLOCKED, DISPOSITION_CAUGHT };
 

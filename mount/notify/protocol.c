@@ -5,7 +5,7 @@
 #include <string.h>
 
 #define FIELD_HEADER_BYTES 6
-#define MOST_FIELDS (2 * PROTOCOL_FILES + 32)
+#define MOST_FIELDS (2 * PROTOCOL_FILES + 2 * PROTOCOL_LINKS + 32)
 
 static void put_number(char *at, size_t width, size_t number)
 {
@@ -119,13 +119,16 @@ struct protocol_bytes protocol_find(const struct protocol_message *message,
 	return (struct protocol_bytes){ 0 };
 }
 
-int protocol_find_number(const struct protocol_message *message, enum protocol_tag tag)
+int protocol_number(struct protocol_bytes value)
 {
-	struct protocol_bytes value = protocol_find(message, tag);
-
 	if (value.len != 4 || get_number(value.data, 4) > INT_MAX)
 		return -1;
 	return (int)get_number(value.data, 4);
+}
+
+int protocol_find_number(const struct protocol_message *message, enum protocol_tag tag)
+{
+	return protocol_number(protocol_find(message, tag));
 }
 
 struct protocol_bytes protocol_find_file(const struct protocol_message *message, const char *name)

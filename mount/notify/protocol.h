@@ -9,8 +9,8 @@
  * anybody, on its event loop: decoding takes linear time and no memory.
  *
  * The notifier only ever sends REGISTER, which holds all that the daemon needs: at first, with the
- * files that NEED_FILES asked for, when a credential changes, and after each reconnection. Each
- * gets one answer.
+ * files that NEED_FILES asked for, with the links to mount, when one of its files changes, and
+ * after each reconnection. Each gets one answer.
  */
 #pragma once
 
@@ -31,6 +31,9 @@
 /* The spec with its files, and as much again for the environment. */
 #define PROTOCOL_MESSAGE_BYTES (2 * LIMIT_SANDBOX_CONFIG_BYTES)
 #define PROTOCOL_FILES 256
+/* Links to mount: in one message, and for one notifier. */
+#define PROTOCOL_LINKS 64
+#define PROTOCOL_LINKS_IN_ALL 4096
 #define PROTOCOL_COOKIE_BYTES 16
 
 enum protocol_type {
@@ -51,6 +54,10 @@ enum protocol_tag {
 	TAG_FILE_NAME,
 	TAG_FILE_DATA, /* of the FILE_NAME before it */
 	TAG_CREDENTIAL_NAME,
+	TAG_MOUNT_PATH, /* of the mount point, as the sender sees it */
+	TAG_LINK_NAME,  /* of a block */
+	TAG_LINK_OVER, /* the number of the sender's descriptor on a file to cover with a link to it
+			*/
 };
 
 enum verdict {
@@ -83,6 +90,7 @@ long protocol_decode(const struct buf *in, struct protocol_message *message, str
 bool protocol_next(struct protocol_bytes *fields, unsigned *tag, struct protocol_bytes *value);
 struct protocol_bytes protocol_find(const struct protocol_message *message, enum protocol_tag tag);
 /* -1 if it is absent or no number. */
+int protocol_number(struct protocol_bytes value);
 int protocol_find_number(const struct protocol_message *message, enum protocol_tag tag);
 /* The FILE_DATA that follows FILE_NAME `name`. */
 struct protocol_bytes protocol_find_file(const struct protocol_message *message, const char *name);

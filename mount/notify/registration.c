@@ -27,12 +27,18 @@ static struct {
 	uint8_t cookie[PROTOCOL_COOKIE_BYTES];
 	int mount_point; /* beneath the mount, which is how the daemon finds the place again */
 
+	struct cover {
+		char *name;
+		int file;
+	} covers[PROTOCOL_LINKS]; /* links to have mounted; any more are found again afterwards */
+	size_t cover_count, covers_sent;
+
 	struct io io;
 	struct buf in, out;
 	struct timer timer;
 	msec_t retry_ms;
 	bool asking;   /* a REGISTER awaits its answer */
-	bool outdated; /* and a credential has changed since */
+	bool outdated; /* and a file or a link has come since */
 	bool mounted;  /* at some time */
 	bool complained;
 	struct err obstacle;
@@ -66,11 +72,12 @@ static void retry_later(void)
 		  on_retry);
 }
 
-/* Before the first mount this is the end. After it, the task runs on for as long as it can. */
+/* Before the first mount and its links this is the end. After them, the task runs on for as long as
+ * it can. */
 static void fail(int exit_code)
 {
 	hang_up();
-	if (!self.mounted) {
+	if (!self.mounted || (self.cover_count && notifier.phase == PHASE_WAITING)) {
 		log_error("%s", self.obstacle.text);
 		notifier_finish(exit_code);
 		return;
@@ -89,10 +96,16 @@ static void take_refusal(const struct protocol_message *message)
 	err_set(&self.obstacle, "%.*s", (int)text.len, text.data ? text.data : "");
 	if (verdict == VERDICT_REOPEN)
 		fd_close(&self.mount_point);
-	if (verdict == VERDICT_TRY_AGAIN || verdict == VERDICT_REOPEN)
+	if (verdict == VERDICT_TRY_AGAIN || verdict == VERDICT_REOPEN ||
+	    (self.mounted && self.outdated)) {
 		retry_later();
-	else
+	} else if (verdict == VERDICT_BAD_SPEC && supplies_take_back()) {
+		/* Or a bad template would keep new credentials from the daemon. */
+		log_warn("keeping the last good templates: %s", self.obstacle.text);
+		retry_later();
+	} else {
 		fail(verdict == VERDICT_BAD_SPEC ? NOTIFY_EXIT_USAGE : NOTIFY_EXIT_FAILURE);
+	}
 }
 
 static void take_needs(const struct protocol_message *message)
@@ -123,11 +136,21 @@ static void take_needs(const struct protocol_message *message)
 
 static void take_mounted(void)
 {
+	for (size_t i = 0; i < self.covers_sent; i++) {
+		free(self.covers[i].name);
+		close(self.covers[i].file);
+	}
+	self.cover_count -= self.covers_sent;
+	memmove(self.covers, self.covers + self.covers_sent,
+		self.cover_count * sizeof(*self.covers));
+	self.covers_sent = 0;
 	self.mounted = true;
 	self.complained = false;
 	self.retry_ms = 0;
 	if (self.outdated)
 		ask();
+	else
+		supplies_accepted();
 	dirwatch_look(&notifier.dir);
 	notifier_step();
 }
@@ -229,6 +252,12 @@ static int write_request(struct buf *out, struct err *err)
 	protocol_add_str(out, TAG_SPEC_NAME, self.spec_path);
 	protocol_add(out, TAG_SPEC, self.spec.data, self.spec.len);
 	protocol_add(out, TAG_ENVIRONMENT, environment.data, environment.len);
+	protocol_add_str(out, TAG_MOUNT_PATH, self.command->dir);
+	for (self.covers_sent = 0; self.covers_sent < self.cover_count; self.covers_sent++) {
+		protocol_add_str(out, TAG_LINK_NAME, self.covers[self.covers_sent].name);
+		protocol_add_number(out, TAG_LINK_OVER,
+				    (uint32_t)self.covers[self.covers_sent].file);
+	}
 	return supplies_write(out, err);
 }
 
@@ -259,7 +288,21 @@ static void ask(void)
 
 static const char *obstacle(void)
 {
-	return self.mounted ? NULL : self.obstacle.text;
+	return self.mounted && !self.cover_count ? NULL : self.obstacle.text;
+}
+
+static void cover(const char *name, int file)
+{
+	if (self.cover_count == PROTOCOL_LINKS) {
+		close(file);
+		return;
+	}
+	self.covers[self.cover_count++] = (struct cover){ xstrdup(name), file };
+	/* Once the caller has found them all. */
+	if (self.asking)
+		self.outdated = true;
+	else
+		timer_set(&self.timer, timer_now(), on_retry);
 }
 
 int registration_setup(struct notify_command *command, const char *socket_path,
@@ -277,5 +320,6 @@ int registration_setup(struct notify_command *command, const char *socket_path,
 	supplies_open(spec_path, ask);
 	command->prepare = ask;
 	command->obstacle = obstacle;
+	command->cover = cover;
 	return 0;
 }

@@ -15,11 +15,15 @@
 #define UUID_LEN 36
 /* A token of no known form that is shorter than the last is believed once it has stayed so long. */
 #define DOUBT_MS (10 * SECOND)
+/* Likewise any template, since nothing tells one that is half written. */
+#define TEMPLATE_DOUBT_MS 250
 
 struct supply {
 	char *name;
 	bool is_credential;
 	struct buf data, doubted;
+	struct buf accepted; /* a template's, by the daemon */
+	bool taken_back;     /* `accepted` is sent in place of `data` */
 	msec_t doubted_since;
 };
 
@@ -27,6 +31,7 @@ static struct supply *supplies;
 static size_t supply_count;
 static char *spec_dir;
 static void (*on_change)(void);
+static bool any_accepted;
 static struct io inotify;
 static struct timer timer;
 
@@ -86,13 +91,15 @@ static char *find(const char *name)
 	return xstrdup(beside && access(beside, F_OK) == 0 ? beside : name);
 }
 
-static int read_credential(const char *path, struct buf *out, struct err *err)
+static int read_supply(const char *path, bool is_credential, struct buf *out, struct err *err)
 {
 	/* Non-blocking, so that a FIFO in its place cannot hold up the notifier. */
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 
 	if (fd < 0)
 		return err_sys(err, "%s", path);
+	if (!is_credential)
+		return file_read_fd(fd, path, LIMIT_SANDBOX_CONFIG_BYTES, out, err);
 	if (file_read_fd(fd, path, LONGEST_CREDENTIAL, out, err) < 0)
 		return -1;
 	credential_trim(out);
@@ -123,30 +130,38 @@ static void move(struct buf *to, struct buf *from)
 	*from = (struct buf){ 0 };
 }
 
-/* 1 if the credential has changed, 0 if not, or -1. */
+/* 1 if it has changed, 0 if not, or -1. */
 static int follow(struct supply *supply, struct err *err)
 {
 	AUTO_FREE char *path = find(supply->name);
 	AUTO_BUF struct buf next = { 0 };
+	msec_t doubt_ms = supply->is_credential ? DOUBT_MS : TEMPLATE_DOUBT_MS;
 	enum wholeness wholeness;
 
 	watch(path);
-	if (read_credential(path, &next, err) < 0)
+	if (read_supply(path, supply->is_credential, &next, err) < 0)
 		return -1;
-	wholeness = credential_wholeness(buf_str(&supply->data), buf_str(&next));
-	if (wholeness == CREDENTIAL_CUT || buf_equal(&next, &supply->data))
+	if (supply->is_credential)
+		wholeness = credential_wholeness(buf_str(&supply->data), buf_str(&next));
+	else
+		wholeness = next.len ? CREDENTIAL_DOUBTFUL : CREDENTIAL_CUT;
+	if (wholeness == CREDENTIAL_CUT || buf_equal(&next, &supply->data)) {
+		buf_free(&supply->doubted);
 		return 0;
+	}
 	if (wholeness == CREDENTIAL_DOUBTFUL) {
 		if (!buf_equal(&next, &supply->doubted))
 			supply->doubted_since = timer_now();
-		if (timer_now() < supply->doubted_since + DOUBT_MS) {
+		if (timer_now() < supply->doubted_since + doubt_ms) {
 			move(&supply->doubted, &next);
-			timer_set_by(&timer, supply->doubted_since + DOUBT_MS, on_timer);
+			timer_set_by(&timer, supply->doubted_since + doubt_ms, on_timer);
 			return 0;
 		}
 	}
 	buf_free(&supply->doubted);
 	move(&supply->data, &next);
+	for (size_t i = 0; i < supply_count && !supply->is_credential; i++)
+		supplies[i].taken_back = false;
 	return 1;
 }
 
@@ -157,7 +172,7 @@ static void follow_all(void)
 
 	timer_cancel(&timer);
 	for (size_t i = 0; i < supply_count; i++)
-		changed |= supplies[i].is_credential && follow(&supplies[i], &err) > 0;
+		changed |= follow(&supplies[i], &err) > 0;
 	if (changed)
 		on_change();
 }
@@ -176,17 +191,23 @@ static void on_inotify(struct io *io, uint32_t events UNUSED)
 	follow_all();
 }
 
-void supplies_open(const char *spec_path, void (*credential_changed)(void))
+void supplies_open(const char *spec_path, void (*changed)(void))
 {
 	AUTO_FREE char *copy = xstrdup(spec_path);
 
 	spec_dir = xstrdup(dirname(copy));
-	on_change = credential_changed;
+	on_change = changed;
+}
+
+int supplies_read(const char *name, struct buf *out, struct err *err)
+{
+	AUTO_FREE char *path = find(name);
+
+	return file_read(path, LIMIT_SANDBOX_CONFIG_BYTES, out, err);
 }
 
 int supplies_add(const char *name, bool is_credential, struct err *err)
 {
-	AUTO_FREE char *path = find(name);
 	struct supply supply = { .is_credential = is_credential };
 	int fd;
 
@@ -196,12 +217,14 @@ int supplies_add(const char *name, bool is_credential, struct err *err)
 	if (supply_count == PROTOCOL_FILES)
 		return err_set(err, "the spec names more than the limit of %d files",
 			       PROTOCOL_FILES);
-	if (!is_credential && file_read(path, LIMIT_SANDBOX_CONFIG_BYTES, &supply.data, err) < 0) {
+	if (!is_credential && supplies_read(name, &supply.data, err) < 0) {
 		buf_free(&supply.data);
 		return -1;
 	}
-	if (is_credential && !inotify.ready && (fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK)) >= 0)
+	if (!inotify.ready && (fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK)) >= 0)
 		loop_watch(&inotify, fd, EPOLLIN, on_inotify);
+	/* To set its watch, and see a change that came before that. */
+	timer_set_by(&timer, timer_now(), on_timer);
 	supply.name = xstrdup(name);
 	*PUSH(supplies, supply_count) = supply;
 	return 1;
@@ -211,11 +234,35 @@ int supplies_write(struct buf *message, struct err *err)
 {
 	for (size_t i = 0; i < supply_count; i++) {
 		struct supply *supply = &supplies[i];
+		const struct buf *data = supply->taken_back ? &supply->accepted : &supply->data;
 
 		if (supply->is_credential && !supply->data.len && follow(supply, err) < 0)
 			return -1;
 		protocol_add_str(message, TAG_FILE_NAME, supply->name);
-		protocol_add(message, TAG_FILE_DATA, supply->data.data, supply->data.len);
+		protocol_add(message, TAG_FILE_DATA, data->data, data->len);
 	}
 	return 0;
+}
+
+void supplies_accepted(void)
+{
+	any_accepted = true;
+	for (struct supply *supply = supplies; supply < supplies + supply_count; supply++) {
+		if (supply->is_credential || supply->taken_back)
+			continue;
+		buf_truncate(&supply->accepted, 0);
+		buf_add(&supply->accepted, supply->data.data, supply->data.len);
+	}
+}
+
+bool supplies_take_back(void)
+{
+	bool any = false;
+
+	for (struct supply *supply = supplies; any_accepted && supply < supplies + supply_count;
+	     supply++)
+		if (!supply->is_credential && !supply->taken_back &&
+		    !buf_equal(&supply->data, &supply->accepted))
+			any = supply->taken_back = true;
+	return any;
 }

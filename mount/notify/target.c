@@ -91,7 +91,7 @@ int target_open(struct target *target, const struct notify_command *command, voi
 		.child.changed = on_child,
 		.foreign_exit.fd = -1,
 	};
-	if (command->argv) {
+	if (command->argv && !command->exec) {
 		target->on_terminal = terminal_open();
 		children_adopt();
 	}
@@ -101,7 +101,7 @@ int target_open(struct target *target, const struct notify_command *command, voi
 void target_close(struct target *target)
 {
 	forget_foreign(target);
-	if (target->command->argv)
+	if (target->command->argv && !target->command->exec)
 		children_kill_all();
 }
 
@@ -115,6 +115,11 @@ int target_start(struct target *target, const struct buf *variables, struct err 
 	};
 
 	return child_start(&target->child, &program, err);
+}
+
+bool target_is_foreign(const struct target *target)
+{
+	return target->command->pid || target->command->pidfile;
 }
 
 bool target_alive(const struct target *target)
@@ -146,6 +151,8 @@ static void signal_foreign(struct target *target, int signal)
 {
 	struct err err;
 
+	if (!target_is_foreign(target))
+		return;
 	if (find_foreign(target, &err) < 0)
 		log_warn("cannot send SIG%s: %s", signal_name(signal), err.text);
 	else if (syscall(SYS_pidfd_send_signal, target->foreign_exit.fd, signal, NULL, 0) < 0)

@@ -1,4 +1,4 @@
-/* The process that the notifier acts on: a command of its own, or one that something else started.
+/* The process that the notifier acts on: its own command, one that something else started, or none.
  */
 #pragma once
 
@@ -20,6 +20,7 @@ int target_open(struct target *target, const struct notify_command *command, voi
 void target_close(struct target *target);
 
 int target_start(struct target *target, const struct buf *variables, struct err *err);
+bool target_is_foreign(const struct target *target);
 /* Whether any process of it runs; for a pid file, the one that was last signalled. */
 bool target_alive(const struct target *target);
 

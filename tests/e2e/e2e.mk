@@ -4,7 +4,7 @@
 E2E_FILES := $(wildcard tests/e2e/*.bats)
 E2E_TOOLS := $(patsubst tests/e2e/tools/%.c,$(BUILD)/tools/%,$(wildcard tests/e2e/tools/*.c))
 E2E_PROGRAMS := $(BUILD)/leasefs $(if $(PLAIN),,$(BUILD)/san/leasefs) $(E2E_TOOLS) \
-	$(if $(wildcard mount/notify/main.c),$(BUILD)/leasefs-notify)
+	$(BUILD)/leasefs-notify $(BUILD)/leasefs-runtime
 PQ_CFLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags libpq))
 WITH_SERVERS := PATH="$$PATH:$$(tests/setup --path)"
 

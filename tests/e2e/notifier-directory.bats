@@ -169,7 +169,8 @@ sleeps_on() {
 	done <<-EOT
 		-- true|--dir
 		--dir|--dir needs a value
-		--dir x|exactly one of
+		--dir x --exec|go with a command
+		--dir x --restart-command true|goes with --pid
 		--dir x --pid 1 -- true|exactly one of
 		--dir x --pid 1x|not "1x"
 		--dir x --timeout soon -- true|not "soon"

@@ -24,8 +24,9 @@ static void check_confined(const struct task_spec *spec)
 
 static void read_request(const struct buf *bytes)
 {
-	AUTO_JSON json_t *identity =
-		json_pack("{ss si si}", "name", "7.9", "uid", 1234, "gid", 1234);
+	static char name[] = "7.9", map[] = "0 1234 1\n";
+	const struct sandbox_caller caller = { name, 1234, 1234, map, map };
+	struct sandbox_link links[PROTOCOL_LINKS];
 	AUTO_BUF struct buf needs = { 0 };
 	struct protocol_message message, answer;
 	struct task_spec *spec;
@@ -34,9 +35,10 @@ static void read_request(const struct buf *bytes)
 	if (protocol_decode(bytes, &message, &err) != 0)
 		return;
 	protocol_find_number(&message, TAG_MOUNT_POINT);
-	spec = sandbox_spec_read(&message, identity, &needs, &err);
+	spec = sandbox_spec_read(&message, &caller, &needs, &err);
 	if (spec) {
 		check_confined(spec);
+		sandbox_spec_links(&message, spec, links, &err);
 		task_spec_free(spec);
 	}
 	if (needs.len && needs.len < PROTOCOL_MESSAGE_BYTES &&

@@ -1,0 +1,97 @@
+/* What the files of mount/inject share: one task of a job, and what is to become of it. */
+#pragma once
+
+#include "backend/base/clock.h"
+#include "fs/template/survey.h"
+#include "mount/inject/inject.h"
+
+/* Within the task's directory; and from its root, as the task sees it. */
+#define INJECT_DIRECTORY "secrets/.leasefs"
+#define INJECT_SPEC INJECT_DIRECTORY "/spec.json"
+#define VAULT_IDENTITY "vault_default"
+#define NANOSECONDS_PER_MS 1000000
+
+enum driver { DRIVER_OTHER, DRIVER_DOCKER, DRIVER_PODMAN, DRIVER_EXEC };
+
+struct job_template {
+	json_t *json;
+	const char *destination; /* as the job has it */
+	char *path;              /* destination_resolve() of that */
+	bool is_unseen;          /* its text is in a `source` file */
+	struct survey survey;
+	bool uses_vault, uses_nomad;
+	bool moves;
+	char *reason; /* why one that uses a secret does not */
+};
+
+struct job_task {
+	const struct inject_options *options;
+	json_t *job, *group, *json;
+	const char *name;
+	enum driver driver;
+	struct job_template *templates;
+	size_t template_count;
+	bool replaces_vault; /* the login and the token of its `vault` block move too */
+	json_t *notes;       /* an array of what else the user should know */
+};
+
+#define EACH_TEMPLATE(template, task)                                                              \
+	for (struct job_template *template = (task)->templates;                                    \
+	     (size_t)((template) - (task)->templates) < (task)->template_count; (template)++)
+
+/* nomad.c: how Nomad reads a job. */
+
+/* The next ${NAME} in `text`, or NULL. `*len` is that of NAME. */
+const char *reference_find(const char *text, size_t *len);
+/* Whether Nomad itself gives that name a value. */
+bool reference_is_nomads(const char *name);
+/* A string member, or "" for any other. */
+const char *member_text(const json_t *object, const char *key);
+/* `key` in the `block` of the task, or else of its group, or else of its job; NULL if none has it.
+ */
+const json_t *task_setting(const struct job_task *task, const char *block, const char *key);
+/* Likewise, a duration. */
+msec_t task_duration(const struct job_task *task, const char *block, const char *key,
+		     msec_t fallback);
+/* The identity of that name, or the default one for NULL. NULL if the task does not list it. */
+json_t *task_identity(const struct job_task *task, const char *name);
+/* Whether a template that moves uses Vault, or else Nomad's Variables. */
+bool task_moves_users_of(const struct job_task *task, bool vault);
+
+/* destination.c */
+
+/*
+ * The clean path from the task's own directory, in which ${NAME} is left only where Nomad is sure
+ * to give it a plain value; the shared directory is "alloc". NULL if it lies elsewhere or cannot be
+ * known. The caller frees it.
+ */
+char *destination_resolve(const struct job_task *task, const char *destination);
+/* Where the task finds the file of that identity; NULL if it does not. The caller frees it. */
+char *destination_of_identity(const struct job_task *task, const char *name);
+
+/* decide.c */
+
+/* Sets `moves`, `reason` and `replaces_vault`. */
+void decide(struct job_task *task);
+/* Whether the notifier is to give this variable to the command's words. */
+bool decide_expands(const struct job_task *task, const char *name, size_t len);
+
+/* spec.c */
+
+/* Reads the spec as the daemon will: with the template `only`, or for NULL with all that move. */
+int spec_check(const struct job_task *task, const struct job_template *only, struct err *err);
+/* The task's new array of templates. */
+json_t *spec_templates(const struct job_task *task);
+
+/* timing.c */
+
+msec_t timing_linger(const struct job_task *task);
+/* How long a task without a gate must run before Nomad may take it for healthy; 0 if it never asks.
+ */
+msec_t timing_min_healthy(const struct job_task *task);
+/* 0 for the default. */
+msec_t timing_startup(const struct job_task *task);
+
+/* rewrite.c */
+
+void rewrite(struct job_task *task);

@@ -1,0 +1,48 @@
+/* The times in an injected task's spec, which follow from its job's. */
+#include "backend/base/limits.h"
+#include "mount/inject/task.h"
+
+#define DEFAULT_RESTART_DELAY_MS (15 * SECOND)
+#define DEFAULT_MIN_HEALTHY_MS (10 * SECOND)
+#define LEAST_MIN_HEALTHY_MS (4 * SECOND)
+#define LONGEST_STARTUP_MS (30 * SECOND)
+/* For Nomad to notice the end, and for the driver to start the task again. */
+#define RESTART_MARGIN_MS (30 * SECOND)
+
+static bool is_batch(const struct job_task *task)
+{
+	const char *type = member_text(task->job, "Type");
+
+	return streq(type, "batch") || streq(type, "sysbatch");
+}
+
+/* Nomad adds up to a quarter to the delay. In the mode "delay" it may sit out the whole interval.
+ */
+msec_t timing_linger(const struct job_task *task)
+{
+	msec_t delay = task_duration(task, "RestartPolicy", "Delay", DEFAULT_RESTART_DELAY_MS);
+	const json_t *attempts = task_setting(task, "RestartPolicy", "Attempts");
+	msec_t longest = attempts && json_integer_value(attempts) == 0 ? 0 : delay + delay / 4;
+
+	if (streq(json_string_value(task_setting(task, "RestartPolicy", "Mode")), "delay"))
+		longest = msec_max(longest, task_duration(task, "RestartPolicy", "Interval",
+							  is_batch(task) ? DAY : 30 * MINUTE));
+	return msec_min((longest + RESTART_MARGIN_MS + SECOND - 1) / SECOND * SECOND,
+			LIMIT_LINGER_HOURS * HOUR);
+}
+
+msec_t timing_min_healthy(const struct job_task *task)
+{
+	const json_t *parallel = task_setting(task, "Update", "MaxParallel");
+
+	if (task->driver != DRIVER_EXEC || is_batch(task) ||
+	    (parallel && json_integer_value(parallel) == 0))
+		return 0;
+	return msec_max(task_duration(task, "Update", "MinHealthyTime", DEFAULT_MIN_HEALTHY_MS),
+			LEAST_MIN_HEALTHY_MS);
+}
+
+msec_t timing_startup(const struct job_task *task)
+{
+	return msec_min(timing_min_healthy(task) * 3 / 4, LONGEST_STARTUP_MS);
+}
