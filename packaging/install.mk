@@ -13,7 +13,9 @@ DOCDIR ?= $(DATADIR)/doc/leasefs
 
 # Each word is SOURCE:DESTINATION.
 into = $(foreach file,$(wildcard $(1)),$(file):$(2)/$(notdir $(file)))
-INSTALL_FILES = $(BUILD)/leasefs:$(BINDIR)/leasefs $(BUILD)/leasefs-notify:$(BINDIR)/leasefs-notify \
+INSTALL_FILES = $(foreach program,leasefs leasefs-notify leasefs-runtime,$(BUILD)/$(program):$(BINDIR)/$(program)) \
+	packaging/leasefs-setup.in:$(BINDIR)/leasefs-setup \
+	$(patsubst %.in,%,$(call into,packaging/snippets/*,$(DATADIR)/leasefs)) \
 	packaging/mount.fuse.leasefs.in:$(SBINDIR)/mount.fuse.leasefs \
 	$(foreach unit,leasefs.service leasefs-cleanup.service,packaging/systemd/$(unit).in:$(UNITDIR)/$(unit)) \
 	$(foreach section,1 5 8,$(call into,docs/*.$(section),$(DATADIR)/man/man$(section))) \
@@ -29,7 +31,8 @@ INSTALL_SETTINGS = packaging/leasefs.hcl:$(SYSCONFDIR)/leasefs/leasefs.hcl \
 # $(call for_each,PAIRS,COMMAND): COMMAND sees $$from and $$to.
 for_each = set -e; for pair in $(1); do from=$${pair%%:*} to="$(DESTDIR)$${pair\#*:}"; $(2); done
 contents = case $$from in \
-	*.in) sed 's|@BINDIR@|$(BINDIR)|g; s|@SYSCONFDIR@|$(SYSCONFDIR)|g' $$from ;; *) cat $$from ;; esac
+	*.in) sed $(foreach name,BINDIR DATADIR SYSCONFDIR,-e 's|@$(name)@|$($(name))|g') $$from ;; \
+	*) cat $$from ;; esac
 put = $(contents) | install -Dm $$(test -x $$from && echo 755 || echo 644) /dev/stdin "$$to"
 
 .PHONY: install uninstall dist deb
@@ -42,7 +45,7 @@ install: all ## Install under PREFIX (/usr/local), below DESTDIR if that is set
 uninstall: ## Remove what install put there; edited settings and the state stay
 	@$(call for_each,$(INSTALL_FILES),rm -f "$$to")
 	@$(call for_each,$(INSTALL_SETTINGS),if $(contents) | cmp -s - "$$to"; then rm "$$to"; fi)
-	@for dir in "$(DESTDIR)$(DOCDIR)" "$(DESTDIR)$(SYSCONFDIR)/leasefs"; do \
+	@for dir in "$(DESTDIR)$(DOCDIR)" "$(DESTDIR)$(DATADIR)/leasefs" "$(DESTDIR)$(SYSCONFDIR)/leasefs"; do \
 		test ! -d "$$dir" || find "$$dir" -type d -empty -delete; done
 
 DIST := $(BUILD)/leasefs-$(VERSION).tar.gz

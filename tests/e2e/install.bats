@@ -51,7 +51,7 @@ install_staged() {
 
 @test "the manual, completions and units land where their readers look" {
 	cd "$FILE_DIR/staged/usr/local"
-	for page in man1/leasefs.1 man1/leasefs-notify.1 man5/leasefs.conf.5; do
+	for page in man1/leasefs.1 man1/leasefs-{notify,runtime}.1 man5/leasefs.conf.5 man8/leasefs-setup.8; do
 		assert test -s "share/man/$page"
 	done
 	assert test -s share/bash-completion/completions/leasefs
@@ -61,8 +61,19 @@ install_staged() {
 		"$FILE_DIR/prefix/lib/systemd/system/leasefs.service"
 }
 
+@test "the runtime is installed, and the snippets and the set-up name where" {
+	cd "$FILE_DIR/staged/usr/local"
+	assert test -x bin/leasefs-runtime -a -x bin/leasefs-setup
+	for snippet in docker-daemon.json podman-runtime.conf containerd.toml; do
+		assert grep -qF '"/usr/local/bin/leasefs-runtime"' "share/leasefs/$snippet"
+	done
+	assert grep -qx snippets=/usr/local/share/leasefs bin/leasefs-setup
+	refute grep -rE '@[A-Z]+DIR@' bin/leasefs-setup share/leasefs
+}
+
 @test "uninstall leaves only the configuration that was edited" {
 	assert prints "$FILE_DIR/emptied/etc/leasefs/leasefs.hcl" find "$FILE_DIR/emptied" ! -type d
+	refute test -e "$FILE_DIR/emptied/usr/local/share/leasefs"
 	assert prints '# mine' cat "$FILE_DIR/emptied/etc/leasefs/leasefs.hcl"
 }
 

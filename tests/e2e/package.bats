@@ -149,6 +149,27 @@ daemon() {
 	eventually prints registeredattached on_machine cat "/proc/$task/root/mnt/"{own/value,web/app/value}
 }
 
+@test "the package opens no socket and changes no engine until leasefs-setup is run" {
+	need podman runc
+	machine_start --systemd
+	on_machine rm -rf /var/lib/leasefs-sandbox /etc/containers/containers.conf{,.d}
+	install_package
+	assert prints '' on_machine ls -A /var/lib/leasefs-sandbox
+	refute on_machine grep -rs leasefs /etc/{containers,containerd,docker,nomad.d} -q
+
+	on_machine leasefs-setup podman
+	on_machine systemctl reload leasefs
+	eventually on_machine cmp {/usr/bin,/var/lib/leasefs-sandbox}/leasefs-notify
+	run -0 on_machine leasefs doctor
+	assert_contains "$output" "ok    the daemon listens at /var/lib/leasefs-sandbox/sandbox.sock"
+	assert_contains "$output" "ok    /usr/bin/leasefs-runtime is in front of"
+
+	# Podman needs its default runtime, and Nomad its volume's directory.
+	on_machine dpkg --no-triggers --purge leasefs >>dpkg.log 2>&1
+	assert prints 00-leasefs-runtime.conf on_machine ls /etc/containers/containers.conf.d
+	assert on_machine test -d /var/lib/leasefs-sandbox
+}
+
 @test "the daemon has the capabilities that docs/systemd.md lists, and no other" {
 	machine_start --systemd
 	install_package
