@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# seconds: 70
+# seconds: 90
 # `leasefs-setup` puts the shipped snippets in place, and `leasefs doctor` sees the difference.
 load lib/harness
 

@@ -149,6 +149,20 @@ daemon() {
 	eventually prints registeredattached on_machine cat "/proc/$task/root/mnt/"{own/value,web/app/value}
 }
 
+@test "the unit's hardening lets the daemon mount a link over a sandbox's file" {
+	machine_start --systemd
+	install_package
+	on_machine cp /usr/share/leasefs/daemon-sandbox.hcl /etc/leasefs/
+	on_machine systemctl reload leasefs
+	printf 'template {\ndestination = "value"\ndata = "linked"\nlink = "/mnt/file"\n}\n' >own.hcl
+	install -o www-data /dev/null file
+	run -0 on_machine setpriv --reuid www-data --regid www-data --clear-groups \
+		bwrap --unshare-user --ro-bind / / --tmpfs /mnt --ro-bind "$T/file" /mnt/file \
+		leasefs-notify --socket /var/lib/leasefs-sandbox/sandbox.sock --spec "$T/own.hcl" --at /mnt/own -- \
+		sh -c 'cat /mnt/file && stat -c " %F of %U" /mnt/file'
+	assert_eq "$output" "linked symbolic link of www-data"
+}
+
 @test "the package opens no socket and changes no engine until leasefs-setup is run" {
 	need podman runc
 	machine_start --systemd
