@@ -18,6 +18,14 @@ const char *reference_find(const char *text, size_t *len)
 	return NULL;
 }
 
+bool reference_is_plain(const char *text, const char *at)
+{
+	size_t len;
+
+	return (at == text || at[-1] != '$') && reference_find(at, &len) == at &&
+	       !str_after(at, "${env.");
+}
+
 bool reference_is_nomads(const char *name)
 {
 	static const char *const prefixes[] = { "NOMAD_", "attr.", "node.", "meta.", "secret." };

@@ -62,10 +62,10 @@ static void add_logins(struct job_task *task)
 		json_object_set(task->json, "Vault", json_null());
 }
 
-/* Hands the references in `words` that are the notifier's over to it. Returns how many. */
+/* Escapes the references in `words` that are for the notifier to expand. Returns how many. */
 static size_t hand_over(const struct job_task *task, json_t *words)
 {
-	const char *text = json_digits(words) ? NULL : json_string_value(words);
+	const char *text = json_digits(words) ? NULL : json_string_value(words), *start = text;
 	AUTO_BUF struct buf out = { 0 };
 	size_t count = 0, len, i;
 	json_t *word;
@@ -75,10 +75,11 @@ static size_t hand_over(const struct job_task *task, json_t *words)
 	if (!text || strlen(text) != json_string_length(words))
 		return count;
 	for (const char *at; (at = reference_find(text, &len)); text = at + 2) {
-		bool is_ours = decide_expands(task, at + 2, len);
+		bool is_ours =
+			reference_is_plain(start, at) && variables_expands(task, at + 2, len);
 
 		buf_add(&out, text, (size_t)(at - text));
-		buf_add_str(&out, is_ours ? NOTIFY_REFERENCE : "${");
+		buf_add_str(&out, is_ours ? "$" NOTIFY_REFERENCE : "${");
 		count += is_ours;
 	}
 	buf_add_str(&out, text);

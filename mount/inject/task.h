@@ -8,6 +8,8 @@
 /* Within the task's directory; and from its root, as the task sees it. */
 #define INJECT_DIRECTORY "secrets/.leasefs"
 #define INJECT_SPEC INJECT_DIRECTORY "/spec.json"
+#define TOKEN_PATH "secrets/vault_token"
+#define LONGEST_SLUG 64
 #define VAULT_IDENTITY "vault_default"
 #define NANOSECONDS_PER_MS 1000000
 
@@ -43,6 +45,11 @@ struct job_task {
 
 /* The next ${NAME} in `text`, or NULL. `*len` is that of NAME. */
 const char *reference_find(const char *text, size_t *len);
+/*
+ * A driver's settings are HCL, in which $${ is text and ${…} may hold any expression. Whether the
+ * reference `at`, within `text`, just names a variable there.
+ */
+bool reference_is_plain(const char *text, const char *at);
 /* Whether Nomad itself gives that name a value. */
 bool reference_is_nomads(const char *name);
 /* A string member, or "" for any other. */
@@ -69,12 +76,48 @@ char *destination_resolve(const struct job_task *task, const char *destination);
 /* Where the task finds the file of that identity; NULL if it does not. The caller frees it. */
 char *destination_of_identity(const struct job_task *task, const char *name);
 
+/* search.c. A list has a space before and after each word. */
+
+bool is_among(const char *word, const char *list);
+bool template_calls(const struct job_template *template, const char *list);
+/* Whether `test` holds for any string in `json`, the names of members included. */
+bool any_text(const json_t *json, bool (*test)(const char *text, const void *context),
+	      const void *context);
+bool any_text_has(const json_t *json, const char *part);
+
+/* variables.c */
+
+bool variables_set_by(const struct job_template *template);
+/* Whether the notifier is to give this variable to the command's words. */
+bool variables_expands(const struct job_task *task, const char *name, size_t len);
+/* What Nomad starts in an exec task, where no runtime can add the variables; or NULL. */
+const char *variables_unreached(const struct job_task *task);
+/* Why Nomad itself needs the template's variables, or NULL. The caller frees it. */
+char *variables_obstacle(const struct job_task *task, const struct job_template *template);
+/* The later of two templates wins, but the notifier's variables always come last. */
+bool variables_override(const struct job_template *later, const struct job_template *template);
+/* Only names that are written out can be passed on from Nomad. */
+bool variables_computed_from_node(const struct job_template *template);
+
+/* leases.c */
+
+bool leases_may_share(const struct job_template *other, const struct job_template *template);
+
 /* decide.c */
 
 /* Sets `moves`, `reason` and `replaces_vault`. */
 void decide(struct job_task *task);
-/* Whether the notifier is to give this variable to the command's words. */
-bool decide_expands(const struct job_task *task, const char *name, size_t len);
+
+/* body.c */
+
+/*
+ * With the template `only`, or for NULL with all that move. `names` gets the variables that Nomad
+ * must fill in: true, or false where being unset has a meaning.
+ */
+json_t *body_of(const struct job_task *task, const struct job_template *only, json_t *names);
+/* Where Nomad is to write the template's text. The caller frees it. */
+char *body_source_path(const struct job_task *task, const struct job_template *template);
+bool body_has_token_file(const struct job_task *task);
 
 /* spec.c */
 

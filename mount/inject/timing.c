@@ -44,5 +44,5 @@ msec_t timing_min_healthy(const struct job_task *task)
 
 msec_t timing_startup(const struct job_task *task)
 {
-	return msec_min(timing_min_healthy(task) * 3 / 4, LONGEST_STARTUP_MS);
+	return msec_min(timing_min_healthy(task) * 3 / 4 / SECOND * SECOND, LONGEST_STARTUP_MS);
 }

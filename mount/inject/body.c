@@ -1,0 +1,239 @@
+/* The attributes and blocks of an injected task's spec, from those of its job. */
+#include "backend/base/text.h"
+#include "mount/inject/task.h"
+
+#include <ctype.h>
+#include <string.h>
+
+/* Text in a spec. */
+
+static void add_escaped(struct buf *out, const char *text, size_t len)
+{
+	for (size_t i = 0; i < len; i++) {
+		if ((text[i] == '$' || text[i] == '%') && i + 1 < len && text[i + 1] == '{')
+			buf_add_char(out, text[i]);
+		buf_add_char(out, text[i]);
+	}
+}
+
+/* NULL for what is empty or no string. */
+static json_t *as_text(const json_t *value)
+{
+	AUTO_BUF struct buf out = { 0 };
+
+	if (json_is_string(value) && !json_digits(value))
+		add_escaped(&out, json_string_value(value), json_string_length(value));
+	return out.len ? json_stringn(out.data, out.len) : NULL;
+}
+
+static json_t *member_as_text(const json_t *object, const char *key)
+{
+	return as_text(json_object_get(object, key));
+}
+
+static json_t *duration(msec_t ms)
+{
+	return ms % SECOND ? json_sprintf("%lldms", (long long)ms)
+			   : json_sprintf("%llds", (long long)(ms / SECOND));
+}
+
+static json_t *member_as_duration(const json_t *object, const char *key, msec_t least)
+{
+	msec_t ms = json_get_int(object, key, -NANOSECONDS_PER_MS) / NANOSECONDS_PER_MS;
+
+	return ms >= least ? duration(ms) : NULL;
+}
+
+static json_t *flag(bool on)
+{
+	return on ? json_true() : NULL;
+}
+
+static json_t *member_as_id(const json_t *object, const char *key)
+{
+	return json_get_int(object, key, -1) >= 0 ? json_integer(json_get_int(object, key, -1))
+						  : NULL;
+}
+
+/* A block is named by its whole path. The spec drops one leading "local/", and expands ${NAME}. */
+static json_t *destination(const char *path, json_t *names)
+{
+	AUTO_BUF struct buf out = { 0 };
+	size_t len;
+
+	buf_add_str(&out, "local/");
+	for (const char *at; (at = reference_find(path, &len)); path = at + len + 3) {
+		add_escaped(&out, path, (size_t)(at - path));
+		buf_add(&out, at, len + 3);
+		json_object_setn(names, at + 2, len, json_true());
+	}
+	add_escaped(&out, path, strlen(path));
+	return json_string(buf_str(&out));
+}
+
+/* Blocks. */
+
+char *body_source_path(const struct job_task *task, const struct job_template *template)
+{
+	char *path = xasprintf(INJECT_DIRECTORY "/%zu-%.*s", (size_t)(template - task->templates),
+			       LONGEST_SLUG, template->path);
+
+	for (char *at = path + strlen(INJECT_DIRECTORY "/"); *at; at++)
+		if (!isalnum((unsigned char)*at) && *at != '.')
+			*at = '-';
+	return path;
+}
+
+static json_t *script_of(const json_t *script)
+{
+	json_t *args, *arg;
+	size_t i;
+
+	if (!json_is_object(script))
+		return NULL;
+	args = json_array();
+	json_array_foreach(json_object_get(script, "Args"), i, arg)
+		json_array_append_new(args,
+				      json_string_length(arg) ? as_text(arg) : json_string(""));
+	return json_pack("{s:o*, s:o, s:o*, s:o*, s:o*}", "command",
+			 member_as_text(script, "Command"), "args", args, "timeout",
+			 member_as_duration(script, "Timeout", 1), "fail_on_error",
+			 flag(json_get_bool(script, "FailOnError")), "run_on_first_render",
+			 flag(json_get_bool(script, "RunOnFirstRender")));
+}
+
+static json_t *wait_of(const json_t *wait)
+{
+	if (!json_is_object(wait))
+		return NULL;
+	return json_pack("{s:o*, s:o*}", "min", member_as_duration(wait, "Min", 0), "max",
+			 member_as_duration(wait, "Max", 1));
+}
+
+static json_t *or_else(json_t *value, const char *fallback)
+{
+	return value ? value : json_string(fallback);
+}
+
+/* A template and a `vault` block say this in the same words. */
+static void add_change(json_t *block, const json_t *from)
+{
+	json_object_set_new(block, "change_mode",
+			    or_else(member_as_text(from, "ChangeMode"), "restart"));
+	if (streq(member_text(from, "ChangeMode"), "signal"))
+		json_object_set_new(block, "change_signal",
+				    or_else(member_as_text(from, "ChangeSignal"), "SIGHUP"));
+}
+
+/* Where leasefs's defaults differ from Nomad's, Nomad's are written out. */
+static json_t *template_block(const struct job_task *task, const struct job_template *template,
+			      json_t *names)
+{
+	AUTO_FREE char *source = body_source_path(task, template);
+	const json_t *json = template->json;
+	json_t *block = json_pack(
+		"{s:o, s:o, s:b, s:o, s:o*, s:o*, s:o*, s:o*, s:o*, s:o*, s:b, s:o*, s:o*, s:o*}",
+		"destination", destination(template->path, names), "source",
+		json_sprintf("/%s", source), "placeholder", true, "perms",
+		or_else(member_as_text(json, "Perms"), "0644"), "uid", member_as_id(json, "Uid"),
+		"gid", member_as_id(json, "Gid"), "env", flag(json_get_bool(json, "Envvars")),
+		"once", flag(json_get_bool(json, "Once")), "left_delimiter",
+		member_as_text(json, "LeftDelim"), "right_delimiter",
+		member_as_text(json, "RightDelim"), "error_on_missing_key",
+		json_get_bool(json, "ErrMissingKey"), "splay", member_as_duration(json, "Splay", 0),
+		"wait", wait_of(json_object_get(json, "Wait")), "change_script",
+		streq(member_text(json, "ChangeMode"), "script")
+			? script_of(json_object_get(json, "ChangeScript"))
+			: NULL);
+
+	add_change(block, json);
+	return block;
+}
+
+bool body_has_token_file(const struct job_task *task)
+{
+	return task->replaces_vault &&
+	       !json_get_bool(json_object_get(task->json, "Vault"), "DisableFile");
+}
+
+static json_t *token_block(const struct job_task *task)
+{
+	const json_t *vault = json_object_get(task->json, "Vault");
+	bool has_variable = !json_is_false(json_object_get(vault, "Env"));
+	json_t *block;
+
+	if (!task->replaces_vault || (!has_variable && !body_has_token_file(task)))
+		return NULL;
+	block = json_pack("{s:s, s:s*, s:o*, s:s*, s:s}", "destination", "local/" TOKEN_PATH, "env",
+			  has_variable ? "VAULT_TOKEN" : NULL, "placeholder",
+			  flag(body_has_token_file(task)), "perms",
+			  body_has_token_file(task) ? "0644" : NULL, "splay", "0s");
+	add_change(block, vault);
+	if (json_get_bool(vault, "AllowTokenExpiration"))
+		json_object_set_new(block, "change_mode", json_string("noop"));
+	return block;
+}
+
+static json_t *own_text(const char *text)
+{
+	AUTO_JSON json_t *value = json_string(text ? text : "");
+
+	return as_text(value);
+}
+
+static json_t *vault_login(const struct job_task *task)
+{
+	AUTO_FREE char *file = destination_of_identity(task, VAULT_IDENTITY);
+
+	return json_pack("{s:{s:{s:o*, s:o*, s:o*}}}", "auth", "jwt", "mount",
+			 own_text(task->options->auth_mount), "role",
+			 member_as_text(json_object_get(task->json, "Vault"), "Role"), "file",
+			 own_text(file));
+}
+
+static json_t *nomad_login(const struct job_task *task)
+{
+	AUTO_FREE char *file = destination_of_identity(task, NULL);
+
+	return json_pack("{s:o*}", "token_file", own_text(file));
+}
+
+static void note_env_calls(const struct job_template *template, json_t *names)
+{
+	for (size_t i = 0; i < template->survey.call_count; i++) {
+		const struct survey_call *call = &template->survey.calls[i];
+		bool has_default = streq(call->function, "envOrDefault");
+
+		if (call->is_literal &&
+		    (has_default || streq(call->function, "env") ||
+		     streq(call->function, "mustEnv")) &&
+		    *call->string && !strchr(call->string, '=') &&
+		    text_is_printable(call->string) &&
+		    (has_default || !json_object_get(names, call->string)))
+			json_object_set(names, call->string, json_boolean(!has_default));
+	}
+}
+
+json_t *body_of(const struct job_task *task, const struct job_template *only, json_t *names)
+{
+	bool uses_vault = only ? only->uses_vault : task_moves_users_of(task, true);
+	bool uses_nomad = only ? only->uses_nomad : task_moves_users_of(task, false);
+	json_t *blocks = json_array();
+
+	EACH_TEMPLATE(template, task) {
+		if (only ? template != only : !template->moves)
+			continue;
+		note_env_calls(template, names);
+		json_array_append_new(blocks, template_block(task, template, names));
+	}
+	return json_pack("{s:o, s:o*, s:o, s:o*, s:o*, s:o*, s:o*, s:o}", "linger",
+			 duration(timing_linger(task)), "startup_timeout",
+			 timing_startup(task) ? duration(timing_startup(task)) : NULL,
+			 "kill_signal",
+			 or_else(member_as_text(task->json, "KillSignal"),
+				 task->driver == DRIVER_EXEC ? "SIGINT" : "SIGTERM"),
+			 "kill_timeout", member_as_duration(task->json, "KillTimeout", 1), "vault",
+			 uses_vault ? vault_login(task) : NULL, "nomad",
+			 uses_nomad ? nomad_login(task) : NULL, "token",
+			 only ? NULL : token_block(task), "template", blocks);
+}
