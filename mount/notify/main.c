@@ -1,6 +1,7 @@
 #include "backend/base/file.h"
 #include "backend/base/harden.h"
 #include "backend/base/log.h"
+#include "mount/notify/keep_pid.h"
 #include "mount/notify/registration.h"
 
 #include <getopt.h>
@@ -21,6 +22,7 @@ static const char help[] =
 	"  --dir DIR              the task's directory\n"
 	"  --timeout D            how long to wait; the default is the task's startup_timeout\n"
 	"  --exec                 run COMMAND once, in the notifier's place\n"
+	"  --keep-pid             COMMAND gets this pid, and is ended instead of restarted\n"
 	"  --expand               replace ${leasefs:NAME} in COMMAND's words at each start\n"
 	"  --lookup DIR[:DIR]...  look for COMMAND there first, and make it executable\n"
 	"  --share-variables      for leasefs-runtime, which gives them to each exec\n"
@@ -38,6 +40,7 @@ static const struct option options[] = {
 	{ "dir", required_argument, NULL, 'd' },
 	{ "timeout", required_argument, NULL, 't' },
 	{ "exec", no_argument, NULL, 'x' },
+	{ "keep-pid", no_argument, NULL, 'k' },
 	{ "expand", no_argument, NULL, 'e' },
 	{ "lookup", required_argument, NULL, 'l' },
 	{ "share-variables", no_argument, NULL, 'V' },
@@ -89,6 +92,9 @@ static void take_option(struct notify_command *command, int option, const char *
 	case 'x':
 		command->exec = true;
 		return;
+	case 'k':
+		command->keep_pid = true;
+		return;
 	case 'e':
 		command->expand = true;
 		return;
@@ -139,8 +145,11 @@ static void check_usage(const struct notify_command *command)
 		usage("--socket, --spec, --at and a command go together");
 	if (!!command->argv + !!command->pid + !!command->pidfile > 1)
 		usage("give exactly one of a command, --pid and --pidfile, or none");
-	if (!command->argv && (command->exec || command->expand || command->lookup))
-		usage("--exec, --expand and --lookup go with a command");
+	if (!command->argv &&
+	    (command->exec || command->keep_pid || command->expand || command->lookup))
+		usage("--exec, --keep-pid, --expand and --lookup go with a command");
+	if (command->exec && command->keep_pid)
+		usage("give --exec or --keep-pid, not both");
 	if (command->exec && registers)
 		usage("--exec goes with --dir: a task that registers lasts only while its notifier "
 		      "does");
@@ -163,6 +172,10 @@ int main(int argc, char **argv)
 	command.argv = optind < argc ? argv + optind : NULL;
 	check_usage(&command);
 	command.dir = dir = file_absolute(mount_point ? mount_point : command.dir);
+	if (command.keep_pid && keep_pid_split(&command, &err) < 0) {
+		log_error("%s", err.text);
+		return NOTIFY_EXIT_FAILURE;
+	}
 	if (socket_path && (failure = registration_setup(&command, socket_path, spec_path, &err))) {
 		log_error("%s", err.text);
 		return failure;

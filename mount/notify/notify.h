@@ -8,7 +8,7 @@
 
 enum { NOTIFY_EXIT_USAGE = 2, NOTIFY_EXIT_FAILURE = 125 };
 
-/* What starts a reference to a variable, under `expand`. Nomad leaves it alone, for its colon. */
+/* What starts a reference to a variable, under `expand`. */
 #define NOTIFY_REFERENCE "${leasefs:"
 
 struct notify_command {
@@ -17,6 +17,7 @@ struct notify_command {
 	char *const
 		*environment; /* what it inherits, before the task's variables and LEASEFS_DIR */
 	bool exec;            /* it is run once, in the notifier's place */
+	bool keep_pid;        /* see keep_pid.h */
 	bool expand;          /* ${leasefs:NAME} in its words stands for a variable */
 	const char *lookup;   /* directories to find it in, joined by colons; or NULL */
 	bool share_variables; /* see shared_variables.h */

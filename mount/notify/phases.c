@@ -1,6 +1,7 @@
 /* What the notifier does in each phase of its task's life. */
 #include "backend/base/log.h"
 #include "backend/base/signals.h"
+#include "mount/notify/keep_pid.h"
 #include "mount/notify/notifier.h"
 #include "mount/notify/places.h"
 #include "mount/notify/program.h"
@@ -109,6 +110,11 @@ static void run_on(struct pinned *pinned)
 	notifier_enter(PHASE_RUNNING);
 }
 
+static bool can_restart(void)
+{
+	return self->command->argv || self->command->restart_command || self->command->keep_pid;
+}
+
 static void start(void)
 {
 	const char *restarting = plan_restarting_file(self->dir.latest->manifest);
@@ -116,7 +122,9 @@ static void start(void)
 
 	if (self->command->exec)
 		program_execute(self->command, self->command->argv, &self->dir.latest->variables);
-	if (target_is_foreign(&self->target) && !self->command->restart_command && restarting) {
+	if (self->command->keep_pid)
+		keep_pid_release(&self->dir.latest->variables);
+	if (target_is_foreign(&self->target) && !can_restart() && restarting) {
 		log_error("task %s: %s has change_mode \"restart\", which needs --restart-command",
 			  name(), restarting);
 		notifier_finish(NOTIFY_EXIT_USAGE);
@@ -326,8 +334,7 @@ static void run_restart_command(void)
 
 static bool may_restart(void)
 {
-	return !self->ending && dirwatch_ready(&self->dir) &&
-	       (self->command->argv || self->command->restart_command);
+	return !self->ending && dirwatch_ready(&self->dir) && can_restart();
 }
 
 static void consider_latest(void)
@@ -342,11 +349,14 @@ static void consider_latest(void)
 	if ((!place_files() && !plan.restart) || (plan.causes && !time_to_act(&plan)))
 		return;
 	if (plan.restart) {
-		log_action("restarting", &plan);
-		if (self->command->argv)
-			stop();
-		else
+		self->ending = self->command->keep_pid;
+		log_action(self->ending ? "ending it, to be started again from outside"
+					: "restarting",
+			   &plan);
+		if (self->command->restart_command)
 			run_restart_command();
+		else
+			stop();
 		return;
 	}
 	forget_change();

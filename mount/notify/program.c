@@ -27,7 +27,7 @@ static char **make_environment(const struct notify_command *command, const struc
 	return (char **)map_values(&variables);
 }
 
-/* As in Nomad, a name that is not set stays ${NAME}, and a value is not looked at again. */
+/* A name that is not set stays ${NAME}, and a value is not looked at again. */
 static char *expand(const char *word)
 {
 	struct buf out = { 0 };

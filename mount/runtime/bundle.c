@@ -98,6 +98,15 @@ static void add_mounts(json_t *config, const char *notifier)
 				    json_get_int(user, "gid", 0)));
 }
 
+/* An init, such as s6-overlay's or systemd, works only as the first process. */
+static bool must_be_first(const json_t *config)
+{
+	const char *program = word_at(of_process(config, "args"), 0);
+
+	return streq(program, "/init") || streq(program, "/sbin/init") ||
+	       setting(config, "LEASEFS_KEEP_PID");
+}
+
 static json_t *notifier_words(const json_t *config)
 {
 	json_t *words;
@@ -109,6 +118,8 @@ static json_t *notifier_words(const json_t *config)
 	else
 		words = json_pack("[s, s, s]", BUNDLE_NOTIFIER, "--dir",
 				  setting(config, "LEASEFS_DIR"));
+	if (must_be_first(config))
+		json_array_append_new(words, json_string("--keep-pid"));
 	if (setting(config, "LEASEFS_EXPAND"))
 		json_array_append_new(words, json_string("--expand"));
 	json_array_append_new(words, json_string("--share-variables"));

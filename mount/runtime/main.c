@@ -108,7 +108,7 @@ static json_t *find_container(const struct invocation *call, pid_t *pid)
 	return bundle_has_notifier(config) ? json_incref(config) : NULL;
 }
 
-/* The notifier is the first process, or else the first child of the engine's init. */
+/* The notifier is the first process, or else that process's first child. */
 static bool read_variables(pid_t first, struct buf *variables)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d/task/%d/children", first, first);
