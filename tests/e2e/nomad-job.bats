@@ -1,5 +1,5 @@
 # The example job under real Nomad, from its start to its removal. The tests are one story.
-# seconds: 85
+# seconds: 115
 load lib/harness
 load lib/nomad_jobs
 
@@ -44,12 +44,12 @@ nomad_saw_no_failure() {
 	nomad_saw_no_failure
 }
 
-@test "after a stop and garbage collection no lease, user, directory or mount remains" {
+@test "after a stop, linger and garbage collection no lease, user, directory or mount remains" {
 	dir=$(nomad_alloc_dir web)
 	nomad_cli job stop -detach web
 	eventually -t 60 prints complete nomad_alloc web .ClientStatus
 	eventually -t 60 eval "nomad_api PUT system/gc && [[ ! -e $dir ]]"
-	eventually prints 0 live_leases
+	eventually -t 60 prints 0 live_leases
 	assert prints 0 live_users
 	assert prints '[]' on_site eval 'leasefs status --json | jq -c .tasks'
 	assert prints '' ls -A "$FILE_DIR/mnt/.sandboxes"

@@ -282,3 +282,76 @@ templates() {
 	run -0 sandbox_task web cat /mnt/secrets/name
 	assert prints "$worker" worker_pid
 }
+
+# linked PATH: web.hcl becomes a task whose file "name" is to show there.
+linked() {
+	printf 'template {\ndestination = "name"\ndata = "web"\nlink = "%s"\n}\ntemplate {\ndestination = "b"\ndata = "b"\n}\n' "$1" >web.hcl
+}
+
+# placeholder: what inject puts in the place of that file.
+placeholder() {
+	echo '{"TaskGroups": [{"Tasks": [{"Name": "t", "Driver": "docker", "Templates": [
+		{"DestPath": "name", "EmbeddedTmpl": "{{ nomadVar `a` }}"}]}]}]}' | leasefs inject |
+		jq -j '.TaskGroups[0].Tasks[0].Templates[0].EmbeddedTmpl'
+}
+
+@test "a link is mounted only over the caller's own file or the block's placeholder, and not on the host" {
+	sandbox_daemon_start
+	install -o 1000 /dev/stdin own <<<mine
+	linked "$T/own"
+	assert prints web eval '(sandbox_task web cat "$T/own")'
+	assert prints mine cat own
+
+	placeholder >placeholder
+	linked "$T/placeholder"
+	assert prints web eval '(sandbox_task web cat "$T/placeholder")'
+
+	sed 's/for name/for same/' placeholder >another
+	cat placeholder <(echo) >longer
+	for file in /etc/passwd "$T/another" "$T/longer"; do
+		linked "$file"
+		refused 125 "$file is neither its placeholder nor a regular file of the caller's"
+	done
+	linked /etc/absent
+	refused 125 'link /etc/absent: cannot write in its directory: Read-only file system'
+}
+
+@test "a mounted link leads only to a block of the caller's own task" {
+	sandbox_daemon_start
+	install -o 1000 /dev/null own
+	linked /unused
+	while IFS='|' read -r arguments complaint; do
+		run -0 sandbox_exec sh -c 'mkdir /mnt/s && exec sandbox-client "$T/socket/s" link "$T/web.hcl" 7 '"$arguments"' \
+			7</mnt/s 8<"$T/own" 9</mnt' </dev/null
+		assert_contains "$output" "$complaint"
+	done <<-'EOT'
+		/mnt/s name 8|mounted
+		/etc name 8|links can lead only to the task's own directory
+		mnt/s name 8|links can lead only to the task's own directory
+		/mnt/s ../../etc/passwd 8|a link can lead only to a block that has link or placeholder
+		/mnt/s b 8|a link can lead only to a block that has link or placeholder
+		/mnt/s name 9|/mnt is neither its placeholder nor a regular file
+	EOT
+}
+
+@test "a link that would propagate to the host is refused" {
+	sandbox_daemon_start
+	touch shared
+	mkdir private
+	linked "$T/shared"
+	run -125 unshare --mount --propagation unchanged sh -c 'mount --make-private --bind "$T/private" "$T/private" &&
+		exec leasefs-notify --socket socket/s --spec web.hcl --at private/at -- true'
+	assert_match "$output" 'cannot mount a link: name: .*would propagate to the host'
+	refute test -L shared
+}
+
+@test "a placeholder that cannot be covered stops the start" {
+	sandbox_daemon_start
+	mkdir volume private && mount --bind volume volume && placeholder >volume/name
+	printf 'template {\ndestination = "name"\ndata = "web"\nplaceholder = true\n}\n' >web.hcl
+	assert prints web eval '(sandbox_task web cat "$T/volume/name")'
+	run -125 unshare --mount --propagation unchanged sh -c 'mount --make-private --bind "$T/private" "$T/private" &&
+		exec leasefs-notify --socket socket/s --spec web.hcl --at private/at -- touch started'
+	assert_contains "$output" 'would propagate to the host'
+	refute test -e started
+}

@@ -8,6 +8,10 @@ variable "command" {
 
 job "web" {
   group "web" {
+    update {
+      min_healthy_time = "15s"
+    }
+
     volume "leasefs" {
       type      = "host"
       source    = "leasefs"
@@ -43,6 +47,9 @@ job "web" {
         right_delimiter = "%>"
         data            = <<-EOT
           task "web" {
+            # Longer than Nomad's restart delay, so that a restart needs no Vault.
+            linger = "30s"
+
             vault {
               auth "jwt" {
                 mount = "jwt-nomad"
@@ -65,6 +72,8 @@ job "web" {
           "--socket", "/leasefs/sandbox.sock",
           "--spec", "/local/leasefs.hcl",
           "--at", "/secrets/leasefs",
+          # Below min_healthy_time, so that a task without its secrets never counts as healthy.
+          "--timeout", "10s",
           "--",
         ], var.command)
       }

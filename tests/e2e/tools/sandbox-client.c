@@ -7,6 +7,7 @@
  *   flood SPEC                    connects and registers SPEC, over and over
  *   descriptor                    passes a socket whose last close would take ten minutes
  *   register SPEC FD COOKIE...    registers once with each cookie, on one connection each
+ *   link SPEC FD PATH NAME FILE_FD   registers, and asks for a link to PATH/NAME over that file
  */
 #include "backend/base/file.h"
 #include "mount/notify/protocol.h"
@@ -53,7 +54,7 @@ static void print_answer(int fd)
 	       text.data ? text.data : "");
 }
 
-static int send_request(const char *spec_path, uint32_t mount_point, const char *word)
+static int send_request(const char *spec_path, uint32_t mount_point, const char *word, char **link)
 {
 	AUTO_BUF struct buf spec = { 0 }, out = { 0 };
 	char cookie[PROTOCOL_COOKIE_BYTES] = "";
@@ -67,6 +68,11 @@ static int send_request(const char *spec_path, uint32_t mount_point, const char 
 	protocol_add(&out, TAG_COOKIE, cookie, sizeof(cookie));
 	protocol_add_number(&out, TAG_MOUNT_POINT, mount_point);
 	protocol_add(&out, TAG_SPEC, spec.data, spec.len);
+	if (link) {
+		protocol_add_str(&out, TAG_MOUNT_PATH, link[0]);
+		protocol_add_str(&out, TAG_LINK_NAME, link[1]);
+		protocol_add_number(&out, TAG_LINK_OVER, (uint32_t)strtoul(link[2], NULL, 10));
+	}
 	send(fd, out.data, out.len, MSG_NOSIGNAL);
 	print_answer(fd);
 	return fd;
@@ -153,10 +159,12 @@ int main(int argc, char **argv)
 		pass_descriptor();
 	else if (streq(mode, "flood") && argc == 4)
 		for (;;)
-			close(send_request(argv[3], 0, "flood"));
+			close(send_request(argv[3], 0, "flood", NULL));
 	else if (streq(mode, "register") && argc > 5)
 		for (int i = 5; i < argc; i++)
-			send_request(argv[3], (uint32_t)strtoul(argv[4], NULL, 10), argv[i]);
+			send_request(argv[3], (uint32_t)strtoul(argv[4], NULL, 10), argv[i], NULL);
+	else if (streq(mode, "link") && argc == 8)
+		send_request(argv[3], (uint32_t)strtoul(argv[4], NULL, 10), "link", argv + 5);
 	else
 		errx(2, "see the top of sandbox-client.c for the usage");
 	return 0;
