@@ -98,7 +98,7 @@ static const char *placed_block(const struct task_spec *spec, struct protocol_by
 	for (size_t i = 0; i < spec->block_count; i++) {
 		const struct block_spec *block = &spec->blocks[i];
 
-		if (block->places && strlen(block->name) == name.len &&
+		if (name.data && block->places && strlen(block->name) == name.len &&
 		    !memcmp(block->name, name.data, name.len))
 			return block->name;
 	}

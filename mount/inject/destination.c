@@ -46,7 +46,7 @@ static bool clean(char *path, struct buf *out)
 		if (streq(part, "..") && !out->len)
 			return false;
 		if (streq(part, ".."))
-			buf_truncate(out, (size_t)(strrchr(out->data, '/') - out->data));
+			buf_truncate(out, (size_t)(strrchr(buf_str(out), '/') - buf_str(out)));
 		else if (*part && !streq(part, "."))
 			buf_printf(out, "/%s", part);
 	}

@@ -37,9 +37,11 @@ struct job_task {
 	json_t *notes;       /* an array of what else the user should know */
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `template` is declared here */
 #define EACH_TEMPLATE(template, task)                                                              \
 	for (struct job_template *template = (task)->templates;                                    \
 	     (size_t)((template) - (task)->templates) < (task)->template_count; (template)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* nomad.c: how Nomad reads a job. */
 

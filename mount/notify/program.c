@@ -53,8 +53,9 @@ static char **copy_words(char *const *argv, bool expanding)
 	char **words = NULL;
 	size_t count = 0;
 
-	for (; *argv; argv++)
+	do
 		*PUSH(words, count) = expanding ? expand(*argv) : *argv;
+	while (*++argv);
 	*PUSH(words, count) = NULL;
 	return words;
 }
@@ -87,7 +88,7 @@ _Noreturn void program_execute(const struct notify_command *command, char *const
 
 	environ = make_environment(command, variables);
 	words = copy_words(argv, is_command && command->expand);
-	if (is_command && command->lookup && words[0])
+	if (is_command && command->lookup)
 		words[0] = look_up(words[0], command->lookup);
 	signal(SIGPIPE, SIG_DFL);
 	sigemptyset(&none);

@@ -42,7 +42,8 @@ verdicts() {
 		job_json "$file" >plain.json
 		leasefs inject --strict <plain.json >once.json
 		leasefs inject <plain.json | cmp - once.json
-		leasefs inject --strict <once.json | cmp - once.json
+		leasefs inject --strict <once.json >twice.json
+		cmp once.json twice.json
 		refute cmp -s <(jq -S . plain.json) <(jq -S . once.json)
 		nomad job validate -json once.json
 	done
@@ -67,7 +68,7 @@ verdicts() {
 
 @test "what is not a job's JSON gives 2, the cause and the pipeline, and no JSON" {
 	cp "$JOBS/exec.nomad.hcl" hcl
-	job . | head -c 200 >cut
+	job . | head -c 200 >short
 	echo '{"Allocs": []}' >other
 	echo '[1]' >list
 	job 't.Config = "image"' >wrong
@@ -78,7 +79,7 @@ verdicts() {
 		assert_match "$stderr" "$cause.*nomad job run -output .* \| leasefs inject \| nomad job run -json -"
 	done <<-'EOT'
 		hcl|a job in HCL must go through Nomad first
-		cut|cut off or damaged: invalid JSON on line [0-9]+
+		short|cut off or damaged: invalid JSON on line [0-9]+
 		/dev/null|the input is empty
 		other|not a Nomad job: it has no TaskGroups
 		list|not a Nomad job

@@ -288,8 +288,8 @@ linked() {
 	printf 'template {\ndestination = "name"\ndata = "web"\nlink = "%s"\n}\ntemplate {\ndestination = "b"\ndata = "b"\n}\n' "$1" >web.hcl
 }
 
-# placeholder: what inject puts in the place of that file.
-placeholder() {
+# placeholder_text: what inject puts in the place of that file.
+placeholder_text() {
 	echo '{"TaskGroups": [{"Tasks": [{"Name": "t", "Driver": "docker", "Templates": [
 		{"DestPath": "name", "EmbeddedTmpl": "{{ nomadVar `a` }}"}]}]}]}' | leasefs inject |
 		jq -j '.TaskGroups[0].Tasks[0].Templates[0].EmbeddedTmpl'
@@ -302,7 +302,7 @@ placeholder() {
 	assert prints web eval '(sandbox_task web cat "$T/own")'
 	assert prints mine cat own
 
-	placeholder >placeholder
+	placeholder_text >placeholder
 	linked "$T/placeholder"
 	assert prints web eval '(sandbox_task web cat "$T/placeholder")'
 
@@ -347,7 +347,7 @@ placeholder() {
 
 @test "a placeholder that cannot be covered stops the start" {
 	sandbox_daemon_start
-	mkdir volume private && mount --bind volume volume && placeholder >volume/name
+	mkdir volume private && mount --bind volume volume && placeholder_text >volume/name
 	printf 'template {\ndestination = "name"\ndata = "web"\nplaceholder = true\n}\n' >web.hcl
 	assert prints web eval '(sandbox_task web cat "$T/volume/name")'
 	run -125 unshare --mount --propagation unchanged sh -c 'mount --make-private --bind "$T/private" "$T/private" &&

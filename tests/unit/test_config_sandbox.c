@@ -31,7 +31,12 @@ static bool supply(UNUSED void *context, const char *name, struct buf *out)
 static json_t *load(const char *text, json_t **files, struct err *err)
 {
 	const struct config_sandbox sandbox = {
-		"spec", text, strlen(text), VARIABLES("DIR=/secrets", "NOMAD_TOKEN=t"), supply, NULL
+		.name = "spec",
+		.text = text,
+		.len = strlen(text),
+		.environment = VARIABLES("DIR=/secrets", "NOMAD_TOKEN=t"),
+		.uid_map = "         0     100000       1000\n      2000          7          1\n",
+		.read = supply,
 	};
 
 	return config_load_sandboxed(&sandbox, files, err);
@@ -138,7 +143,7 @@ static void a_sandbox_cannot_name_the_embedded_store(UNUSED void **state)
 
 static void a_sandbox_cannot_name_an_owner(UNUSED void **state)
 {
-	static const char *const names[] = { "user", "group", "uid", "gid" };
+	static const char *const names[] = { "user", "group" };
 	static const char *const blocks[] = { "", "secret \"s\" {", "template {" };
 
 	for (size_t i = 0; i < ARRAY_LEN(names); i++) {
@@ -149,6 +154,25 @@ static void a_sandbox_cannot_name_an_owner(UNUSED void **state)
 			expect_refused_body(body, "a sandbox cannot name an owner");
 		}
 	}
+}
+
+static void a_blocks_ids_are_numbers_of_the_sandboxs_user_namespace(UNUSED void **state)
+{
+	struct err err;
+	AUTO_JSON json_t *files = NULL,
+			 *task = load(LOGIN "secret \"a\" { path = \"a\" uid = 999 gid = 5 }\n"
+					    "secret \"b\" { path = \"b\" uid = 2000 }",
+				      &files, &err);
+	struct task_spec *spec = spec_after_storing(task);
+
+	assert_int_equal(spec->blocks[0].uid, 100999);
+	assert_int_equal(spec->blocks[0].gid, 5);
+	assert_int_equal(spec->blocks[1].uid, 7);
+	task_spec_free(spec);
+	expect_refused_body("template { uid = 1000 }",
+			    "cannot name uid 1000, which its user namespace lacks");
+	expect_refused_body("template { gid = \"root\" }", "cannot name the host's accounts");
+	expect_refused_body("uid = 0", "a sandbox cannot name an owner");
 }
 
 static void a_sandbox_has_one_task(UNUSED void **state)
@@ -241,6 +265,7 @@ int main(void)
 		IN_SCRATCH(a_sandbox_cannot_name_a_top_level_setting),
 		IN_SCRATCH(a_sandbox_cannot_name_the_embedded_store),
 		IN_SCRATCH(a_sandbox_cannot_name_an_owner),
+		IN_SCRATCH(a_blocks_ids_are_numbers_of_the_sandboxs_user_namespace),
 		IN_SCRATCH(a_sandbox_has_one_task),
 		IN_SCRATCH(a_sandbox_logs_in_only_with_a_credential_of_its_own),
 		IN_SCRATCH(a_sandbox_cannot_call_file_or_sockaddr),
