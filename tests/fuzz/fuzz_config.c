@@ -37,7 +37,12 @@ static bool supply(UNUSED void *context, const char *name, struct buf *out)
 
 static void load_in_sandbox(const char *text, size_t len)
 {
-	const struct config_sandbox sandbox = { "spec", text, len, environment, supply, NULL };
+	const struct config_sandbox sandbox = { .name = "spec",
+						.text = text,
+						.len = len,
+						.environment = environment,
+						.uid_map = "0 100000 1000\n",
+						.read = supply };
 	struct err err;
 	AUTO_JSON json_t *files = NULL, *task = config_load_sandboxed(&sandbox, &files, &err);
 
