@@ -257,7 +257,7 @@ static void on_examined(struct sandbox_mount *mount, const struct err *err)
 static void examine(struct registration *request)
 {
 	/* First, so that a caller that is to be refused mints nothing. */
-	if (sandbox_task_of(&request->client->process))
+	if (sandbox_task_of(&request->client->process) || sandbox_task_lingering(request->spec))
 		apply(request);
 	else
 		start_mount(request, NULL, on_examined);

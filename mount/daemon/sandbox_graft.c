@@ -92,15 +92,20 @@ static int check_propagation(const struct graft *graft, int place)
 	return 0;
 }
 
+static bool is_task_mount(const struct graft *graft, int fd)
+{
+	AUTO_BUF struct buf line = { 0 };
+
+	return identify(fd).stx_attributes & STATX_ATTR_MOUNT_ROOT &&
+	       find_mount(graft, fd, &line) == 0 && strstr(buf_str(&line), " - fuse.leasefs ");
+}
+
 /* Whether `fd` is the root of a mount whose task has ended, or whose daemon is gone. */
 static bool is_remnant(const struct graft *graft, int fd)
 {
-	AUTO_BUF struct buf line = { 0 };
-	struct statx info = identify(fd);
 	AUTO_CLOSE int listing = -1;
 
-	if (!(info.stx_attributes & STATX_ATTR_MOUNT_ROOT) || find_mount(graft, fd, &line) < 0 ||
-	    !strstr(buf_str(&line), " - fuse.leasefs "))
+	if (!is_task_mount(graft, fd))
 		return false;
 	listing = openat(fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	return listing < 0 &&
@@ -157,8 +162,13 @@ static int graft_on_descriptor(const struct graft *graft)
 
 	if (place < 0)
 		return err_sys(graft->err, "cannot open it");
+	/* From the sandbox's last notifier: a task that lingered, has ended or is just ending. */
+	if (is_source(graft, place))
+		return 0;
 	if (is_remnant(graft, place) && detach(graft, place) == 0)
 		return err_code(graft->err, EAGAIN, "an ended task was still mounted there");
+	if (is_task_mount(graft, place))
+		return err_code(graft->err, EAGAIN, "another task is still mounted there");
 	if (fstat(place, &info) < 0 || (top = open_top(place)) < 0)
 		return err_sys(graft->err, "cannot examine it");
 	if (info.st_uid != graft->mount->process->uid)

@@ -25,8 +25,8 @@ struct sandbox_mount {
 	const char *links_lead_to; /* where the process says that it sees the mount point */
 
 	/*
-	 * Called once, when the child is gone; `err` is NULL on success. Its code is EAGAIN if an
-	 * ended task's mount was cleared from under `descriptor`, and ETIMEDOUT after the timeout.
+	 * Called once, when the child is gone; `err` is NULL on success. Its code is EAGAIN if
+	 * `descriptor` is on another task's mount, and ETIMEDOUT after the timeout.
 	 */
 	void (*done)(struct sandbox_mount *mount, const struct err *err);
 

@@ -38,6 +38,16 @@ user_of() {
 	assert prints '' sandbox_names
 }
 
+@test "within one sandbox, a task resumes on its old mount, and another waits for that to end" {
+	sandbox_daemon_start
+	lingering web 3s
+	plain_spec other
+	run -0 sandbox_exec sh -c 'task() { leasefs-notify --socket "$T/socket/s" --spec "$T/$1.hcl" --at /mnt/s -- cat "/mnt/s/$2"; }
+		{ task web db/username && echo && task web db/username && echo && task other name; } 2>log'
+	assert_eq "${lines[*]}" "${lines[0]} ${lines[0]} other"
+	eventually prints 0 live_leases
+}
+
 @test "it lingers through a worker's crash and a cold start, for no longer than it had left" {
 	sandbox_daemon_start
 	lingering web 8s
