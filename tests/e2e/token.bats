@@ -52,7 +52,7 @@ USE_TOKEN='echo "start $VAULT_TOKEN"; while :; do
 }
 
 @test "it outlasts the daemon, and one that is revoked is replaced" {
-	web token_ttl=4
+	web token_ttl=4 token_max_ttl=1h
 	daemon_start
 	leasefs wait web
 	first=$(<"$MNT/web/vault_token")
