@@ -61,7 +61,7 @@ static const char *obstacle_in_task(const struct job_task *task)
 			  "gpu")))
 		return "its task needs another container runtime";
 	if (timing_min_healthy(task) >= task_duration(task, "Update", "HealthyDeadline", NEVER))
-		return "healthy_deadline leaves an exec task no time to get its secrets";
+		return "healthy_deadline leaves its task no time to get its secrets";
 	return NULL;
 }
 

@@ -182,26 +182,26 @@ static void allow_command(struct job_task *task, const char *command)
 				    "can still be made executable"));
 }
 
-/* Nomad counts a waiting notifier as running, so it must have failed before that counts as healthy.
- */
+/* A task without its secrets must have failed before Nomad takes it for healthy. */
 static void hold_deployment(struct job_task *task)
 {
-	msec_t healthy = timing_min_healthy(task);
+	msec_t healthy = timing_min_healthy(task), startup = timing_startup(task);
 	bool raised = task_duration(task, "Update", "MinHealthyTime", healthy) < healthy;
-	char startup_text[CLOCK_TEXT_SIZE], healthy_text[CLOCK_TEXT_SIZE];
+	AUTO_BUF struct buf note = { 0 };
+	char text[CLOCK_TEXT_SIZE];
 
-	if (!healthy)
-		return;
 	if (raised)
 		json_object_set_new(ensure(task->group, "Update", json_object()), "MinHealthyTime",
 				    json_integer(healthy * NANOSECONDS_PER_MS));
-	json_array_append_new(
-		task->notes,
-		json_sprintf(
-			"min_healthy_time is %s%s, and startup_timeout is set below it, to %s, "
-			"so that a missing secret fails the deployment",
-			raised ? "raised to " : "", clock_format_duration(healthy, healthy_text),
-			clock_format_duration(timing_startup(task), startup_text)));
+	else if (!startup)
+		return;
+	buf_printf(&note, "min_healthy_time is %s%s, ", raised ? "raised to " : "",
+		   clock_format_duration(healthy, text));
+	if (startup)
+		buf_printf(&note, "and startup_timeout is set below it, to %s, ",
+			   clock_format_duration(startup, text));
+	buf_add_str(&note, "so that a missing secret fails the deployment");
+	json_array_append_new(task->notes, json_string(buf_str(&note)));
 }
 
 static void rewrite_exec(struct job_task *task, json_t *config)
@@ -225,7 +225,6 @@ static void rewrite_exec(struct job_task *task, json_t *config)
 	add_to(task->json, "VolumeMounts",
 	       json_pack("{s:s, s:s, s:b}", "Volume", volume, "Destination", VOLUME_PATH,
 			 "ReadOnly", true));
-	hold_deployment(task);
 }
 
 void rewrite(struct job_task *task)
@@ -240,4 +239,5 @@ void rewrite(struct job_task *task)
 		rewrite_exec(task, config);
 	else
 		rewrite_container(task, config);
+	hold_deployment(task);
 }

@@ -131,7 +131,7 @@ json_t *spec_templates(const struct job_task *task);
 /* timing.c */
 
 msec_t timing_linger(const struct job_task *task);
-/* How long a task without a gate must run before Nomad may take it for healthy; 0 if it never asks.
+/* How long the task must run before Nomad may take it for healthy; 0 if it never asks.
  */
 msec_t timing_min_healthy(const struct job_task *task);
 /* 0 for the default. */

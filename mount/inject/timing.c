@@ -4,7 +4,9 @@
 
 #define DEFAULT_RESTART_DELAY_MS (15 * SECOND)
 #define DEFAULT_MIN_HEALTHY_MS (10 * SECOND)
-#define LEAST_MIN_HEALTHY_MS (4 * SECOND)
+/* A container that has failed runs for a moment, for its log; an exec task for its whole wait. */
+#define LEAST_HEALTHY_CONTAINER_MS SECOND
+#define LEAST_HEALTHY_EXEC_MS (4 * SECOND)
 #define LONGEST_STARTUP_MS (30 * SECOND)
 /* For Nomad to notice the end, and for the driver to start the task again. */
 #define RESTART_MARGIN_MS (30 * SECOND)
@@ -35,14 +37,16 @@ msec_t timing_min_healthy(const struct job_task *task)
 {
 	const json_t *parallel = task_setting(task, "Update", "MaxParallel");
 
-	if (task->driver != DRIVER_EXEC || is_batch(task) ||
-	    (parallel && json_integer_value(parallel) == 0))
+	if (is_batch(task) || (parallel && json_integer_value(parallel) == 0))
 		return 0;
 	return msec_max(task_duration(task, "Update", "MinHealthyTime", DEFAULT_MIN_HEALTHY_MS),
-			LEAST_MIN_HEALTHY_MS);
+			task->driver == DRIVER_EXEC ? LEAST_HEALTHY_EXEC_MS
+						    : LEAST_HEALTHY_CONTAINER_MS);
 }
 
 msec_t timing_startup(const struct job_task *task)
 {
+	if (task->driver != DRIVER_EXEC)
+		return 0;
 	return msec_min(timing_min_healthy(task) * 3 / 4 / SECOND * SECOND, LONGEST_STARTUP_MS);
 }

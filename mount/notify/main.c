@@ -2,7 +2,9 @@
 #include "backend/base/harden.h"
 #include "backend/base/log.h"
 #include "mount/notify/keep_pid.h"
+#include "mount/notify/nomad_log.h"
 #include "mount/notify/registration.h"
+#include "mount/notify/shared_variables.h"
 
 #include <getopt.h>
 #include <limits.h>
@@ -157,12 +159,40 @@ static void check_usage(const struct notify_command *command)
 		usage("--restart-command goes with --pid or --pidfile");
 }
 
+static int run(struct notify_command *command)
+{
+	struct err err;
+	int failure;
+
+	if (command->keep_pid && keep_pid_split(command, &err) < 0) {
+		log_error("%s", err.text);
+		return NOTIFY_EXIT_FAILURE;
+	}
+	if (socket_path && (failure = registration_setup(command, socket_path, spec_path, &err))) {
+		log_error("%s", err.text);
+		return failure;
+	}
+	return notify_run_command(command);
+}
+
+/* The runtime holds the container's start back until there are variables, even none. */
+static int run_in_container(struct notify_command *command)
+{
+	int64_t logged = nomad_log_size();
+	int code = run(command);
+
+	if (!shared_variables_exist() &&
+	    (code == NOTIFY_EXIT_FAILURE || code == NOTIFY_EXIT_USAGE) && logged >= 0) {
+		shared_variables_put(&(struct buf){ 0 }, command->dir);
+		nomad_log_await(logged);
+	}
+	return code;
+}
+
 int main(int argc, char **argv)
 {
 	struct notify_command command = { .environment = environ };
 	AUTO_FREE char *dir = NULL;
-	struct err err;
-	int failure;
 
 	harden_process();
 	log_set_program("leasefs-notify");
@@ -172,13 +202,5 @@ int main(int argc, char **argv)
 	command.argv = optind < argc ? argv + optind : NULL;
 	check_usage(&command);
 	command.dir = dir = file_absolute(mount_point ? mount_point : command.dir);
-	if (command.keep_pid && keep_pid_split(&command, &err) < 0) {
-		log_error("%s", err.text);
-		return NOTIFY_EXIT_FAILURE;
-	}
-	if (socket_path && (failure = registration_setup(&command, socket_path, spec_path, &err))) {
-		log_error("%s", err.text);
-		return failure;
-	}
-	return notify_run_command(&command);
+	return command.share_variables ? run_in_container(&command) : run(&command);
 }

@@ -17,9 +17,15 @@
 #define SEALS (F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE)
 #define LONGEST (2 * LIMIT_SANDBOX_OUTPUT_BYTES)
 
+static int shared = -1;
+
+bool shared_variables_exist(void)
+{
+	return shared >= 0;
+}
+
 void shared_variables_put(const struct buf *variables, const char *dir)
 {
-	static int shared = -1;
 	AUTO_FREE char *last = xasprintf("LEASEFS_DIR=%s", dir);
 	AUTO_CLOSE int fd = memfd_create(NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
 

@@ -11,5 +11,6 @@
 
 /* For the notifier. Both take and give NUL-separated variables. */
 void shared_variables_put(const struct buf *variables, const char *dir);
+bool shared_variables_exist(void);
 /* For the runtime. False if process `pid` holds none. */
 bool shared_variables_get(pid_t pid, struct buf *variables);

@@ -1,5 +1,5 @@
 # A deployment whose new tasks cannot get their secrets stops, and leaves the old ones running.
-# seconds: 150
+# seconds: 170
 load lib/harness
 load lib/inject
 
@@ -57,4 +57,12 @@ fails_with() {
 	fails_with exec kv/typo 1 'not ready after 3s.*kv/(data/)?typo \(missing'
 	vault_seal
 	fails_with exec kv/other 2 'not ready after 3s.*sealed'
+}
+
+@test "each start that fails leaves its cause in the log, though Nomad collects it only afterwards" {
+	job_json "$JOBS/replicas.nomad.hcl" -var path=kv/typo |
+		jq '.Job.TaskGroups[0] |= (.Count = 1 | .RestartPolicy += {Attempts: 19, Delay: 100000000})' |
+		leasefs inject | sed 's/\\"linger\\"/\\"startup_timeout\\": \\"100ms\\", &/' | submit
+	eventually -t 120 prints failed nomad_alloc replicas .ClientStatus
+	assert prints 20 count_lines "$(nomad_alloc_dir replicas)/alloc/logs/t.stderr.0" 'after 100ms'
 }

@@ -135,6 +135,9 @@ verdicts() {
 	assert prints 105s in_spec 'g.RestartPolicy = {Delay: 60000000000} | t.RestartPolicy = {Attempts: 9}' .linger
 	assert prints 30s in_spec 'g.RestartPolicy = {Attempts: 0}' .linger
 	assert prints 630s in_spec 't.RestartPolicy = {Mode: "delay", Interval: 600000000000}' .linger
+	assert prints null in_spec '.Job.Update = {MinHealthyTime: 0}' .startup_timeout
+	assert prints '{"MinHealthyTime":1000000000}' jq -c .Job.TaskGroups[0].Update out.json
+	assert grep -q 'min_healthy_time is raised to 1s, so that' said
 	exec='t.Driver = "exec" | t.Config = {command: "/bin/x"}'
 	assert prints 7s in_spec "$exec" .startup_timeout
 	assert prints null jq .Job.TaskGroups[0].Update out.json
