@@ -105,3 +105,11 @@ char *file_absolute(const char *path)
 
 	return here ? xasprintf("%s/%s", streq(here, "/") ? "" : here, path) : xstrdup(path);
 }
+
+char *file_beside_program(const char *program, const char *name)
+{
+	AUTO_FREE char *real = realpath(program, NULL);
+	const char *path = real ? real : program;
+
+	return xasprintf("%.*s%s", (int)(basename(path) - path), path, name);
+}

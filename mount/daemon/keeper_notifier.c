@@ -4,7 +4,6 @@
 #include "mount/daemon/keeper.h"
 #include "mount/notify/protocol.h"
 
-#include <libgen.h>
 #include <malloc.h>
 #include <unistd.h>
 
@@ -13,14 +12,11 @@
 static int place(const char *binary, const char *socket_path, struct err *err)
 {
 	const struct stat like = { .st_mode = 0755, .st_uid = geteuid(), .st_gid = getegid() };
-	AUTO_FREE char *real = realpath(binary, NULL);
-	AUTO_FREE char *source = real ? xasprintf("%s/" NOTIFIER_NAME, dirname(real)) : NULL;
+	AUTO_FREE char *source = file_beside_program(binary, NOTIFIER_NAME);
 	AUTO_BUF struct buf program = { 0 };
 	AUTO_CLOSE int dir = -1;
 	const char *socket_name;
 
-	if (!source)
-		return err_sys(err, "%s", binary);
 	if (file_read(source, LONGEST_PROGRAM, &program, err) < 0 ||
 	    (dir = path_open_parent(socket_path, &socket_name, err)) < 0)
 		return -1;

@@ -25,13 +25,6 @@ static char *beside(const char *path, const char *name)
 	return xasprintf("%s/%s", dirname(copy), name);
 }
 
-static char *installed(const char *name)
-{
-	AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
-
-	return beside(self, name);
-}
-
 /* A live socket objects to the wrong type. A real connection would be logged as a refused caller.
  */
 static void check_socket(struct report *report, const char *path)
@@ -70,7 +63,7 @@ static bool files_differ(const char *one, const char *other)
 static void check_notifier(struct report *report, const char *socket_path)
 {
 	AUTO_FREE char *copy = beside(socket_path, NOTIFIER_NAME);
-	AUTO_FREE char *original = installed(NOTIFIER_NAME);
+	AUTO_FREE char *original = file_beside_program("/proc/self/exe", NOTIFIER_NAME);
 
 	if (!program_exists(copy)) {
 		report_finding(report, SEVERITY_WARNING, "there is no notifier to run at %s", copy);
@@ -90,7 +83,7 @@ static void check_notifier(struct report *report, const char *socket_path)
 /* The version is that of the runtime behind ours, so one question finds both. */
 static void check_runtime(struct report *report)
 {
-	AUTO_FREE char *runtime = installed(RUNTIME_NAME);
+	AUTO_FREE char *runtime = file_beside_program("/proc/self/exe", RUNTIME_NAME);
 	AUTO_BUF struct buf version = { 0 };
 	struct err err;
 

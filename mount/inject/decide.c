@@ -109,7 +109,7 @@ static const char *obstacle_in_file(const struct job_task *task,
 	if (is_in_reach_of_others(task, template))
 		return "the group's other tasks can read its file, and would find only a "
 		       "placeholder";
-	base = strrchr(template->path, '/') ? strrchr(template->path, '/') + 1 : template->path;
+	base = basename(template->path);
 	if (any_text_has(json_object_get(config, "load"), base) ||
 	    any_text_has(json_object_get(config, "security_opt"), base))
 		return "the driver itself reads its file";
@@ -119,8 +119,7 @@ static const char *obstacle_in_file(const struct job_task *task,
 /* Nomad may run a template from any file, and `file` is given a path on the host. */
 static bool may_read_file(const struct job_template *reader, const struct job_template *template)
 {
-	const char *slash = strrchr(template->path, '/'),
-		   *base = slash ? slash + 1 : template->path;
+	const char *base = basename(template->path);
 
 	return strstr(member_text(reader->json, "SourcePath"), base) ||
 	       (template_calls(reader, " file fileExists ") &&

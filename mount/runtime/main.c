@@ -13,7 +13,6 @@
 #include "mount/runtime/invocation.h"
 
 #include <fcntl.h>
-#include <libgen.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -41,8 +40,7 @@ static json_t *read_json(int dir, const char *path, struct err *err)
 /* The daemon's own, which speaks its protocol. A container on a bound directory needs no socket. */
 static char *find_notifier(enum bundle_kind kind, struct err *err)
 {
-	AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
-	AUTO_FREE char *beside = xasprintf("%s/" NOTIFIER_NAME, self ? dirname(self) : "");
+	AUTO_FREE char *beside = file_beside_program("/proc/self/exe", NOTIFIER_NAME);
 
 	if (access(SANDBOX_DIRECTORY "/" NOTIFIER_NAME, X_OK) == 0)
 		return xstrdup(SANDBOX_DIRECTORY "/" NOTIFIER_NAME);
