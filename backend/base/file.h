@@ -30,5 +30,5 @@ int file_make_dirs(const char *path, mode_t mode, struct err *err);
 
 /* `path` as seen from the working directory, without resolving links. The caller frees it. */
 char *file_absolute(const char *path);
-/* The path of `name` in the directory that really holds `program`. The caller frees it. */
+/* `name` beside the file that `program` leads to, or else beside `program`. The caller frees it. */
 char *file_beside_program(const char *program, const char *name);

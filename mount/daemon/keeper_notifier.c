@@ -17,6 +17,8 @@ static int place(const char *binary, const char *socket_path, struct err *err)
 	AUTO_CLOSE int dir = -1;
 	const char *socket_name;
 
+	if (access(binary, F_OK) < 0)
+		return err_sys(err, "%s", binary);
 	if (file_read(source, LONGEST_PROGRAM, &program, err) < 0 ||
 	    (dir = path_open_parent(socket_path, &socket_name, err)) < 0)
 		return -1;

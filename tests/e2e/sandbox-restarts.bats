@@ -129,6 +129,11 @@ user_of() {
 	config <<<"sandbox_socket = \"$T/moved/s\""
 	leasefs reload
 	eventually cmp bin/leasefs-notify moved/leasefs-notify
+	ln -sf gone/leasefs bin/leasefs
+	config <<<"sandbox_socket = \"$T/later/s\""
+	"$BIN/leasefs" reload
+	eventually grep -q 'cannot keep leasefs-notify beside .*/bin/leasefs: No such file' daemon.log
+	refute test -e later/leasefs-notify
 }
 
 @test "check --sandbox reads a spec as the daemon would, without its credentials" {
