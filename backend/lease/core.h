@@ -34,6 +34,7 @@ struct engine {
 	/* The latest host logins outlive their tasks: their credential may not work twice. */
 	struct login *host_logins[PROVIDER_KINDS];
 	uint64_t random, serial, tick;
+	uint64_t revoked, unrevoked;
 	size_t minting; /* calls in flight that may make a lease or a token */
 	bool quiet, expecting_records;
 };
@@ -74,11 +75,11 @@ struct token {
 	char *text;
 	struct term term;
 	LIST_HEAD(, lease) leases;
-	size_t requests; /* that use it */
+	size_t requests;  /* that use it */
+	size_t abandoned; /* leases that only its own revocation can end */
 	bool supplied, ended;
-	bool doubted;   /* a renewal must tell whether it still lives */
-	bool abandoned; /* it has a lease that only its own revocation can end */
-	bool tried;     /* to revoke it */
+	bool doubted; /* a renewal must tell whether it still lives */
+	bool tried;   /* to revoke it */
 	enum duty duty;
 	unsigned failures;
 	msec_t not_before;
@@ -131,7 +132,7 @@ struct secret {
 	LIST_ENTRY(secret) member;
 	uint64_t serial;
 	size_t refs;
-	msec_t rotate_before_ms, grace_until;
+	msec_t rotate_before_ms, repeat_ms, grace_until;
 
 	LIST_HEAD(, lease) leases; /* these two, and the old ones */
 	struct lease *current;
@@ -143,9 +144,10 @@ struct secret {
 	char *error;
 	enum secret_state verdict; /* its state while it has no value */
 	unsigned failures;
-	bool replace; /* it was rotated */
-	bool asked;   /* a refresh or a rotate awaits its answer */
-	bool margin_outdated, recorded, dirty, unreported;
+	bool replace;   /* it was rotated */
+	bool asked;     /* a refresh or a rotate awaits its answer */
+	bool withdrawn; /* missing since its current value was fetched */
+	bool margin_outdated, repeat_outdated, recorded, dirty, unreported;
 
 	struct request *request;
 	struct secret_queue *parked_on;
@@ -251,6 +253,7 @@ struct secret *secret_new(struct owner *owner, struct login *login, const struct
 			  uint64_t serial);
 void secret_free(struct secret *secret);
 void secret_wake(struct secret *secret);
+msec_t secret_poll_ms(const struct secret *secret);
 /* "vault read PATH: cause", for the caller to free. */
 char *secret_describe(const struct secret *secret, const char *cause);
 /* Its view may differ; with secret_modified(), its record too. */
@@ -258,6 +261,7 @@ void secret_changed(struct secret *secret);
 void secret_modified(struct secret *secret);
 /* Makes `lease`, which may be NULL, the current one. */
 void secret_set_current(struct secret *secret, struct lease *lease);
+void secret_set_withdrawn(struct secret *secret, bool withdrawn);
 /* Gives up its value and all attempts at another. */
 void secret_reset(struct secret *secret);
 void secret_rebind(struct secret *secret, struct login *login);

@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "backend/base/digest.h"
 #include "backend/lease/records.h"
 #include "backend/provider/provider.h"
 
@@ -65,6 +66,15 @@ void engine_revoke_logins(struct engine *engine);
  * owner nobody opened counts only until its first attempt.
  */
 bool engine_busy(const struct engine *engine);
+
+struct revocations {
+	size_t left;   /* leases and tokens that engine_busy() waits for, now or in their turn */
+	uint64_t done; /* answered for good; only grows, so it shows progress */
+	uint64_t
+		refused; /* leases that the server would not revoke, and that are left to run out */
+};
+
+struct revocations engine_revocations(const struct engine *engine);
 /* [{"provider", "address", "up", "down_for_ms", "error", "unseen_credentials", "revocations_due"}]
  */
 json_t *engine_servers_status(const struct engine *engine);
@@ -94,6 +104,11 @@ struct owner *owner_open(struct engine *engine, const struct owner_spec *spec,
  * while their held leases stay renewed. A new "value" in an own login is the same login.
  */
 void owner_update(struct owner *owner, const struct owner_spec *spec);
+/*
+ * Equal exactly when owner_update() would call it the same server and login, across restarts too.
+ * A host's token may be part of what is digested: keep it in sealed records only.
+ */
+struct digest owner_login_identity(const struct owner *owner, enum provider_kind kind);
 /* The task has ended: revokes all it had. Release its secrets and leases first. */
 void owner_close(struct owner *owner);
 
@@ -118,6 +133,11 @@ void owner_hurry(struct owner *owner, msec_t until);
 struct secret *secret_acquire(struct owner *owner, const struct query *query,
 			      msec_t rotate_before_ms);
 void secret_release(struct secret *secret);
+/*
+ * How often to repeat a write whose value has no lease and no known end, or to poll a read. Call it
+ * after each secret_acquire(), with 0 for no wish. The shortest since owner_update() wins.
+ */
+void secret_repeat_every(struct secret *secret, msec_t interval_ms);
 
 enum secret_state {
 	SECRET_FRESH,
@@ -140,6 +160,8 @@ struct secret_view {
 	msec_t trouble_since; /* when it stopped being fresh, or 0 */
 	msec_t next_attempt;  /* NEVER if none is planned */
 	msec_t poll_ms;       /* not 0 if a watch had no room and is polled */
+	bool withdrawn; /* the provider has said that it no longer exists; `lease` is its last value
+			 */
 };
 
 struct secret_view secret_view(const struct secret *secret);

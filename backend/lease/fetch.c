@@ -15,6 +15,8 @@ msec_t fetch_needed_at(const struct secret *secret)
 		return NEVER;
 	if (!lease || !lease->minted || lease->ended || lease->rescue || secret->replace)
 		return 0;
+	if (secret->repeat_ms && !lease->token && lease->term.end >= NEVER)
+		return lease->term.start + secret->repeat_ms;
 	return schedule_replace_at(&lease->term, lease->token ? &lease->token->term : NULL, margin);
 }
 
@@ -23,8 +25,9 @@ static const struct lease *predecessor(const struct secret *secret)
 {
 	const struct lease *lease = secret->current;
 
-	return lease && lease->minted && !secret->replace && timer_now() < lease_end(lease) ? lease
-											    : NULL;
+	if (!lease || secret->replace || lease_end(lease) >= NEVER)
+		return NULL;
+	return timer_now() < lease_end(lease) ? lease : NULL;
 }
 
 static enum secret_state verdict_of(enum outcome outcome, enum secret_state last)
@@ -49,6 +52,8 @@ static void note_error(struct secret *secret, enum outcome outcome, const char *
 	if (outcome == OUTCOME_OUTAGE && !secret->current && secret->verdict != SECRET_PENDING &&
 	    secret->error)
 		return;
+	if (outcome == OUTCOME_MISSING && secret->current)
+		secret_set_withdrawn(secret, true);
 	if (verdict != secret->verdict) {
 		secret->verdict = verdict;
 		secret_modified(secret);
@@ -61,6 +66,7 @@ static void note_success(struct secret *secret)
 {
 	if (engine_set_text(&secret->error, NULL))
 		secret_changed(secret);
+	secret_set_withdrawn(secret, false);
 	secret->verdict = SECRET_PENDING;
 	secret->failures = 0;
 	secret->replace = false;
@@ -111,9 +117,8 @@ void fetch_take_shared(struct secret *secret)
 		take_plain(secret, share->value);
 		if (!watched || share->change_ms)
 			next = share->read_at +
-			       schedule_refresh_ms(secret->owner->refresh_interval_ms,
-						   share->change_ms, recovered,
-						   engine_jitter(secret->owner->engine));
+			       schedule_refresh_ms(secret_poll_ms(secret), share->change_ms,
+						   recovered, engine_jitter(secret->owner->engine));
 	} else {
 		fail(secret, &(struct reply){ .outcome = share->outcome, .error = share->error },
 		     share->read_at);
@@ -337,7 +342,7 @@ static msec_t deadline_of(const struct secret *secret)
 		return timer_now();
 	if (!lease)
 		return timer_now() + FIRST_WITHIN_MS;
-	return lease->minted ? lease_end(lease) : timer_now() + REREAD_WITHIN_MS;
+	return lease_end(lease) < NEVER ? lease_end(lease) : timer_now() + REREAD_WITHIN_MS;
 }
 
 void fetch_start(struct secret *secret)

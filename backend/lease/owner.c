@@ -1,6 +1,8 @@
 /* One task, as the engine knows it: its logins, its secrets, and what is asked of them all. */
 #include "backend/lease/core.h"
 
+#include <string.h>
+
 struct owner *owner_new(struct engine *engine, const char *id, const char *task)
 {
 	struct owner *owner = NEW(struct owner);
@@ -67,9 +69,16 @@ void owner_update(struct owner *owner, const struct owner_spec *spec)
 			secret_rebind(secret, login);
 		else if (sooner && secret->current && !secret->current->minted)
 			secret_want(secret);
-		secret->margin_outdated = true;
+		secret->margin_outdated = secret->repeat_outdated = true;
 		secret_wake(secret);
 	}
+}
+
+struct digest owner_login_identity(const struct owner *owner, enum provider_kind kind)
+{
+	const char *identity = owner->logins[kind] ? owner->logins[kind]->identity : "";
+
+	return digest_bytes(NULL, identity, strlen(identity));
 }
 
 static void doom_leases(struct secret *secret, enum revoke when)

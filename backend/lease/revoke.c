@@ -44,6 +44,28 @@ void revoke_count_token(struct token *token)
 			duty_of(revoke_token_is_due(token), token->login->orphan, token->tried));
 }
 
+struct revocations engine_revocations(const struct engine *engine)
+{
+	struct revocations count = { .done = engine->revoked, .refused = engine->unrevoked };
+	AUTO_FREE void **logins = map_values(&engine->logins);
+
+	for (size_t i = 0; logins[i]; i++) {
+		const struct token *token;
+		const struct lease *lease;
+
+		LIST_FOREACH(token, &((const struct login *)logins[i])->tokens, link) {
+			bool awaited = token->duty == DUTY_AWAITED;
+
+			LIST_FOREACH(lease, &token->leases, of_token) {
+				count.left += lease->duty == DUTY_AWAITED;
+				awaited |= lease->duty == DUTY_AWAITED;
+			}
+			count.left += awaited && token_to_be_revoked(token);
+		}
+	}
+	return count;
+}
+
 static bool is_transient(const struct reply *reply)
 {
 	return reply->outcome == OUTCOME_OUTAGE || reply->outcome == OUTCOME_TRANSIENT;
@@ -55,8 +77,9 @@ static bool is_gone(const struct reply *reply)
 	       reply->outcome == OUTCOME_MISSING || reply->outcome == OUTCOME_BAD_TOKEN;
 }
 
-static void warn_once(struct login *login, const char *error)
+static void give_up(struct login *login, size_t leases, const char *error)
 {
+	login->engine->unrevoked += leases;
 	if (!login->warned_revoke)
 		log_warn("leases that cannot be revoked are left to run out: %s", error);
 	login->warned_revoke = true;
@@ -67,9 +90,9 @@ static void lease_refused(struct lease *lease, const struct reply *reply)
 	struct secret *secret = lease->secret;
 
 	if (token_to_be_revoked(lease->token))
-		lease->token->abandoned = true;
+		lease->token->abandoned++;
 	else
-		warn_once(lease->token->login, reply->error);
+		give_up(lease->token->login, 1, reply->error);
 	lease->revoke = REVOKE_NO;
 	if (secret->owner->closed)
 		lease_finish(lease);
@@ -86,6 +109,7 @@ static void lease_done(struct request *request, const struct reply *reply)
 	lease->request = NULL;
 	lease->failures = lease->tried ? lease->failures + 1 : 1;
 	lease->tried = true;
+	request->server->engine->revoked += is_gone(reply) || !is_transient(reply);
 	if (reply->outcome == OUTCOME_BAD_TOKEN)
 		token_end(token);
 	if (is_gone(reply))
@@ -131,8 +155,9 @@ static void token_done(struct request *request, const struct reply *reply)
 				    server_retry_ms(request->server, token->failures, NEVER, reply);
 		return;
 	}
+	request->server->engine->revoked++;
 	if (!is_gone(reply) && token->abandoned)
-		warn_once(token->login, reply->error);
+		give_up(token->login, token->abandoned, reply->error);
 	token_end(token);
 }
 

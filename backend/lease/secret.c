@@ -90,9 +90,29 @@ struct secret *secret_acquire(struct owner *owner, const struct query *query,
 		return secret;
 	owner->acquired++;
 	secret->grace_until = 0;
+	secret->repeat_outdated = true;
 	if (!secret->current && secret->verdict == SECRET_PENDING)
 		secret_begin_fetching(secret);
 	return secret;
+}
+
+void secret_repeat_every(struct secret *secret, msec_t interval_ms)
+{
+	bool sooner = interval_ms && (!secret->repeat_ms || interval_ms < secret->repeat_ms);
+
+	if (!sooner && !secret->repeat_outdated)
+		return;
+	secret->repeat_ms = interval_ms;
+	secret->repeat_outdated = false;
+	if (secret->current && !secret->current->minted && secret->not_before < NEVER)
+		secret->not_before =
+			msec_min(secret->not_before, timer_now() + secret_poll_ms(secret));
+	secret_wake(secret);
+}
+
+msec_t secret_poll_ms(const struct secret *secret)
+{
+	return secret->repeat_ms ? secret->repeat_ms : secret->owner->refresh_interval_ms;
 }
 
 void secret_release(struct secret *secret)
@@ -149,6 +169,7 @@ void secret_set_current(struct secret *secret, struct lease *lease)
 	struct lease *last = secret->current;
 
 	secret->current = lease;
+	secret->withdrawn = false;
 	secret_modified(secret);
 	if (!last)
 		return;
@@ -157,6 +178,13 @@ void secret_set_current(struct secret *secret, struct lease *lease)
 		lease_wake(last);
 	else
 		lease_detach(last);
+}
+
+void secret_set_withdrawn(struct secret *secret, bool withdrawn)
+{
+	if (withdrawn != secret->withdrawn)
+		secret_modified(secret);
+	secret->withdrawn = withdrawn;
 }
 
 void secret_want(struct secret *secret)
@@ -283,6 +311,7 @@ struct secret_view secret_view(const struct secret *secret)
 		.trouble_since = trouble_since(secret),
 		.next_attempt = next_attempt(secret),
 		.poll_ms = share->watch.poll_ms,
+		.withdrawn = secret->withdrawn,
 	};
 }
 
@@ -324,6 +353,7 @@ static void rest(struct secret *secret, bool needed_later)
 	/* A renewal has made up for the failed attempts at replacing the lease. */
 	if (needed_later && secret->refs && secret->current) {
 		secret->unreported |= engine_set_text(&secret->error, NULL);
+		secret_set_withdrawn(secret, false);
 		secret->failures = 0;
 	}
 }

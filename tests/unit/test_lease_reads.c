@@ -282,6 +282,52 @@ static void a_task_has_no_more_secrets_than_the_limit(void **state UNUSED)
 	assert_non_null(story_read(owner, "another"));
 }
 
+static void a_deleted_secret_is_withdrawn_until_it_is_back(void **state UNUSED)
+{
+	struct model_secret *kv = add_kv("kv");
+	struct secret *secret = read_as_task(0, "kv");
+
+	story_at(SECOND);
+	assert_false(secret_view(secret).withdrawn);
+	kv->refusal = OUTCOME_MISSING;
+	story_at(2 * MINUTE);
+	assert_true(secret_view(secret).withdrawn);
+	kv->refusal = OUTCOME_DENIED;
+	story_at(4 * MINUTE);
+	story_restart(true);
+	secret = read_as_task(0, "kv");
+	engine_resume(story.engine);
+	assert_true(secret_view(secret).withdrawn);
+	expect_state(secret, SECRET_STALE);
+	kv->refusal = OUTCOME_OK;
+	story_at(5 * MINUTE);
+	assert_false(secret_view(secret).withdrawn);
+}
+
+static void a_secret_is_repeated_as_often_as_the_most_eager_block_asks(void **state UNUSED)
+{
+	struct model_secret *write = model_add("write", MODEL_WRITE, 0, 0), *kv = add_kv("kv");
+	struct model_secret *cert = model_add("cert", MODEL_CERTIFICATE, HOUR, 0);
+	struct owner_spec spec = story_spec("task");
+	struct owner *owner = story_open("task");
+	struct secret *secrets[] = { story_write(owner, "write"), story_read(owner, "kv"),
+				     story_write(owner, "cert") };
+
+	for (size_t i = 0; i < ARRAY_LEN(secrets); i++) {
+		secret_repeat_every(secrets[i], 20 * SECOND);
+		secret_repeat_every(secrets[i], 10 * SECOND);
+		secret_repeat_every(secrets[i], 0);
+	}
+	story_at(55 * SECOND);
+	assert_int_equal(write->minted, 6);
+	assert_in_range(kv->fetches, 6, 7);
+	assert_int_equal(cert->minted, 1);
+	owner_update(owner, &spec);
+	secret_repeat_every(secrets[0], 0);
+	story_at(10 * MINUTE);
+	assert_int_equal(write->minted, 6);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -302,6 +348,8 @@ int main(void)
 		STORY(a_minted_secret_that_turns_plain_is_watched),
 		STORY(a_watch_follows_its_token),
 		STORY(a_task_has_no_more_secrets_than_the_limit),
+		STORY(a_deleted_secret_is_withdrawn_until_it_is_back),
+		STORY(a_secret_is_repeated_as_often_as_the_most_eager_block_asks),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
