@@ -153,6 +153,9 @@ static void make_query(struct run *run, const struct fetch *fetch, struct query 
 	query_init(query, fetch->provider, fetch->kind, text, params);
 	if (strlen(text) != path.len || !str_valid_utf8(path))
 		run_fail(run, "the path is not text");
+	else if (path.len > LIMIT_SECRET_PATH_BYTES)
+		run_fail(run, "the path is longer than the limit of %d bytes",
+			 LIMIT_SECRET_PATH_BYTES);
 	else if (!*query->path && fetch->kind != QUERY_LIST)
 		run_fail(run, "the path is empty");
 }
@@ -162,10 +165,15 @@ static struct value ask(struct run *run, const struct fetch *fetch, const struct
 	const struct template_input *input = run->input;
 	json_t *reply = NULL;
 	enum template_answer answer = input->lookup(input->context, query, &reply);
+	struct value value;
 
 	if (answer == TEMPLATE_UNKNOWN)
 		return VALUE_UNKNOWN;
-	return fetch->convert(run, answer == TEMPLATE_VALUE ? reply : NULL);
+	value = fetch->convert(run, answer == TEMPLATE_VALUE ? reply : NULL);
+	if (answer != TEMPLATE_WITHDRAWN || value.kind != KIND_UNKNOWN)
+		return value;
+	run->output->used_withdrawn = true;
+	return fetch->convert(run, reply);
 }
 
 struct value fetch_value(struct run *run, const struct fetch *fetch)

@@ -84,16 +84,26 @@ bool run_present(struct run *run, const struct value *value)
 	return !run->failed;
 }
 
+static void check_wanted(struct run *run)
+{
+	const struct template_input *input = run->input;
+
+	if (input->cancelled && atomic_load(input->cancelled)) {
+		run_fail(run, "the rendering was cancelled");
+		run->err->code = ECANCELED;
+	} else if (clock_now() > run->deadline) {
+		run_fail(run, "the template ran for longer than the limit of %lld ms",
+			 (long long)input->time_limit_ms);
+		run->err->code = ETIMEDOUT;
+	}
+}
+
 bool run_work(struct run *run, size_t bytes)
 {
 	run->work += bytes;
-	if (run->work >= WORK_PER_CLOCK_READ) {
+	if (run->work >= WORK_PER_CLOCK_READ && !run->failed) {
 		run->work = 0;
-		if (!run->failed && clock_now() > run->deadline) {
-			run_fail(run, "the template ran for longer than the limit of %lld ms",
-				 (long long)run->input->time_limit_ms);
-			run->err->code = ETIMEDOUT;
-		}
+		check_wanted(run);
 	}
 	return !run->failed;
 }

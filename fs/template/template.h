@@ -7,6 +7,8 @@
 #include "backend/base/clock.h"
 #include "backend/provider/query.h"
 
+#include <stdatomic.h>
+
 struct template;
 
 /* Where a template's text sits in the user's file, so that errors can point there. */
@@ -37,16 +39,23 @@ enum template_answer {
 	TEMPLATE_VALUE,
 	TEMPLATE_MISSING, /* the provider says that there is none */
 	TEMPLATE_UNKNOWN, /* not fetched yet, refused or unreachable */
+	/*
+	 * Missing, but it had a value. A function that has an answer for a missing secret, such as
+	 * `secretOrNil`, gives that; the others go on with the last value.
+	 */
+	TEMPLATE_WITHDRAWN,
 };
 
 struct template_input {
-	/* On TEMPLATE_VALUE sets `*value` (see provider.h), which outlives the rendering. */
+	/* Sets `*value` (see provider.h) to the value or last value, which outlives the rendering.
+	 */
 	enum template_answer (*lookup)(void *context, const struct query *query, json_t **value);
 	void *context;
 	enum provider_kind provider; /* whom `secret`, `secrets` and `pkiCert` ask */
 	json_t *env;                 /* an object of strings */
 	msec_t wall_ms;              /* for `timestamp` */
 	msec_t time_limit_ms;
+	const atomic_bool *cancelled; /* or NULL; the rendering fails soon after it is set */
 };
 
 enum template_result {
@@ -63,13 +72,16 @@ struct template_output {
 	struct buf text;
 	/* Of an env file: NAME=value, each ended by NUL, without duplicates. */
 	struct buf variables;
-	bool used_time; /* it called `timestamp` */
-	bool used_host; /* it called `file` or `sockaddr`, so may change when no secret does */
+	bool used_time;      /* it called `timestamp` */
+	bool used_host;      /* it called `file` or `sockaddr`, so may change when no secret does */
+	bool used_withdrawn; /* it went on with the last value of a withdrawn secret */
+	/* The variables left out by template_variable_steers(), as "A, B" for a log; or "". */
+	char left_out[160];
 };
 
 /*
  * `output` starts zeroed, and the caller frees its buffers. `err` is set on TEMPLATE_FAILED, with
- * the code ETIMEDOUT if the time limit was the cause.
+ * the code ETIMEDOUT if the time limit was the cause, or ECANCELED if `cancelled` was.
  */
 enum template_result template_render(const struct template *template,
 				     const struct template_input *input,

@@ -4,6 +4,7 @@
 #include "backend/base/clock.h"
 #include "fs/task/spec.h"
 
+#include <signal.h>
 #include <string.h>
 
 #define SCRIPT_TIMEOUT (5 * SECOND)
@@ -151,18 +152,21 @@ const struct attribute change_attributes[] = {
 	{ 0 },
 };
 
-/* Keeps `key` only under the mode that uses it, and there insists on it. */
-static int settle(struct reader *reader, const struct node *body, json_t *block,
-		  enum change_mode mode, const char *key)
+/* Keeps a signal or a script only under the mode that uses it. */
+static int settle(struct reader *reader, const struct node *body, json_t *block)
 {
-	if (!streq(json_get_str(block, "change_mode"), change_mode_name(mode))) {
-		json_object_del(block, key);
-		return 0;
-	}
-	if (json_object_get(block, key))
-		return 0;
-	return reader_fail(reader, node_find(body, "change_mode")->name_place,
-			   "change_mode \"%s\" needs %s", change_mode_name(mode), key);
+	const char *mode = json_get_str(block, "change_mode");
+
+	if (!streq(mode, change_mode_name(CHANGE_SIGNAL)))
+		json_object_del(block, "change_signal");
+	else if (!json_object_get(block, "change_signal"))
+		json_object_set_new(block, "change_signal", json_integer(SIGHUP));
+	if (!streq(mode, change_mode_name(CHANGE_SCRIPT)))
+		json_object_del(block, "change_script");
+	else if (!json_object_get(block, "change_script"))
+		return reader_fail(reader, node_find(body, "change_mode")->name_place,
+				   "change_mode \"script\" needs change_script");
+	return 0;
 }
 
 int change_finish(struct reader *reader, const struct node *body, json_t *block)
@@ -182,7 +186,5 @@ int change_finish(struct reader *reader, const struct node *body, json_t *block)
 		return reader_fail(reader, node_find(body, "lazy")->name_place,
 				   "a lazy block cannot have env: variables are needed before the "
 				   "task starts");
-	if (settle(reader, body, block, CHANGE_SIGNAL, "change_signal") < 0)
-		return -1;
-	return settle(reader, body, block, CHANGE_SCRIPT, "change_script");
+	return settle(reader, body, block);
 }

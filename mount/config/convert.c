@@ -1,6 +1,7 @@
 #include "mount/config/reader.h"
 
 #include "backend/base/clock.h"
+#include "backend/base/limits.h"
 #include "backend/base/signals.h"
 #include "backend/base/text.h"
 
@@ -38,7 +39,7 @@ json_t *convert_strings(struct reader *reader, const struct node *node)
 }
 
 /* What may go into a URL, a header or a log line. */
-json_t *convert_name(struct reader *reader, const struct node *node)
+static json_t *one_line(struct reader *reader, const struct node *node, size_t limit)
 {
 	AUTO_JSON json_t *value = convert_string(reader, node);
 	size_t len = json_string_length(value);
@@ -47,9 +48,16 @@ json_t *convert_name(struct reader *reader, const struct node *node)
 		return NULL;
 	if (!len || !text_is_printable(json_string_value(value)))
 		return reader_expected(reader, node, "one line of text, and not empty");
-	if (len >= PATH_MAX)
-		return reader_expected(reader, node, "shorter than the limit of 4096 bytes");
-	return json_incref(value);
+	if (len <= limit)
+		return json_incref(value);
+	reader_fail(reader, node->place, "%.64s is longer than the limit of %zu bytes", node->name,
+		    limit);
+	return NULL;
+}
+
+json_t *convert_name(struct reader *reader, const struct node *node)
+{
+	return one_line(reader, node, PATH_MAX - 1);
 }
 
 bool convert_parse_bool(const char *text, bool *value)
@@ -103,6 +111,15 @@ json_t *convert_interval(struct reader *reader, const struct node *node)
 	if (duration && json_integer_value(duration) == 0)
 		return reader_expected(reader, node, "longer than zero");
 	return json_incref(duration);
+}
+
+json_t *convert_refresh_interval(struct reader *reader, const struct node *node)
+{
+	AUTO_JSON json_t *interval = convert_interval(reader, node);
+
+	if (interval && reader->sandbox && json_integer_value(interval) < SECOND)
+		return reader_expected(reader, node, "at least 1s in a sandbox");
+	return json_incref(interval);
 }
 
 json_t *convert_signal(struct reader *reader, const struct node *node)
@@ -164,7 +181,7 @@ json_t *convert_path(struct reader *reader, const struct node *node)
 
 json_t *convert_server_path(struct reader *reader, const struct node *node)
 {
-	AUTO_JSON json_t *path = convert_name(reader, node);
+	AUTO_JSON json_t *path = one_line(reader, node, LIMIT_SECRET_PATH_BYTES);
 	AUTO_FREE char *framed = path ? xasprintf("/%s/", json_string_value(path)) : NULL;
 
 	if (framed && (strstr(framed, "/../") || !framed[strspn(framed, "/.")]))

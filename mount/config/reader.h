@@ -80,7 +80,8 @@ int reader_exclusive(struct reader *reader, const struct node *body, const char 
 
 /* convert.c: strings are expanded, and may stand for numbers and booleans. */
 converter convert_string, convert_strings, convert_name, convert_bool, convert_duration,
-	convert_interval, convert_signal, convert_path, convert_fields, convert_server_path;
+	convert_interval, convert_refresh_interval, convert_signal, convert_path, convert_fields,
+	convert_server_path;
 /* A boolean that is left out of the result when false. */
 converter convert_flag;
 /* The index in `choices`, which end with NULL, or -1. Case does not matter. */

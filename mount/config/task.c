@@ -18,15 +18,6 @@ struct draft {
 	size_t secret_count;
 };
 
-static json_t *convert_refresh_interval(struct reader *reader, const struct node *node)
-{
-	AUTO_JSON json_t *interval = convert_interval(reader, node);
-
-	if (interval && reader->sandbox && json_integer_value(interval) < SECOND)
-		return reader_expected(reader, node, "at least 1s in a sandbox");
-	return json_incref(interval);
-}
-
 static json_t *convert_linger(struct reader *reader, const struct node *node)
 {
 	AUTO_JSON json_t *duration = convert_duration(reader, node);

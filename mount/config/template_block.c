@@ -69,6 +69,7 @@ static const struct attribute attributes[] = {
 	{ .name = "source" },
 	{ "env", .convert = convert_flag },
 	{ "once", .convert = convert_flag },
+	{ "refresh_interval", convert_refresh_interval, .key = "refresh_interval_ms" },
 	{ "left_delimiter", .convert = convert_delimiter },
 	{ "right_delimiter", .convert = convert_delimiter },
 	{ "error_on_missing_key", .convert = convert_bool },

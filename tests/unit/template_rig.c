@@ -20,9 +20,9 @@ static enum template_answer look_up(void *context, const struct query *query, js
 	}
 	buf_printf(&session->rig->asked, "%s;", key.data);
 	*value = json_object_get(session->secrets, key.data);
-	return !*value                ? TEMPLATE_UNKNOWN
-	       : json_is_null(*value) ? TEMPLATE_MISSING
-				      : TEMPLATE_VALUE;
+	if (!json_is_object(*value))
+		return *value ? TEMPLATE_MISSING : TEMPLATE_UNKNOWN;
+	return session->rig->withdrawn ? TEMPLATE_WITHDRAWN : TEMPLATE_VALUE;
 }
 
 static json_t *load_secrets(const struct rig *rig)
@@ -52,7 +52,8 @@ enum template_result rig_render_bytes(struct rig *rig, const char *text, size_t 
 					.provider = PROVIDER_VAULT,
 					.env = env,
 					.wall_ms = RIG_WALL_MS,
-					.time_limit_ms = rig->time_limit_ms };
+					.time_limit_ms = rig->time_limit_ms,
+					.cancelled = &rig->cancelled };
 	struct template *template;
 
 	rig_free(rig);

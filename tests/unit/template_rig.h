@@ -14,6 +14,8 @@ struct rig {
 	struct template_options options;
 	bool lax; /* error_on_missing_key = false */
 	msec_t time_limit_ms;
+	bool withdrawn; /* each reply is a last value */
+	atomic_bool cancelled;
 
 	/* Of the last rendering. One that does not parse has failed. */
 	enum template_result result;

@@ -137,8 +137,6 @@ static void attributes_that_do_not_go_together_are_refused(UNUSED void **state)
 		  "2:1: a block that sets variables cannot have change_mode \"signal\"" },
 		{ TEMPLATE("change_mode = 'signal' change_signal = 'HUP' env = true"),
 		  "2:1: a block that sets variables cannot" },
-		{ SECRET("change_mode = 'signal'"),
-		  "2:1: change_mode \"signal\" needs change_signal" },
 		{ SECRET("change_mode = 'script'"),
 		  "2:1: change_mode \"script\" needs change_script" },
 		{ SECRET("change_script {}"), "2:1: change_script needs command" },

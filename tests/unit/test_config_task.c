@@ -120,6 +120,30 @@ static void a_block_from_a_nomad_job_works(UNUSED void **state)
 	task_spec_free(spec);
 }
 
+static void a_block_picks_its_fields_and_its_own_interval(void **state UNUSED)
+{
+	struct task_spec *spec = spec_from(
+		"secret \"a\" { path = \"a\" fields = [\"x\", \"y\"] refresh_interval = \"2s\" }\n"
+		"secret \"b\" { path = \"b\" once = true }\n"
+		"template { destination = \"c\" data = \"\" refresh_interval = 3 }",
+		NULL);
+
+	expect_json(spec->blocks[0].json,
+		    "{'fields':['x','y'],'name':'a','path':'a','refresh_interval_ms':2000}");
+	expect_json(spec->blocks[1].json, "{'name':'b','once':true,'path':'b'}");
+	expect_json(spec->blocks[2].json, "{'name':'c','refresh_interval_ms':3000,'template':''}");
+	task_spec_free(spec);
+}
+
+static void the_signal_is_sighup_unless_it_is_named(void **state UNUSED)
+{
+	struct task_spec *spec =
+		spec_from("secret \"a\" { path = \"a\" change_mode = \"signal\" }", NULL);
+
+	assert_int_equal(spec->blocks[0].change.signal, SIGHUP);
+	task_spec_free(spec);
+}
+
 static void a_block_from_vault_agent_works(UNUSED void **state)
 {
 	struct task_spec *spec = spec_from(
@@ -339,6 +363,8 @@ int main(void)
 		IN_SCRATCH(a_uid_without_an_account_is_its_own_group),
 		IN_SCRATCH(every_secret_attribute_reaches_the_spec),
 		IN_SCRATCH(a_block_from_a_nomad_job_works),
+		IN_SCRATCH(a_block_picks_its_fields_and_its_own_interval),
+		IN_SCRATCH(the_signal_is_sighup_unless_it_is_named),
 		IN_SCRATCH(a_block_from_vault_agent_works),
 		IN_SCRATCH(either_kind_of_block_can_be_lazy),
 		IN_SCRATCH(destinations_lose_nomads_directories),

@@ -145,6 +145,16 @@ static void time_stops_at_the_limit(void **state UNUSED)
 	assert_fails(&rig, "{{ indent 50 `x` | regexMatch `^( +)+$` }}", "match limit");
 }
 
+static void a_cancelled_rendering_stops_inside_a_slow_function(void **state UNUSED)
+{
+	AUTO_RIG struct rig rig = { .cancelled = true };
+
+	assert_fails(&rig, "{{ indent 50 `x` | regexMatch `^( +)+$` }}",
+		     "regexMatch: the rendering was cancelled");
+	assert_int_equal(rig.err.code, ECANCELED);
+	assert_fails(&rig, "{{ range 300000 }}{{ end }}", "cancelled");
+}
+
 static void cost_is_linear_in_the_template(void **state UNUSED)
 {
 	static const struct {
@@ -192,6 +202,7 @@ int main(void)
 		cmocka_unit_test(output_stops_at_the_limit),
 		cmocka_unit_test(memory_stops_at_the_limit),
 		cmocka_unit_test(time_stops_at_the_limit),
+		cmocka_unit_test(a_cancelled_rendering_stops_inside_a_slow_function),
 		cmocka_unit_test(cost_is_linear_in_the_template),
 		cmocka_unit_test(cost_is_linear_in_the_values),
 	};

@@ -108,6 +108,42 @@ static void only_the_providers_no_selects_a_default(void **state UNUSED)
 		 { "{{ nomadVarList }}", "nomad list ;" });
 }
 
+static void a_withdrawn_secret_is_missing_wherever_that_has_an_answer(void **state UNUSED)
+{
+	AUTO_RIG struct rig rig = { .secrets = "{'vault read w': {'data': {'a': 'old'}},"
+					       "'vault list w': {'data': {'keys': ['old']}},"
+					       "'nomad read w': {'data': {'a': 'old'}}}",
+				    .withdrawn = true };
+
+	assert_renders(&rig,
+		       "{{ or (secretOrNil `w`).Data.a `default` }} {{ secrets `w` }} "
+		       "{{ nomadVarExists `w` }}",
+		       "default [] false");
+	assert_false(rig.output.used_withdrawn);
+	assert_renders(
+		&rig,
+		"{{ (secret `w`).Data.a }} {{ (nomadVar `w`).a }} {{ not (secretOrNil `w`) }}",
+		"old old true");
+	assert_true(rig.output.used_withdrawn);
+}
+
+static void a_path_past_the_limit_is_never_asked_for(void **state UNUSED)
+{
+	static const char *const functions[] = { "secret",      "secretOrNil", "secrets",
+						 "pkiCert",     "nomadVar",    "nomadVarExists",
+						 "nomadVarList" };
+	AUTO_RIG struct rig rig = { 0 };
+
+	for (size_t i = 0; i < ARRAY_LEN(functions); i++) {
+		AUTO_FREE char *within = xasprintf("{{ printf `%%04096d` 0 | %s }}", functions[i]);
+		AUTO_FREE char *past = xasprintf("{{ printf `%%04097d` 0 | %s }}", functions[i]);
+
+		assert_int_equal(rig_render(&rig, within), TEMPLATE_INCOMPLETE);
+		assert_fails(&rig, past, "the path is longer than the limit of 4096 bytes");
+		assert_int_equal(rig.asked.len, 0);
+	}
+}
+
 static void a_reply_has_upstreams_shape(void **state UNUSED)
 {
 	AUTO_RIG struct rig rig = {
@@ -243,6 +279,8 @@ int main(void)
 		cmocka_unit_test(a_path_may_come_from_a_known_secret),
 		cmocka_unit_test(a_write_is_the_same_in_any_order),
 		cmocka_unit_test(only_the_providers_no_selects_a_default),
+		cmocka_unit_test(a_withdrawn_secret_is_missing_wherever_that_has_an_answer),
+		cmocka_unit_test(a_path_past_the_limit_is_never_asked_for),
 		cmocka_unit_test(a_reply_has_upstreams_shape),
 		cmocka_unit_test(nomad_items_work_as_strings_and_keep_their_methods),
 		cmocka_unit_test(no_error_holds_any_part_of_a_value),
