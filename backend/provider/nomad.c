@@ -174,6 +174,7 @@ static void begin(struct op *op)
 	case CALL_PROBE:
 		ask(op, xstrdup("/v1/status/leader"), NULL, on_probed);
 		break;
+	case CALL_CONFIRM:
 	case CALL_TOKEN_RENEW:
 	case CALL_RENEW:
 		op_fail(op, OUTCOME_FINAL, "Nomad has nothing to renew");

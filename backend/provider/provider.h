@@ -20,9 +20,11 @@
  * A value has the shape of Vault's envelope, whatever the provider.
  *   data              the fields; for a list {"keys": [...]}, which for Nomad are its list objects
  *   kv2               true if the fields are under data.data
- *   binary            for the embedded store: the names of the fields that are in base64
+ *   binary            the names of the fields that are in base64
  *   variable          for a Nomad Variable: all of the reply but its Items
  *   request_id, lease_id, lease_duration, renewable, warnings, auth, wrap_info   where given
+ * An answer that is not an envelope, such as a CA's PEM or DER, is the binary field "raw". For a
+ * token, `data` is empty and `auth` has it; for a wrapped reply, `wrap_info`.
  */
 #pragma once
 
@@ -36,14 +38,15 @@ enum call_op {
 	CALL_FETCH,
 	CALL_RENEW,
 	CALL_REVOKE,
-	CALL_PROBE, /* cheap, without a token: OK once the server can serve again */
+	CALL_PROBE,   /* cheap, without a token: OK once the server can serve again */
+	CALL_CONFIRM, /* does the lease still exist? OK with `ttl_ms`, or GONE. It changes nothing
+		       */
 };
 
 enum outcome {
 	OUTCOME_OK,
-	OUTCOME_OUTAGE, /* transient, and the whole server: unreachable, sealed, no leader, 429 */
-	OUTCOME_TRANSIENT, /* transient, and this call alone: its database is down, a file is empty
-			    */
+	OUTCOME_OUTAGE, /* from a probe: the server is down. From other calls, only a suspicion */
+	OUTCOME_TRANSIENT, /* this call alone: its database is down, a file is empty, a 429 */
 	OUTCOME_GONE,      /* the lease or token to renew no longer exists */
 	OUTCOME_FINAL,     /* it lives until its end, but cannot be renewed again */
 	OUTCOME_MISSING,   /* the provider says that there is no such secret */
@@ -52,10 +55,30 @@ enum outcome {
 	OUTCOME_FAILED,    /* the value cannot be used: a lost key, a reply past the limit */
 };
 
+/* Why a call failed, where that is known. */
+enum reason {
+	REASON_NONE,
+	REASON_UNREACHABLE, /* no connection, a broken one, or a TLS failure */
+	REASON_TIMEOUT,
+	REASON_SEALED,
+	REASON_NO_LEADER,
+	REASON_STRANGER,  /* the answer is not the server's own: a proxy's page, a redirect */
+	REASON_THROTTLED, /* a 429: always TRANSIENT, perhaps with `retry_after_ms` */
+	REASON_POLICY,    /* DENIED to a live token, where a new login may carry more policies */
+	REASON_UNKNOWN_TOKEN, /* BAD_TOKEN, as a standby that lags also says of a new token */
+};
+
+/* The most uses of a token that one call spends, unless a request has to be sent again. */
+#define CALL_MOST_USES 3
+
 /* The strings and JSON belong to the provider, and last until `done` returns. */
 struct reply {
 	enum outcome outcome;
-	const char *error;     /* unless OK: "vault read PATH: cause", never with a secret */
+	enum reason reason;
+	const char *error; /* unless OK: "vault read PATH: cause", never with a secret */
+	const char *cause; /* the end of `error`, or NULL. Only a probe's is fit for every task */
+	msec_t server_wall_ms; /* the server's clock as it answered, rounded down to 1 s; or 0 */
+	unsigned uses_spent;   /* of the call's token, at most */
 	msec_t retry_after_ms; /* what the server asked for, or 0 */
 	bool maybe_minted;     /* a fetch was sent and its answer lost */
 
@@ -63,15 +86,17 @@ struct reply {
 	bool renewable;
 	bool capped; /* the server said that the maximum TTL cut `ttl_ms` short */
 
-	json_t *value;              /* CALL_FETCH; never changed afterwards, so it can be shared */
-	const char *lease_id;       /* or NULL */
+	json_t *value;        /* CALL_FETCH; never changed afterwards, so it can be shared */
+	const char *lease_id; /* or NULL. A fetched token has one too, which is no secret */
+	bool outlives_login;  /* the lease is an orphan token: it does not end with the login */
 	const char *canonical_path; /* the whole path as resolved (KV v2's data/), or NULL */
-	msec_t expires_in_ms;       /* a certificate's or other value's own end, or 0 */
+	msec_t expires_in_ms;       /* the end that the value has of itself, or 0 */
 	msec_t refresh_in_ms;       /* when a value without a lease is due to change, or 0 */
 
-	const char *token; /* CALL_LOGIN; "" where the method is "none" */
-	bool supplied;     /* the user's own token, never to be revoked */
-	json_t *memo;      /* with any outcome: store it, and pass it to later logins; or NULL */
+	const char *token;  /* CALL_LOGIN; "" where the method is "none" */
+	bool supplied;      /* the user's own token, never to be revoked */
+	unsigned uses_left; /* of the token, after this login; 0: unlimited */
+	json_t *memo;       /* with any outcome: store it, and pass it to later logins; or NULL */
 };
 
 /* The caller owns a call and all it points to, and keeps them until `done` or cancel(). */
@@ -80,8 +105,9 @@ struct call {
 	json_t *auth;
 	json_t *memo;
 	const char *token;
-	const struct query *query; /* CALL_FETCH; also CALL_RENEW and CALL_REVOKE, for messages */
+	const struct query *query; /* CALL_FETCH; also calls on a lease, for messages */
 	const char *lease_id;
+	json_t *value;       /* with `lease_id`: that lease's value */
 	msec_t increment_ms; /* the TTL to ask a renewal for, or 0 for the default */
 	/* Called once, in bounded time, and never from inside send(). */
 	void (*done)(struct call *call, const struct reply *reply);
@@ -113,6 +139,17 @@ struct provider_ops {
 	/* With no call or watch left, and not from inside one of its callbacks. */
 	void (*close)(struct provider *provider);
 };
+
+/* How a value ends, as far as the value itself says. All zero: it says nothing. */
+struct lifetime {
+	msec_t end_wall_ms; /* by the server's clock */
+	msec_t ttl_ms;      /* or else counted from its fetch */
+	char lease_id[48];  /* for a token, the one that a fetch's reply would have; or "" */
+	bool renewable, outlives_login;
+};
+
+/* Pure. For a value that was minted: a stored secret's fields mean nothing. */
+struct lifetime provider_lifetime(const struct query *query, const json_t *value);
 
 /* These do no I/O and cannot fail: what is wrong with a server shows in its replies. */
 struct provider *provider_open(json_t *server);
