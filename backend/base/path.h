@@ -1,4 +1,14 @@
-/* Writing to a path of which other users may control a part. These block. */
+/*
+ * The one opener for paths of which another user may control a part. These block. Any thread.
+ *
+ * A stranger is anybody but root and this process's user. The opener refuses, with code EPERM:
+ * - a link, symbolic or hard, that a stranger could have made, unless it leads to what is theirs;
+ * - a link or a directory that a stranger could have renamed, if a file is read through it that
+ *   they cannot read themselves; and such a link, if anything is written through it;
+ * - a stranger's FIFO, unless O_NONBLOCK is given;
+ * - with O_CREAT, a file that a stranger has put into a sticky directory such as /tmp.
+ * A plain file that lies in a stranger's directory is opened, whoever owns it.
+ */
 #pragma once
 
 #include "backend/base/buf.h"
@@ -6,10 +16,18 @@
 
 #include <sys/stat.h>
 
+/* In a user namespace, the id under which the host's root shows is no stranger either. */
+bool path_is_stranger(uid_t uid);
+
+/* As open(2) with O_CLOEXEC and O_NOCTTY, but not for O_TRUNC. Errors start with `path`. */
+int path_open(const char *path, int flags, mode_t mode, struct err *err);
+/* As file_read(). */
+int path_read(const char *path, size_t limit, struct buf *out, struct err *err);
+/* Makes `path` with `mode`, and any missing parents with 0755, whatever the umask. */
+int path_make_dirs(const char *path, mode_t mode, struct err *err);
 /*
  * Opens the directory that holds the absolute `path`, with O_PATH, making what is missing of it
- * with 0755. `*name` is the rest of `path`. For root it follows no link that another user could
- * have made or moved.
+ * with 0755. `*name` is the rest of `path`.
  */
 int path_open_parent(const char *path, const char **name, struct err *err);
 
