@@ -171,7 +171,7 @@ put() {
 	assert prints $'1000 400\n0 644' stat -c '%u %a' "$MNT/web/mine" "$MNT/web/public"
 	eventually prints bo as_user 2000 cat "$MNT/team/app/user"
 	assert prints $'1000:2000 750\n1000:2000 440' stat -c '%u:%g %a' "$MNT/team" "$MNT/team/app/user"
-	refute as_user 1001 ls "$MNT/team"
+	refute -2 as_user 1001 ls "$MNT/team"
 }
 
 @test "a bind of one file goes stale instead of giving a dead credential" {

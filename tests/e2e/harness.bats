@@ -12,6 +12,9 @@ setup_file() {
 	run -1 assert false
 	run -1 refute true
 	run -1 refute no-such-command
+	run -1 refute grep leak - no-such-file <<<leak
+	run -1 refute -2 false
+	refute -2 ls no-such-file
 	run -1 assert_eq a b
 	run -1 assert_ne a a
 	run -1 assert_contains abc x

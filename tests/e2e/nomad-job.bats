@@ -53,5 +53,8 @@ nomad_saw_no_failure() {
 	assert prints 0 live_users
 	assert prints '[]' on_site eval 'leasefs status --json | jq -c .tasks'
 	assert prints '' ls -A "$FILE_DIR/mnt/.sandboxes"
-	refute grep -s '/\.sandboxes/' /proc/[0-9]*/mountinfo
+	# A process may end while it is read.
+	cat /proc/[0-9]*/mountinfo >mounts 2>/dev/null || true
+	assert grep -q " $FILE_DIR/mnt " mounts
+	refute grep '/\.sandboxes/' mounts
 }

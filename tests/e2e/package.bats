@@ -169,7 +169,8 @@ daemon() {
 	on_machine rm -rf /var/lib/leasefs-sandbox /etc/containers/containers.conf{,.d}
 	install_package
 	assert prints '' on_machine ls -A /var/lib/leasefs-sandbox
-	refute on_machine grep -rs leasefs /etc/{containers,containerd,docker,nomad.d} -q
+	assert prints '' on_machine find /etc -regextype egrep -regex '/etc/(containers|containerd|docker|nomad.d)/.*' \
+		-type f -exec grep -l leasefs {} ';'
 
 	on_machine leasefs-setup podman
 	on_machine systemctl reload leasefs

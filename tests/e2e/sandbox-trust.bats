@@ -130,7 +130,7 @@ at() {
 	assert_match "$output" '^(other)+$'
 	run -1 as_user 1000 cat "$MNT/.sandboxes/$victim/name"
 	assert_contains "$output" 'Permission denied'
-	refute as_user 1000 ls "$MNT/.sandboxes"
+	refute -2 as_user 1000 ls "$MNT/.sandboxes"
 	assert prints web sandbox_cat "$notifier" name
 }
 

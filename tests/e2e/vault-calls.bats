@@ -84,7 +84,7 @@ before_each() {
 	vault_pki strict allow_any_name=false
 	ask fetch path=pki/issue/strict kind=write 'params:={"common_name":"hunter2.example"}'
 	answered denied "not allowed by this role"
-	refute mentions hunter2 reply .error
+	refute grep hunter2 replies.log
 	assert prints 1 proxied ^PUT
 }
 

@@ -10,16 +10,19 @@ fail() {
 	return 1
 }
 
-# assert CONDITION... and refute CONDITION... (a bare `! command` never fails a test)
+# assert CONDITION...
 assert() {
 	"$@" || fail "does not hold: $*"
 }
 
+# refute [-STATUS] CONDITION...: it says no, with status 1 unless told otherwise. Any other status
+# means that it could not tell, as grep's 2 does. (A bare `! command` never fails a test.)
 refute() {
-	local result=0
+	local no=1 result=0
+	if [[ $1 =~ ^-[1-9][0-9]*$ ]]; then no=${1#-} && shift; fi
 	"$@" || result=$?
 	((result != 0)) || fail "holds, but should not: $*" || return
-	((result != 127)) || fail "no such command: $*"
+	((result == no)) || fail "exited $result, where $no means no: $*"
 }
 
 # assert_eq ACTUAL EXPECTED, and assert_ne ACTUAL OTHER
