@@ -15,10 +15,9 @@ static struct lane {
 	pthread_cond_t wake;
 	unsigned most_threads, threads, unfinished;
 } lanes[JOB_LANES] = {
-	[JOB_COMPUTE] = { .most_threads = 8 },
-	[JOB_HEAVY] = { .most_threads = 2 },
-	[JOB_READ] = { .most_threads = 4 },
-	[JOB_WRITE] = { .most_threads = 1 },
+	[JOB_COMPUTE] = { .most_threads = 6 }, [JOB_HEAVY] = { .most_threads = 2 },
+	[JOB_GUEST] = { .most_threads = 4 },   [JOB_GUEST_HEAVY] = { .most_threads = 2 },
+	[JOB_READ] = { .most_threads = 4 },    [JOB_WRITE] = { .most_threads = 1 },
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -34,6 +33,13 @@ static struct job *pop(struct job_queue *queue)
 	return job;
 }
 
+static void finish(struct lane *lane, struct job *job)
+{
+	lane->unfinished--;
+	TAILQ_INSERT_TAIL(&finished, job, link);
+	eventfd_write(finished_io.fd, 1);
+}
+
 static void *serve_lane(void *argument)
 {
 	struct lane *lane = argument;
@@ -46,13 +52,12 @@ static void *serve_lane(void *argument)
 			pthread_cond_wait(&lane->wake, &lock);
 			continue;
 		}
+		job->waits_in = NULL;
 		pthread_mutex_unlock(&lock);
 		job->run(job);
 		harden_wipe_stack();
 		pthread_mutex_lock(&lock);
-		lane->unfinished--;
-		TAILQ_INSERT_TAIL(&finished, job, link);
-		eventfd_write(finished_io.fd, 1);
+		finish(lane, job);
 	}
 	return NULL;
 }
@@ -94,14 +99,30 @@ static void add_thread(struct lane *lane)
 
 void job_submit(enum job_lane which, struct job *job)
 {
-	struct lane *lane = &lanes[which == JOB_COMPUTE && job->heavy ? JOB_HEAVY : which];
+	static const enum job_lane computing[2][2] = { { JOB_COMPUTE, JOB_HEAVY },
+						       { JOB_GUEST, JOB_GUEST_HEAVY } };
+	struct lane *lane =
+		&lanes[which == JOB_COMPUTE ? computing[job->guest][job->heavy] : which];
 
 	if (!finished_io.ready)
 		start_lanes();
 	pthread_mutex_lock(&lock);
 	TAILQ_INSERT_TAIL(&lane->waiting, job, link);
+	job->waits_in = lane;
 	if (++lane->unfinished > lane->threads && lane->threads < lane->most_threads)
 		add_thread(lane);
 	pthread_cond_signal(&lane->wake);
+	pthread_mutex_unlock(&lock);
+}
+
+void job_cancel(struct job *job)
+{
+	job->cancelled = true;
+	pthread_mutex_lock(&lock);
+	if (job->waits_in) {
+		TAILQ_REMOVE(&job->waits_in->waiting, job, link);
+		finish(job->waits_in, job);
+		job->waits_in = NULL;
+	}
 	pthread_mutex_unlock(&lock);
 }

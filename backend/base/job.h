@@ -1,6 +1,7 @@
 /* Work that may block or take long, done off the event loop. Submit from the loop thread. */
 #pragma once
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <sys/queue.h>
 
@@ -8,8 +9,10 @@
 enum job_lane {
 	JOB_COMPUTE, /* parsing and rendering; several at once */
 	JOB_HEAVY,   /* the same for what has proved slow, so that it delays only its like */
-	JOB_READ,    /* reading files and the store; several at once */
-	JOB_WRITE,   /* writing lease state; one at a time, in order */
+	JOB_GUEST, /* these two are the same for sandboxes, which so delay no task of the host's */
+	JOB_GUEST_HEAVY,
+	JOB_READ,  /* reading files and the store; several at once */
+	JOB_WRITE, /* writing lease state; one at a time, in order */
 	JOB_LANES,
 };
 
@@ -17,8 +20,12 @@ enum job_lane {
 struct job {
 	void (*run)(struct job *job);  /* on another thread */
 	void (*done)(struct job *job); /* then on the loop thread; it may free the job */
-	bool heavy;                    /* JOB_COMPUTE then means JOB_HEAVY */
+	bool heavy, guest;     /* these choose among the lanes that JOB_COMPUTE stands for */
+	atomic_bool cancelled; /* `run` may look, and end early */
+	struct lane *waits_in;
 	TAILQ_ENTRY(job) link;
 };
 
 void job_submit(enum job_lane lane, struct job *job);
+/* Before its `done`, which is still called. If it has not begun, `run` is not. */
+void job_cancel(struct job *job);

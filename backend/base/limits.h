@@ -9,6 +9,8 @@
 #define LIMIT_FILE_BYTES (8 * MIB)
 /* All the files and variables of one sandboxed task. */
 #define LIMIT_SANDBOX_OUTPUT_BYTES (16 * MIB)
+/* All that one sandbox makes the daemon hold. */
+#define LIMIT_SANDBOX_HELD_BYTES (64 * MIB)
 #define LIMIT_NESTING 64
 #define LIMIT_TEMPLATE_STEPS 1000000
 #define LIMIT_SECRETS_PER_TASK 4096
@@ -18,3 +20,5 @@
 #define LIMIT_PINNED_GENERATIONS 64
 /* The kernel's MAX_ARG_STRLEN: one NAME=value with its NUL. */
 #define LIMIT_VARIABLE_BYTES (128 * 1024UL)
+/* What execve() takes with the usual 8 MiB stack, less room for arguments and other variables. */
+#define LIMIT_ENVIRONMENT_BYTES (1920 * 1024UL)

@@ -32,7 +32,11 @@ struct taskdir {
 	struct node *root; /* NULL while an ended task's directory still has the name */
 
 	struct publish_batch batch;
-	struct timer retry;
+	struct timer retry, stall;
+	msec_t failing_since; /* or 0 */
+	/* The task's access revision when each of these was last begun. */
+	uint64_t narrowed, publishing, revoked;
+	pid_t follower; /* the thread that last opened status.json */
 
 	uint64_t fresh_status; /* the node that holds the status as it is now, or 0 */
 	msec_t fresh_status_at;
@@ -81,13 +85,25 @@ void held_review(struct taskdir *dir);
 void held_replay_all(void);
 bool held_is_waiting(uint64_t request);
 
+/* owners.c */
+struct node_attributes owners_of_directory(const struct task_spec *spec);
+struct node_attributes owners_of_task_file(const struct task_spec *spec);
+struct node_attributes owners_of_block(const struct block_spec *block);
+/* Of `env` and `.environ`, which are no wider than their narrowest block. */
+struct node_attributes owners_of_variables(const struct task_spec *spec);
+/* Takes from every node the permissions that the present spec would not give, and ends such pins.
+ */
+void owners_narrow(struct taskdir *dir);
+/* After a publication: closes, in older generations, the files of outputs that were taken away. */
+void owners_revoke_older(struct taskdir *dir);
+
 /* layout.c: the nodes that a task should have. */
 /* Finds or makes the task's directory, and puts in it what is there before any value. */
 void layout_skeleton(struct taskdir *dir);
 /* Starts, in `dir->batch`, the changes that show the current generation. */
 void layout_generation(struct taskdir *dir);
-/* Once those are made: drops the placeholders of blocks that have a value. */
-void layout_drop_placeholders(struct taskdir *dir);
+/* Once those are made: gives the directories their owners, and drops needless placeholders. */
+void layout_finish(struct taskdir *dir);
 /* Stages status.json as it is now; NULL if the linked one is the same and `always` is false. */
 struct node *layout_stage_status(struct taskdir *dir, bool always);
 struct node *layout_meta_directory(const struct taskdir *dir);
@@ -99,4 +115,6 @@ struct node *layout_parent(enum taskdir_place place);
 void taskdir_before_lookup(struct node *parent, const char *name);
 /* The path of a node within its task, or within its generation's directory. */
 void taskdir_path(const struct taskdir *dir, const struct node *node, struct buf *path);
+/* Whether it is, or stands for, `env` or `.environ`. */
+bool taskdir_holds_variables(const struct taskdir *dir, const struct node *node);
 struct block_view taskdir_block(const struct taskdir *dir, const struct node *node);

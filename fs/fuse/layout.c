@@ -11,38 +11,19 @@
 struct pass {
 	struct taskdir *dir;
 	struct node_attributes directory, file; /* what the task's own nodes get */
+	bool is_last;                           /* the files are in place */
 };
 
 /* Nodes that are wanted get this mark; listed ones without it are removed. */
 static uint32_t wanted_mark;
 
-/*
- * Whether a block is given to another user or group, who must then be able to reach it. A mode
- * alone does that only in a sandbox, whose directory no user of the host can find.
- */
-static bool has_guests(const struct task_spec *spec)
-{
-	for (size_t i = 0; i < spec->block_count; i++) {
-		const struct block_spec *block = &spec->blocks[i];
-
-		if (block->uid != spec->uid || block->gid != spec->gid ||
-		    (spec->sandboxed && block->mode & 0077))
-			return true;
-	}
-	return false;
-}
-
 static struct pass begin_pass(struct taskdir *dir)
 {
 	const struct task_spec *spec = task_spec(dir->task);
-	struct pass pass = { .dir = dir };
 
-	pass.file.uid = pass.directory.uid = spec->uid;
-	pass.file.gid = pass.directory.gid = spec->gid;
-	pass.file.mode = S_IFREG | (spec->has_group ? 0440U : 0400U);
-	pass.directory.mode =
-		S_IFDIR | (spec->has_group ? 0750U : 0700U) | (has_guests(spec) ? 0011U : 0U);
-	return pass;
+	return (struct pass){ .dir = dir,
+			      .directory = owners_of_directory(spec),
+			      .file = owners_of_task_file(spec) };
 }
 
 static bool has_attributes(const struct node *node, const struct node_attributes *wanted)
@@ -71,9 +52,8 @@ static bool is_in_the_way(const struct pass *pass, struct node *node, mode_t wan
 }
 
 /* A directory keeps its inode, so a new owner or mode is set in place. */
-static void adopt_directory(struct node *node, const struct node_attributes *wanted)
+static void give_directory(struct node *node, const struct node_attributes *wanted)
 {
-	node->mark = wanted_mark;
 	if (has_attributes(node, wanted))
 		return;
 	node->record->mode = wanted->mode;
@@ -94,7 +74,10 @@ static struct node *ensure_directory(const struct pass *pass, struct node *paren
 		node = tree_stage(parent, name, wanted, NULL, NULL);
 		tree_link(node);
 	}
-	adopt_directory(node, wanted);
+	node->mark = wanted_mark;
+	/* Not while it may hold what was made for others. */
+	if (pass->is_last)
+		give_directory(node, wanted);
 	return node;
 }
 
@@ -134,13 +117,6 @@ static struct node *ensure_file(const struct pass *pass, struct node *top, const
 	return node;
 }
 
-static struct node_attributes file_attributes(const struct block_spec *block)
-{
-	return (struct node_attributes){ .mode = S_IFREG | block->mode,
-					 .uid = block->uid,
-					 .gid = block->gid };
-}
-
 /* Where a block's placeholder goes, and its name, which the caller frees. */
 static struct node *ensure_block_directory(const struct pass *pass, struct node *top,
 					   const struct block_spec *block, char **placeholder)
@@ -176,6 +152,19 @@ struct node *layout_meta_directory(const struct taskdir *dir)
 	return dir->root ? tree_child(dir->root, META_DIRECTORY) : NULL;
 }
 
+/* The directory of an earlier task of this name may still be bound, where its owners are at home.
+ */
+static void unpark(const struct pass *pass)
+{
+	struct node *node = tree_parked(pass->dir->name);
+
+	if (node && node->record->uid == pass->directory.uid &&
+	    node->record->gid == pass->directory.gid && !tree_child(node, META_DIRECTORY))
+		tree_link(node);
+	else if (node)
+		tree_detach(node);
+}
+
 static struct node *ensure_root(const struct pass *pass)
 {
 	const struct node_attributes private = { .mode = S_IFDIR | 0700,
@@ -184,11 +173,13 @@ static struct node *ensure_root(const struct pass *pass)
 	struct node *parent = tree_node(TREE_ROOT);
 
 	if (pass->dir->place == TASKDIR_IS_ROOT) {
-		adopt_directory(parent, &pass->directory);
+		give_directory(parent, &pass->directory);
 		return parent;
 	}
 	if (pass->dir->place == TASKDIR_IN_SANDBOXES)
 		parent = ensure_directory(pass, parent, TASKDIR_SANDBOXES, &private);
+	else
+		unpark(pass);
 	return ensure_directory(pass, parent, pass->dir->name, &pass->directory);
 }
 
@@ -214,11 +205,23 @@ struct node *layout_stage_status(struct taskdir *dir, bool always)
 	return stage_status(&pass, meta, &text);
 }
 
-void layout_skeleton(struct taskdir *dir)
+/*
+ * `env` is like any file: it is not there until all that goes into it has a value, nor once a value
+ * is taken away. A block that is added later does not hold up the others.
+ */
+static bool lacks_env(const struct taskdir *dir, const struct node *meta)
+{
+	struct block_view worst = task_environment(dir->task);
+
+	return worst.spec && !worst.output && (worst.lost || !tree_child(meta, ENV_FILE));
+}
+
+static void make_skeleton(struct taskdir *dir, bool is_last)
 {
 	struct pass pass = begin_pass(dir);
 	struct node *meta;
 
+	pass.is_last = is_last;
 	wanted_mark++;
 	dir->root = ensure_root(&pass);
 	if (!dir->root)
@@ -228,8 +231,9 @@ void layout_skeleton(struct taskdir *dir)
 	/* Only to be listed: a lookup fills it in. */
 	if (meta && !tree_child(meta, STATUS_FILE))
 		tree_link(stage_status(&pass, meta, NULL));
-	if (meta && !tree_child(meta, ENV_FILE))
-		ensure_placeholder(meta, PLACEHOLDER_PREFIX ENV_FILE, pass.file);
+	if (meta && (!tree_child(meta, ENV_FILE) || lacks_env(dir, meta)))
+		ensure_placeholder(meta, PLACEHOLDER_PREFIX ENV_FILE,
+				   owners_of_variables(task_spec(dir->task)));
 	for (size_t i = 0; i < task_spec(dir->task)->block_count; i++) {
 		struct block_view block = task_block(dir->task, i);
 		AUTO_FREE char *name = NULL;
@@ -237,8 +241,13 @@ void layout_skeleton(struct taskdir *dir)
 
 		/* A restored block has its value before its files are there. */
 		if (parent && (!block.output || block.absent || !tree_child(meta, CURRENT_LINK)))
-			ensure_placeholder(parent, name, file_attributes(block.spec));
+			ensure_placeholder(parent, name, owners_of_block(block.spec));
 	}
+}
+
+void layout_skeleton(struct taskdir *dir)
+{
+	make_skeleton(dir, false);
 }
 
 static void drop_unmarked_placeholders(struct node *directory)
@@ -252,9 +261,9 @@ static void drop_unmarked_placeholders(struct node *directory)
 	}
 }
 
-void layout_drop_placeholders(struct taskdir *dir)
+void layout_finish(struct taskdir *dir)
 {
-	layout_skeleton(dir);
+	make_skeleton(dir, true);
 	publish_disown(&dir->batch);
 	drop_unmarked_placeholders(dir->root);
 }
@@ -276,7 +285,7 @@ static void remove_unmarked(const struct pass *pass, struct node *directory)
 static void ensure_block_files(const struct pass *pass, struct node *snapshot,
 			       struct block_view block)
 {
-	struct node_attributes wanted = file_attributes(block.spec);
+	struct node_attributes wanted = owners_of_block(block.spec);
 	AUTO_FREE char *placeholder = NULL;
 
 	ensure_block_directory(pass, snapshot, block.spec, &placeholder);
@@ -290,17 +299,18 @@ static void ensure_block_files(const struct pass *pass, struct node *snapshot,
 	}
 }
 
-/* `env` is like any file: it is not there until all that goes into it has a value. */
 static void ensure_variables(const struct pass *pass, struct node *meta, struct node *snapshot)
 {
-	struct block_view worst = task_environment(pass->dir->task);
+	struct node_attributes wanted = owners_of_variables(task_spec(pass->dir->task));
 	AUTO_BUF struct buf variables = { 0 }, quoted = { 0 };
 
 	task_write_environ(pass->dir->task, &variables);
 	task_write_env_file(&variables, &quoted);
-	ensure_file(pass, snapshot, ENVIRON_FILE, &pass->file, &variables, NULL);
-	if (!worst.spec || worst.output)
-		ensure_file(pass, meta, ENV_FILE, &pass->file, &quoted, NULL);
+	ensure_file(pass, snapshot, ENVIRON_FILE, &wanted, &variables, NULL);
+	if (!lacks_env(pass->dir, meta))
+		ensure_file(pass, meta, ENV_FILE, &wanted, &quoted, NULL);
+	else if (tree_child(meta, ENV_FILE))
+		publish_remove(tree_child(meta, ENV_FILE), &pass->dir->batch);
 }
 
 static void ensure_current(const struct pass *pass, struct node *meta, struct node *snapshot)

@@ -8,6 +8,8 @@
 /* Changes go through the kernel, so what it caches never goes stale. */
 #define CACHE_SECONDS (30 * 86400.0)
 #define BLOCK_SIZE 4096
+/* Blocks, and files, that statfs calls free beyond as many as are used. */
+#define SPARE (256 * 1024UL)
 
 static struct stat attributes_of(const struct node *node)
 {
@@ -184,14 +186,18 @@ static void op_readdir(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
 	fuse_reply_buf(req, bytes, listing.used);
 }
 
-/* df(1) hides a filesystem without blocks. */
+/* df(1) hides a filesystem without blocks, and monitors raise an alarm over a full one. */
 static void op_statfs(fuse_req_t req, fuse_ino_t id UNUSED)
 {
+	size_t blocks = tree_node(TREE_ROOT)->weight / BLOCK_SIZE + 1, files = tree_node_count();
 	struct statvfs totals = {
 		.f_bsize = BLOCK_SIZE,
 		.f_frsize = BLOCK_SIZE,
-		.f_blocks = tree_node_count(),
-		.f_files = tree_node_count(),
+		.f_blocks = 2 * blocks + SPARE,
+		.f_bfree = blocks + SPARE,
+		.f_bavail = blocks + SPARE,
+		.f_files = 2 * files + SPARE,
+		.f_ffree = files + SPARE,
 		.f_namemax = NAME_MAX,
 	};
 

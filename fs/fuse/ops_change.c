@@ -6,6 +6,20 @@
 
 #include <errno.h>
 
+static void park(fuse_req_t req, fuse_ino_t from, const char *name, const char *number)
+{
+	struct node *node = tree_node(strtoull(number, NULL, 10));
+	bool as_ordered = node && node->record->flags & NODE_PARKS &&
+			  node->record->parent == from && streq(node->record->name, name);
+
+	if (as_ordered && node->record->place == NODE_LINKED &&
+	    publish_is_publisher(fuse_req_ctx(req)->pid)) {
+		node->parent->record->mtime = clock_wall();
+		tree_park(node);
+	}
+	fuse_reply_err(req, as_ordered && node->record->place == NODE_STAGED ? 0 : EROFS);
+}
+
 /* A change that a dead worker made but did not confirm must succeed, whoever now asks. */
 static void op_rename(fuse_req_t req, fuse_ino_t from, const char *number, fuse_ino_t to,
 		      const char *name, unsigned flags)
@@ -14,6 +28,10 @@ static void op_rename(fuse_req_t req, fuse_ino_t from, const char *number, fuse_
 	bool as_ordered =
 		node && !flags && node->record->parent == to && streq(node->record->name, name);
 
+	if (to == STAGING_ID && !flags) {
+		park(req, from, number, name);
+		return;
+	}
 	if (as_ordered && node->record->place == NODE_STAGED &&
 	    publish_is_publisher(fuse_req_ctx(req)->pid)) {
 		node->parent->record->mtime = clock_wall();

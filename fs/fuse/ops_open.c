@@ -1,5 +1,6 @@
 /* Opening and closing: the gate on withheld files, pins, and the record of who read what. */
 #include "backend/base/log.h"
+#include "backend/base/process.h"
 #include "fs/fuse/internal.h"
 
 #include <errno.h>
@@ -49,6 +50,7 @@ void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file)
 {
 	struct node *node = tree_node(id);
 	struct taskdir *dir = tree_owner(node);
+	const struct fuse_ctx *reader = fuse_req_ctx(req);
 
 	if ((file->flags & O_ACCMODE) != O_RDONLY || file->flags & O_TRUNC) {
 		fuse_reply_err(req, EROFS);
@@ -58,15 +60,20 @@ void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file)
 		fuse_reply_err(req, ENOENT);
 	} else if (node->record->flags & NODE_PLACEHOLDER) {
 		held_open(req, dir, node);
+	} else if (node->record->flags & NODE_REVOKED) {
+		/* So a path through `current` is walked again. */
+		report_open(req, dir, node, ESTALE);
 	} else if (is_withheld(dir, node)) {
 		report_open(req, dir, node, EKEYEXPIRED);
 	} else {
 		/* Whoever reads the status of a task that is not ready is waiting for it. */
 		if (node->record->flags & NODE_VOLATILE && !task_ready(dir->task))
 			task_want(dir->task, NULL, timer_now() + 2 * SECOND);
+		if (node->record->flags & NODE_VOLATILE)
+			dir->follower = reader->pid;
 		file->fh = session_request()->unique;
 		file->keep_cache = 1;
-		if (tree_open(node, file->fh, fuse_req_ctx(req)->pid))
+		if (tree_open(node, file->fh, reader->pid, reader->uid))
 			report_open(req, dir, node, 0);
 		fuse_reply_open(req, file);
 	}
@@ -79,21 +86,32 @@ static struct task *task_pinned_by(const struct node *node)
 	return dir && S_ISDIR(node->record->mode) && node->record->generation ? dir->task : NULL;
 }
 
+/* A notifier, of any release, reads status.json just before it pins. */
+static int pin(struct task *task, const struct node *node, pid_t thread, pid_t process)
+{
+	const struct taskdir *dir = tree_owner(node);
+
+	if (!task_may_pin(task, node->record->generation, process, thread == dir->follower))
+		return EMFILE;
+	return task_pin(task, node->record->generation, process);
+}
+
 void op_opendir(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file)
 {
 	struct node *node = tree_node(id);
 	struct task *task = node ? task_pinned_by(node) : NULL;
-	pid_t pid = fuse_req_ctx(req)->pid;
-	int error = node && node->record->place == NODE_LINKED ? 0 : ESTALE;
+	const struct fuse_ctx *reader = fuse_req_ctx(req);
+	pid_t pid = task ? process_of(reader->pid) : reader->pid;
+	int error = node && node->record->place != NODE_DETACHED ? 0 : ESTALE;
 
 	file->fh = session_request()->unique;
 	if (!error && task && !tree_handle(file->fh))
-		error = task_pin(task, node->record->generation, pid);
+		error = pin(task, node, reader->pid, pid);
 	if (error) {
 		fuse_reply_err(req, error);
 		return;
 	}
-	tree_open(node, file->fh, pid);
+	tree_open(node, file->fh, pid, reader->uid);
 	fuse_reply_open(req, file);
 }
 

@@ -1,10 +1,10 @@
 #include "fs/fuse/publish.h"
 
 #include "backend/base/file.h"
-#include "backend/base/log.h"
 #include "backend/base/loop.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -26,18 +26,26 @@ static struct io publisher_io;
 static pid_t publisher_pid;
 static void (*ask_for_publisher)(void);
 
+static bool is_undone(const struct change *change, const struct node *node)
+{
+	if (!node || !change->removal)
+		return node && node->record->place == NODE_STAGED;
+	return node->record->place == NODE_LINKED && node->record->flags & NODE_DOOMED;
+}
+
 /* An order with an empty path asks for nothing, and keeps the answers in step. */
 static void write_order(const struct change *change, struct publish_order *order)
 {
 	const struct node *node = tree_node(change->node);
 	AUTO_BUF struct buf path = { 0 };
 
-	if (!node || node->record->place != (change->removal ? NODE_LINKED : NODE_STAGED))
+	if (!is_undone(change, node))
 		return;
 	tree_path(node, NULL, &path);
 	if (path.len >= sizeof(order->path))
 		return;
-	order->staged = change->removal ? 0 : change->node;
+	order->parks = (node->record->flags & NODE_PARKS) != 0;
+	order->staged = change->removal && !order->parks ? 0 : change->node;
 	order->directory = S_ISDIR(node->record->mode);
 	memcpy(order->path, buf_str(&path), path.len + 1);
 }
@@ -62,16 +70,17 @@ static void finish(struct change *change, int error)
 {
 	struct publish_batch *batch = change->batch;
 	struct node *node = tree_node(change->node);
-	bool failed = node && node->record->place == (change->removal ? NODE_LINKED : NODE_STAGED);
+	bool failed = is_undone(change, node);
 
-	if (failed)
-		log_debug("cannot publish %s: %s", node->record->name, strerror(error));
+	if (failed && batch && !change->removal) {
+		batch->failed = true;
+		snprintf(batch->failure, sizeof(batch->failure), "cannot publish %s: %s",
+			 node->record->name, strerror(error ? error : ENAMETOOLONG));
+	}
 	/* A name that cannot be removed through the kernel, a mount point say, still has to go. */
 	if (failed)
 		tree_detach(node);
 	TAILQ_REMOVE(&changes, change, link);
-	if (batch)
-		batch->failed |= failed && !change->removal;
 	free(change);
 	if (batch && --batch->pending == 0)
 		batch->done(batch);

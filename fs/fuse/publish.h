@@ -16,6 +16,7 @@
 struct publish_order {
 	uint64_t staged;   /* the node to rename to `path`, or 0 to remove `path` */
 	uint8_t directory; /* what is to be removed is one */
+	uint8_t parks;     /* the rename goes the other way */
 	char path[PATH_MAX];
 };
 
@@ -25,6 +26,7 @@ struct publish_batch {
 	void (*done)(struct publish_batch *batch);
 	size_t pending;
 	bool failed;
+	char failure[NAME_MAX + 80]; /* the last, if the publisher met one */
 };
 
 /* Changes happen in the order of these calls. `batch` may be NULL. */

@@ -6,11 +6,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static int obey(const struct publish_order *order, int root)
 {
 	char staged[sizeof(PUBLISH_STAGING) + 24];
+	struct stat info;
 
 	if (!order->path[0])
 		return 0;
@@ -18,7 +20,11 @@ static int obey(const struct publish_order *order, int root)
 	if (!order->staged)
 		return unlinkat(root, order->path, order->directory ? AT_REMOVEDIR : 0);
 	snprintf(staged, sizeof(staged), PUBLISH_STAGING "/%" PRIu64, order->staged);
-	return renameat(root, staged, root, order->path);
+	if (!order->parks)
+		return renameat(root, staged, root, order->path);
+	/* The kernel may have it where it was last parked, and cannot mend that within a rename. */
+	fstatat(root, order->path, &info, AT_SYMLINK_NOFOLLOW);
+	return renameat(root, order->path, root, staged);
 }
 
 void publisher_serve(int socket, int root)

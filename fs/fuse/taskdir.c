@@ -1,4 +1,5 @@
 /* Follows a task: publishes its generations, and keeps status.json current. */
+#include "backend/base/limits.h"
 #include "fs/fuse/internal.h"
 
 #include <inttypes.h>
@@ -6,18 +7,33 @@
 #include <unistd.h>
 
 #define RETRY_DELAY 50
+/* A publication that fails for this long is reported, and holds up no later one. */
+#define RETRY_PATIENCE SECOND
+#define SLOW_RETRY_DELAY (2 * SECOND)
+#define STALL_LIMIT (10 * SECOND)
 /* Deadlines can move without the task being woken. */
 #define STATUS_CACHE_TIME 250
 
 static void on_batch_done(struct publish_batch *batch);
 
+static void on_stall(struct timer *timer)
+{
+	task_set_publish_error(container_of(timer, struct taskdir, stall)->task,
+			       "cannot publish its files: the renames do not finish");
+}
+
 static void publish(struct taskdir *dir)
 {
+	timer_cancel(&dir->retry);
 	dir->batch = (struct publish_batch){ .done = on_batch_done };
+	dir->publishing = task_access_revision(dir->task);
 	layout_skeleton(dir);
+	owners_narrow(dir);
 	if (dir->root && !dir->batch.failed)
 		layout_generation(dir);
-	if (!dir->batch.pending)
+	if (dir->batch.pending)
+		timer_set_by(&dir->stall, timer_now() + STALL_LIMIT, on_stall);
+	else
 		on_batch_done(&dir->batch);
 }
 
@@ -26,15 +42,33 @@ static void on_retry(struct timer *timer)
 	publish(container_of(timer, struct taskdir, retry));
 }
 
+static void on_slow_retry(struct timer *timer)
+{
+	task_republish(container_of(timer, struct taskdir, retry)->task);
+}
+
 static void on_batch_done(struct publish_batch *batch)
 {
 	struct taskdir *dir = container_of(batch, struct taskdir, batch);
+	bool refused = batch->failure[0];
 
-	if (batch->failed || !dir->root) {
+	if (refused && !dir->failing_since)
+		dir->failing_since = timer_now();
+	if (!dir->root ||
+	    (batch->failed && (!refused || timer_now() < dir->failing_since + RETRY_PATIENCE))) {
 		timer_set(&dir->retry, timer_now() + RETRY_DELAY, on_retry);
 		return;
 	}
-	layout_drop_placeholders(dir);
+	timer_cancel(&dir->stall);
+	task_set_publish_error(dir->task, refused ? batch->failure : NULL);
+	if (refused)
+		timer_set(&dir->retry, timer_now() + SLOW_RETRY_DELAY, on_slow_retry);
+	else
+		dir->failing_since = 0;
+	owners_revoke_older(dir);
+	/* Under a newer spec the files are not in place, and another publication follows. */
+	if (dir->publishing == task_access_revision(dir->task))
+		layout_finish(dir);
 	task_published(dir->task);
 	held_review(dir);
 }
@@ -89,6 +123,8 @@ static void on_changed(struct task_observer *observer)
 	struct taskdir *dir = container_of(observer, struct taskdir, observer);
 
 	dir->fresh_status = 0;
+	owners_narrow(dir);
+	task_set_shown_weight(dir->task, dir->root ? dir->root->weight : 0);
 	announce(dir);
 	held_review(dir);
 }
@@ -103,6 +139,10 @@ void taskdir_before_lookup(struct node *parent, const char *name)
 		return;
 	if (linked && linked->record->id == dir->fresh_status &&
 	    timer_now() < dir->fresh_status_at + STATUS_CACHE_TIME)
+		return;
+	/* Each one that a sandbox keeps open counts towards its budget. */
+	if (linked && task_spec(dir->task)->sandboxed &&
+	    dir->root->weight > 2 * LIMIT_SANDBOX_HELD_BYTES)
 		return;
 	staged = layout_stage_status(dir, false);
 	if (staged)
@@ -124,14 +164,23 @@ void taskdir_path(const struct taskdir *dir, const struct node *node, struct buf
 		buf_printf(path, "%s%s", path->len ? "/" : "", stands_for);
 }
 
+bool taskdir_holds_variables(const struct taskdir *dir, const struct node *node)
+{
+	const char *name = node->record->name;
+
+	if (node->parent && node->parent == layout_meta_directory(dir))
+		return streq(name, ENV_FILE) || streq(name, PLACEHOLDER_PREFIX ENV_FILE);
+	return node->record->generation && !node->parent->parent->record->generation &&
+	       streq(name, ENVIRON_FILE);
+}
+
 struct block_view taskdir_block(const struct taskdir *dir, const struct node *node)
 {
 	AUTO_BUF struct buf path = { 0 };
 
-	taskdir_path(dir, node, &path);
-	if (streq(buf_str(&path), META_DIRECTORY "/" ENV_FILE) ||
-	    (node->record->generation && streq(buf_str(&path), ENVIRON_FILE)))
+	if (taskdir_holds_variables(dir, node))
 		return task_environment(dir->task);
+	taskdir_path(dir, node, &path);
 	return task_block_at(dir->task, buf_str(&path));
 }
 
@@ -169,10 +218,30 @@ struct taskdir *taskdir_open(const struct taskdir_setup *setup)
 	return dir;
 }
 
+static void remove_files(const struct node *directory)
+{
+	for (struct node *child = TAILQ_FIRST(&directory->listing), *next; child; child = next) {
+		next = TAILQ_NEXT(child, link);
+		if (child->record->flags & NODE_PLACEHOLDER)
+			tree_detach(child);
+		else if (S_ISDIR(child->record->mode) &&
+			 !streq(child->record->name, META_DIRECTORY))
+			remove_files(child);
+		else
+			publish_remove(child, NULL);
+	}
+}
+
+/* A bind of a removed directory is dead for good, so one that may be bound is emptied and parked.
+ */
 static void remove_directory(struct node *directory)
 {
 	directory->owner = NULL;
 	directory->record->flags |= NODE_NO_GRACE;
+	if (directory->record->flags & NODE_SEEN && directory->record->parent == TREE_ROOT) {
+		directory->record->flags |= NODE_PARKS;
+		remove_files(directory);
+	}
 	publish_remove(directory, NULL);
 }
 
@@ -203,6 +272,7 @@ void taskdir_close(struct taskdir *dir)
 	dir->task = NULL;
 	held_review(dir);
 	timer_cancel(&dir->retry);
+	timer_cancel(&dir->stall);
 	publish_disown(&dir->batch);
 	publish_disown(&dir->status_batch);
 	if (dir->root && dir->place == TASKDIR_IS_ROOT)

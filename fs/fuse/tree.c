@@ -8,8 +8,11 @@
 
 /* Detached nodes are swept together, to save wake-ups. */
 #define SWEEP_SLACK 250
+#define MOST_PARKED 4096
+#define NODE_BYTES 256
 
-static struct map nodes, handles;
+static struct map nodes, handles, parked_by_name;
+static struct node_list parked = TAILQ_HEAD_INITIALIZER(parked);     /* oldest first */
 static struct node_list in_grace = TAILQ_HEAD_INITIALIZER(in_grace); /* oldest first */
 static struct timer sweep_timer;
 
@@ -55,8 +58,14 @@ size_t tree_node_count(void)
 	return nodes.count;
 }
 
+/* Bytes count from the first node that has them to the last. */
+static size_t weight_of(const struct node *node, bool with_bytes)
+{
+	return NODE_BYTES + (with_bytes ? tree_size(node) : 0);
+}
+
 static struct node *index_node(struct node_record *record, struct node *parent,
-			       struct content *content)
+			       struct content *content, bool first_with_bytes)
 {
 	struct node *node = NEW(struct node);
 
@@ -66,6 +75,8 @@ static struct node *index_node(struct node_record *record, struct node *parent,
 	TAILQ_INIT(&node->listing);
 	if (parent)
 		parent->dependants++;
+	for (struct node *above = node; above; above = above->parent)
+		above->weight += weight_of(node, first_with_bytes);
 	map_put(&nodes, &record->id, sizeof(record->id), node);
 	return node;
 }
@@ -99,7 +110,7 @@ struct node *tree_stage(struct node *parent, const char *name, const struct node
 	if (!record->generation)
 		record->generation = parent->record->generation;
 	arena_commit(record);
-	return index_node(record, parent, content);
+	return index_node(record, parent, content, !like);
 }
 
 /* A directory outlasts its children, so that their paths and owners can still be told. */
@@ -108,6 +119,8 @@ static void free_if_unused(struct node *node)
 	while (node && node->expired && !node->opens && !node->dependants) {
 		struct node *parent = node->parent;
 
+		for (struct node *above = parent; above; above = above->parent)
+			above->weight -= weight_of(node, node->content && node->content->refs == 1);
 		map_remove(&nodes, &node->record->id, sizeof(node->record->id));
 		arena_free(node->record);
 		content_unref(node->content);
@@ -170,6 +183,17 @@ static void unlist(struct node *node)
 	TAILQ_REMOVE(&parent->listing, node, link);
 }
 
+static bool is_parked(const struct node *node)
+{
+	return node->record->place == NODE_STAGED && node->record->flags & NODE_PARKS;
+}
+
+static void unlist_parked(struct node *node)
+{
+	map_remove_str(&parked_by_name, node->record->name);
+	TAILQ_REMOVE(&parked, node, link);
+}
+
 /* The top goes first: a successor detaches whatever it finds beneath a detached node. */
 void tree_detach(struct node *node)
 {
@@ -177,6 +201,8 @@ void tree_detach(struct node *node)
 		return;
 	if (node->record->place == NODE_LINKED)
 		unlist(node);
+	if (is_parked(node))
+		unlist_parked(node);
 	node->record->detached_at = timer_now();
 	arena_fence();
 	node->record->place = NODE_DETACHED;
@@ -186,6 +212,29 @@ void tree_detach(struct node *node)
 	begin_grace(node);
 	if (node->record->flags & NODE_NO_GRACE)
 		expire_beneath(node);
+}
+
+struct node *tree_parked(const char *name)
+{
+	return map_get_str(&parked_by_name, name);
+}
+
+static void enlist_parked(struct node *node)
+{
+	if (tree_parked(node->record->name))
+		tree_detach(tree_parked(node->record->name));
+	map_put_str(&parked_by_name, node->record->name, node);
+	TAILQ_INSERT_TAIL(&parked, node, link);
+}
+
+void tree_park(struct node *node)
+{
+	unlist(node);
+	node->record->place = NODE_STAGED;
+	enlist_parked(node);
+	expire_beneath(node);
+	while (parked_by_name.count > MOST_PARKED)
+		tree_detach(TAILQ_FIRST(&parked));
 }
 
 static void enlist(struct node *node)
@@ -215,6 +264,9 @@ void tree_link(struct node *node)
 		tree_detach(node);
 		return;
 	}
+	if (is_parked(node))
+		unlist_parked(node);
+	node->record->flags &= (uint8_t) ~(NODE_PARKS | NODE_DOOMED | NODE_NO_GRACE);
 	if (old)
 		node->record->position = old->record->position;
 	arena_fence();
@@ -234,14 +286,15 @@ static void index_handle(struct handle *handle, struct node *node)
 	node->opens++;
 }
 
-struct handle *tree_open(struct node *node, uint64_t request, pid_t pid)
+struct handle *tree_open(struct node *node, uint64_t request, pid_t pid, uid_t uid)
 {
 	struct handle *handle;
 
 	if (tree_handle(request))
 		return NULL;
 	handle = arena_alloc(ARENA_HANDLE, sizeof(*handle));
-	*handle = (struct handle){ .id = request, .node = node->record->id, .pid = pid };
+	*handle =
+		(struct handle){ .id = request, .node = node->record->id, .pid = pid, .uid = uid };
 	arena_commit(handle);
 	index_handle(handle, node);
 	return handle;
@@ -277,11 +330,17 @@ static int compare_for_loading(const void *left, const void *right)
 static void load_node(struct node_record *record)
 {
 	struct node *parent = tree_node(record->parent);
-	struct node *node = index_node(record, parent, content_claim(record->content));
+	struct content *content = content_claim(record->content);
+	/* The loading itself has a reference. */
+	struct node *node = index_node(record, parent, content, content && content->refs == 2);
 
 	if (record->id == TREE_ROOT)
 		return;
-	if (record->place == NODE_LINKED && parent && parent->record->place == NODE_LINKED) {
+	if (is_parked(node)) {
+		enlist_parked(node);
+		return;
+	}
+	if (record->place == NODE_LINKED && parent && parent->record->place != NODE_DETACHED) {
 		enlist(node);
 		return;
 	}
@@ -336,6 +395,6 @@ void tree_load(const struct node_attributes *root)
 		record->place = NODE_LINKED;
 		record->flags = NODE_SEEN;
 		arena_commit(record);
-		index_node(record, NULL, NULL);
+		index_node(record, NULL, NULL, false);
 	}
 }

@@ -29,6 +29,8 @@ enum node_flag {
 	NODE_SEEN = 8,        /* the kernel knows it, so changes to it must go through the kernel */
 	NODE_DOOMED = 16,     /* the publisher is about to remove it */
 	NODE_NO_GRACE = 32,   /* once it is detached, all beneath it that is not open is freed */
+	NODE_REVOKED = 64,    /* in an older generation, and nobody's to read any more */
+	NODE_PARKS = 128,     /* removing it parks it; while it is staged, it is parked */
 };
 
 /* A stored format. */
@@ -48,11 +50,12 @@ struct node {
 	struct content *content;
 	struct map children;
 	TAILQ_HEAD(node_list, node) listing; /* the linked children, by position */
-	TAILQ_ENTRY(node) link;              /* in that, or in the queue of the detached */
+	TAILQ_ENTRY(node) link;              /* in that, or among the detached or the parked */
 	void *owner;                         /* set on a task's directory */
 	uint32_t opens, dependants;          /* handles; nodes whose parent this is */
-	uint32_t mark;                       /* for whoever is sweeping */
-	bool expired;                        /* detached for longer than TREE_GRACE */
+	size_t weight; /* its memory and that of all beneath, if they share no bytes with others */
+	uint32_t mark; /* for whoever is sweeping */
+	bool expired;  /* detached for longer than TREE_GRACE */
 };
 
 struct node_attributes {
@@ -68,7 +71,8 @@ struct node_attributes {
 struct handle {
 	uint64_t id; /* of the request that opened it, so that opening twice is opening once */
 	uint64_t node;
-	int32_t pid, reserved;
+	int32_t pid;
+	uint32_t uid; /* 0 if it is not known */
 };
 
 /* Rebuilds the index from the arena, or makes the root. */
@@ -87,13 +91,19 @@ size_t tree_size(const struct node *node);
 /* A staged node. It shares the bytes of `like` if that is not NULL, and otherwise copies `data`. */
 struct node *tree_stage(struct node *parent, const char *name, const struct node_attributes *wanted,
 			const struct buf *data, const struct node *like);
-/* Puts a staged node in its directory, and detaches what had its name. */
+/* Puts a staged or parked node in its directory, and detaches what had its name. */
 void tree_link(struct node *node);
 /* Detaches a node, staged or linked, and all beneath it. */
 void tree_detach(struct node *node);
+/*
+ * Takes a directory out of the root and keeps it, so that its binds work again once it is linked.
+ * What was detached beneath it is freed at once. The longest parked make way for others.
+ */
+void tree_park(struct node *node);
+struct node *tree_parked(const char *name);
 
 /* NULL if that request has its handle already. */
-struct handle *tree_open(struct node *node, uint64_t request, pid_t pid);
+struct handle *tree_open(struct node *node, uint64_t request, pid_t pid, uid_t uid);
 struct handle *tree_handle(uint64_t id);
 void tree_close(struct handle *handle);
 /* Every handle, then NULL. The caller frees the array. */

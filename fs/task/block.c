@@ -1,5 +1,4 @@
 /* A block's claims on secrets, and its draft. */
-#include "backend/base/log.h"
 #include "fs/task/internal.h"
 
 void lease_assign(struct lease **slot, struct lease *lease)
@@ -9,6 +8,11 @@ void lease_assign(struct lease **slot, struct lease *lease)
 	*slot = lease ? lease_ref(lease) : NULL;
 	if (old)
 		lease_unref(old);
+}
+
+void block_ask_interval(const struct block *block, const struct use *use)
+{
+	secret_repeat_every(use->secret, use->asked ? block->spec->refresh_interval_ms : 0);
 }
 
 struct use *block_use(struct task *task, struct block *block, const struct query *query)
@@ -63,20 +67,30 @@ void block_drop_idle_uses(struct block *block)
 	block->use_count = kept;
 }
 
+/* What was taken over stays as it is, if its secret had gone already. */
+bool block_misses(const struct block *block, const struct secret_view *view)
+{
+	if (!view->withdrawn)
+		return view->state == SECRET_MISSING;
+	return !block->taken_over_at || block->inherited ||
+	       clock_to_wall(view->trouble_since) >= block->taken_over_at;
+}
+
 bool block_needs_render(const struct block *block)
 {
 	if (!block->wanted || block->frozen)
 		return false;
 	if (block->must_render)
 		return true;
-	if (block->reads_host && block->recheck_at <= timer_now())
+	if (block->recheck_at && block->recheck_at <= timer_now())
 		return true;
 	for (size_t i = 0; i < block->use_count; i++) {
 		const struct use *use = &block->uses[i];
 		struct secret_view view = secret_view(use->secret);
+		bool missing = block_misses(block, &view);
 
-		if (use->asked && (view.lease != use->seen ||
-				   (view.state == SECRET_MISSING) != use->seen_missing))
+		if (use->asked &&
+		    (missing != use->seen_missing || (!missing && view.lease != use->seen)))
 			return true;
 	}
 	return false;
@@ -98,11 +112,31 @@ void block_set_error(struct task *task, struct block *block, const char *error)
 	if (streq(block->render_error, error))
 		return;
 	if (error)
-		log_warn("task %s: %s: %s", task->spec->name, block->spec->name, error);
+		task_log(task, block, LOG_LEVEL_WARN, "%s", error);
+	if (error && !block->logged)
+		block->logged = SECRET_FAILED;
 	if (error && !block->trouble_since)
 		block->trouble_since = timer_now();
 	free(block->render_error);
 	block->render_error = xstrdup(error);
+}
+
+void block_drop_draft(struct block *block)
+{
+	output_unref(block->draft);
+	block->draft = NULL;
+	block->held_back = false;
+}
+
+void block_drop_output(struct block *block)
+{
+	output_unref(block->output);
+	block->output = NULL;
+	block->frozen = block->inherited = false;
+	block->taken_over_at = 0;
+	for (size_t i = 0; i < block->use_count; i++)
+		block->uses[i].in_output = false;
+	block_drop_idle_uses(block);
 }
 
 bool block_accept_draft(struct block *block)
@@ -112,8 +146,11 @@ bool block_accept_draft(struct block *block)
 	output_unref(differs ? block->output : block->draft);
 	if (differs)
 		block->output = block->draft;
+	if (differs || block->inherited)
+		block->taken_over_at = 0;
 	block->draft = NULL;
 	block->trouble_since = 0;
+	block->inherited = block->lost = false;
 	block->frozen = block->spec->once;
 	for (size_t i = 0; i < block->use_count; i++) {
 		block->uses[i].in_output = block->uses[i].asked;
@@ -126,11 +163,11 @@ bool block_accept_draft(struct block *block)
 void block_clear(struct block *block)
 {
 	for (size_t i = 0; i < block->use_count; i++)
-		block->uses[i].asked = block->uses[i].in_output = false;
-	block_drop_idle_uses(block);
+		block->uses[i].asked = false;
+	block_drop_output(block);
+	block_drop_draft(block);
 	free(block->uses);
-	output_unref(block->output);
-	output_unref(block->draft);
+	free(block->left_out);
 	free(block->render_error);
 	*block = (struct block){ .spec = block->spec };
 }

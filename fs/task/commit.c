@@ -158,6 +158,7 @@ msec_t commit_drafts(struct task *task)
 
 	if (task->publishing || task->render)
 		return NEVER;
+	access_drop_unsourced(task);
 	lapse = hold_back(task);
 	if (!commit_due(task)) {
 		task->drafts_since = 0;

@@ -7,6 +7,8 @@
 #include <string.h>
 
 #define MOST_FIELDS 65536
+#define FULL_CHAIN "fullchain.pem"
+#define PEM_CERTIFICATE "-----BEGIN CERTIFICATE-----"
 /* Leaves room within NAME_MAX for a digest and for marks against collisions. */
 #define LONGEST_ENCODED 200
 
@@ -124,6 +126,8 @@ static int add_variable(const struct source_value *from, const char *name, const
 
 	if (!json_object_get(from->fields, key))
 		return from->is_default ? 0 : refuse_absent(from, key, err);
+	if (json_is_null(json_object_get(from->fields, key)))
+		return 0;
 	if (field_bytes(from, key, strlen(key), &bytes, err) < 0)
 		return -1;
 	if (memchr(buf_str(&bytes), '\0', bytes.len))
@@ -159,35 +163,93 @@ static int add_variables(const struct source_value *from, struct buf *variables,
 	return 0;
 }
 
+static void add_certificate(struct buf *chain, const json_t *pem)
+{
+	const char *text = json_string_value(pem);
+
+	if (str_after(text ? text : "", PEM_CERTIFICATE) && !strstr(buf_str(chain), text))
+		buf_printf(chain, "%s%s", text, text[strlen(text) - 1] == '\n' ? "" : "\n");
+}
+
+/* A new reference to `fields`, with FULL_CHAIN among them if they are an issued certificate's. */
+static json_t *with_full_chain(json_t *fields)
+{
+	AUTO_BUF struct buf chain = { 0 };
+	const json_t *issuer;
+	size_t index;
+
+	add_certificate(&chain, json_object_get(fields, "certificate"));
+	if (!chain.len || json_object_get(fields, FULL_CHAIN))
+		return json_incref(fields);
+	json_array_foreach(json_object_get(fields, "ca_chain"), index, issuer)
+		add_certificate(&chain, issuer);
+	add_certificate(&chain, json_object_get(fields, "issuing_ca"));
+	fields = json_copy(fields);
+	json_object_set_new(fields, FULL_CHAIN, json_text(chain.data));
+	return fields;
+}
+
+/* A reply without data may carry a token: one that was made, or one that wraps something. */
+static json_t *token_fields(const json_t *value)
+{
+	const json_t *auth = json_object_get(value, "auth");
+	const json_t *made = json_is_object(auth) ? auth : json_object_get(value, "wrap_info");
+
+	return json_pack("{s:O*, s:O*}", "token",
+			 json_object_get(made, made == auth ? "client_token" : "token"), "accessor",
+			 json_object_get(made, "accessor"));
+}
+
+/* A new reference, or NULL. */
+static json_t *fields_of(const struct block_spec *block, json_t *value)
+{
+	json_t *data = json_object_get(value, "data");
+
+	if (!value)
+		return json_incref(block->defaults);
+	if (json_get_bool(value, "kv2"))
+		return json_incref(json_object_get(data, "data"));
+	if (!json_object_size(data))
+		return token_fields(value);
+	return block->query.kind == QUERY_WRITE ? with_full_chain(data) : json_incref(data);
+}
+
+static int require(const struct source_value *from, const json_t *names, struct err *err)
+{
+	const json_t *name;
+	size_t index;
+
+	json_array_foreach(names, index, name)
+		if (!from->is_default && json_is_string(name) &&
+		    !json_object_get(from->fields, json_string_value(name)))
+			return refuse_absent(from, json_string_value(name), err);
+	return 0;
+}
+
 int fields_render(const struct block_spec *block, json_t *value, struct output *output,
 		  struct err *err)
 {
-	struct source_value from = { .block = block,
-				     .fields = block->defaults,
-				     .is_default = !value };
+	AUTO_JSON json_t *fields = fields_of(block, value);
+	const struct source_value from = { .block = block,
+					   .fields = fields,
+					   .binary = json_object_get(value, "binary"),
+					   .is_default = !value };
 	const char *key;
 	json_t *field;
 	size_t len;
 
-	if (value) {
-		from.fields = json_object_get(value, "data");
-		from.binary = json_object_get(value, "binary");
-		if (json_get_bool(value, "kv2"))
-			from.fields = json_object_get(from.fields, "data");
-		else if (!json_is_object(from.fields))
-			from.fields = json_object_get(value, "auth");
-		json_array_foreach(block->base64, len, field)
-			if (json_is_string(field) &&
-			    !json_object_get(from.fields, json_string_value(field)))
-				return refuse_absent(&from, json_string_value(field), err);
-	}
-	if (json_object_size(from.fields) > MOST_FIELDS)
+	if (require(&from, block->base64, err) < 0 || require(&from, block->fields, err) < 0)
+		return -1;
+	if (json_object_size(fields) > MOST_FIELDS)
 		return err_set(err, "more fields than the limit of %d", MOST_FIELDS);
-	json_object_keylen_foreach(from.fields, key, len, field) {
-		AUTO_FREE char *name = fields_file_name(from.fields, key, len);
-		char *path = block->is_file ? xstrdup(block->name)
-					    : xasprintf("%s/%s", block->name, name);
+	json_object_keylen_foreach(fields, key, len, field) {
+		AUTO_FREE char *name = fields_file_name(fields, key, len);
+		char *path;
 
+		if (json_is_null(field) || (block->fields && !is_listed(block->fields, key, len)))
+			continue;
+		path = block->is_file ? xstrdup(block->name)
+				      : xasprintf("%s/%s", block->name, name);
 		if (field_bytes(&from, key, len, output_add_file(output, path), err) < 0)
 			return -1;
 	}

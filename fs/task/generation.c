@@ -1,6 +1,5 @@
 /* The life of generations: pins, the leases that they hold, and their end. */
 #include "backend/base/limits.h"
-#include "backend/base/log.h"
 #include "fs/task/internal.h"
 
 #include <errno.h>
@@ -8,6 +7,9 @@
 #define LINGER (5 * SECOND)
 /* Lets a task finish acting on its signal before `rotate` revokes what it was using. */
 #define HOLD_GRACE SECOND
+/* Past the limit: how many generations one follower may pin, and how many all of them add. */
+#define FOLLOWER_PINS 8
+#define RESERVED_PINS 64
 
 static struct generation *find(const struct task *task, uint64_t number)
 {
@@ -131,14 +133,32 @@ void task_adopt_generation(struct task *task, uint64_t generation)
 		generation_add(task, generation);
 }
 
-static size_t count_pinned(const struct task *task)
+static bool is_pinned_by(const struct generation *generation, pid_t pid)
 {
-	const struct generation *generation;
-	size_t count = 0;
+	for (size_t i = 0; i < generation->pin_count; i++)
+		if (generation->pins[i] == pid)
+			return true;
+	return false;
+}
 
-	TAILQ_FOREACH(generation, &task->generations, link)
-		count += generation->pin_count > 0;
-	return count;
+bool task_may_pin(struct task *task, uint64_t number, pid_t pid, bool follower)
+{
+	struct generation *wanted = find(task, number), *other;
+	size_t pinned = 0, own = 0;
+
+	TAILQ_FOREACH(other, &task->generations, link)
+		pinned += other != wanted && other->pin_count;
+	if (!wanted || pinned < LIMIT_PINNED_GENERATIONS)
+		return true;
+	TAILQ_FOREACH(other, &task->generations, link)
+		own += follower && is_pinned_by(other, pid);
+	if (follower && own < FOLLOWER_PINS && pinned < LIMIT_PINNED_GENERATIONS + RESERVED_PINS)
+		return true;
+	if (!wanted->refused_pin)
+		log_warn("task %s: more pinned generations than the limit of %d", task->spec->name,
+			 LIMIT_PINNED_GENERATIONS);
+	wanted->refused_pin = true;
+	return false;
 }
 
 static void pins_changed(struct generation *generation)
@@ -156,13 +176,6 @@ int task_pin(struct task *task, uint64_t number, pid_t pid)
 
 	if (!generation)
 		return ESTALE;
-	if (!generation->pin_count && count_pinned(task) >= LIMIT_PINNED_GENERATIONS) {
-		if (!generation->refused_pin)
-			log_warn("task %s: more pinned generations than the limit of %d",
-				 task->spec->name, LIMIT_PINNED_GENERATIONS);
-		generation->refused_pin = true;
-		return EMFILE;
-	}
 	*PUSH(generation->pins, generation->pin_count) = pid;
 	pins_changed(generation);
 	return 0;

@@ -1,4 +1,4 @@
-/* The files that describe a generation: .manifest.json, .environ and env. */
+/* The files that describe a generation: .manifest.json and .environ. */
 #include "backend/base/text.h"
 #include "fs/task/internal.h"
 
@@ -18,6 +18,34 @@ static json_t *file_entry(const struct block_spec *block, const struct output_fi
 		change_mode_name(change->mode), "change_signal", change->signal, "change_script",
 		change->script, "splay_ms", (json_int_t)change->splay_ms, "wait_min_ms",
 		(json_int_t)change->wait_min_ms, "wait_max_ms", (json_int_t)change->wait_max_ms);
+}
+
+static void write_entry(const struct block_spec *block, const struct output_file *file,
+			const char **separator, struct buf *out)
+{
+	AUTO_JSON json_t *entry = file_entry(block, file);
+
+	buf_add_str(out, *separator);
+	json_write(out, entry);
+	*separator = ",";
+}
+
+/* Variables have no entry but their block's files', so a block without files gets one. */
+static void write_block(const struct task *task, const struct block *block, const char **separator,
+			struct buf *out)
+{
+	const struct output *output = block->output;
+	const struct buf *variables = &output->variables;
+
+	for (size_t i = 0; i < output->file_count; i++)
+		write_entry(block->spec, &output->files[i], separator, out);
+	if (!output->file_count && variables->len)
+		write_entry(
+			block->spec,
+			&(struct output_file){ .path = (char *)block->spec->name,
+					       .version = digest_bytes(&task->salt, variables->data,
+								       variables->len) },
+			separator, out);
 }
 
 static void write_places(const struct task_spec *spec, struct buf *out)
@@ -44,27 +72,13 @@ void task_write_manifest(const struct task *task, struct buf *out)
 		   ",\"generation\":%" PRIu64 ",\"kill_signal\":%d,\"kill_timeout_ms\":%" PRId64
 		   ",\"files\":[",
 		   task_generation(task), spec->kill_signal, spec->kill_timeout_ms);
-	for (size_t i = 0; i < spec->block_count; i++) {
-		const struct block *block = &task->blocks[i];
-
-		for (size_t j = 0; block->output && j < block->output->file_count; j++) {
-			AUTO_JSON json_t *entry = file_entry(block->spec, &block->output->files[j]);
-
-			buf_add_str(out, separator);
-			json_write(out, entry);
-			separator = ",";
-		}
-	}
+	for (size_t i = 0; i < spec->block_count; i++)
+		if (task->blocks[i].output)
+			write_block(task, &task->blocks[i], &separator, out);
 	buf_add_char(out, ']');
 	write_places(spec, out);
+	buf_add_str(out, spec->sandboxed ? ",\"sandboxed\":true" : "");
 	buf_add_str(out, "}\n");
-}
-
-static const char *next_variable(const struct buf *variables, const char *previous)
-{
-	const char *next = previous ? previous + strlen(previous) + 1 : buf_str(variables);
-
-	return next < buf_str(variables) + variables->len ? next : NULL;
 }
 
 /* In name order; the last block to set a name wins. */
@@ -76,32 +90,12 @@ void task_write_environ(const struct task *task, struct buf *out)
 	for (size_t i = 0; i < task->spec->block_count; i++) {
 		const struct output *output = task->blocks[i].output;
 
-		for (const char *at = NULL; output && (at = next_variable(&output->variables, at));)
+		for (const char *at = NULL;
+		     output && (at = output_next_variable(&output->variables, at));)
 			map_put(&by_name, at, strcspn(at, "="), (void *)at);
 	}
 	variables = map_values(&by_name);
 	for (size_t i = 0; variables[i]; i++)
 		buf_add(out, variables[i], strlen(variables[i]) + 1);
 	map_clear(&by_name, NULL);
-}
-
-/* Double quotes with these four escapes mean the same to sh and to systemd. */
-void task_write_env_file(const struct buf *variables, struct buf *out)
-{
-	for (const char *at = NULL; (at = next_variable(variables, at));) {
-		int name_len = (int)strcspn(at, "=");
-
-		if (!at[name_len] || (int)strcspn(at, "./-") < name_len) {
-			buf_printf(out, "# %.*s is not a name that a shell can set\n", name_len,
-				   at);
-			continue;
-		}
-		buf_printf(out, "%.*s=\"", name_len, at);
-		for (const char *byte = at + name_len + 1; *byte; byte++) {
-			if (strchr("\"\\$`", *byte))
-				buf_add_char(out, '\\');
-			buf_add_char(out, *byte);
-		}
-		buf_add_str(out, "\"\n");
-	}
 }

@@ -62,10 +62,12 @@ void output_seal(struct output *output, const struct output *previous, const str
 
 	if (output->file_count)
 		qsort(output->files, output->file_count, sizeof(*output->files), compare_paths);
+	output->size = output->variables.len;
 	for (size_t i = 0; i < output->file_count; i++) {
 		struct output_file *file = &output->files[i];
 		const struct output_file *before = output_find(previous, file->path);
 
+		output->size += sizeof(*file) + strlen(file->path) + file->data.len;
 		file->version = digest_bytes(&key, buf_str(&file->data), file->data.len);
 		if (before && buf_equal(&before->data, &file->data))
 			file->mtime = before->mtime;
@@ -74,12 +76,7 @@ void output_seal(struct output *output, const struct output *previous, const str
 
 size_t output_size(const struct output *output)
 {
-	size_t size = output ? output->variables.len : 0;
-
-	for (size_t i = 0; output && i < output->file_count; i++)
-		size += sizeof(output->files[i]) + strlen(output->files[i].path) +
-			output->files[i].data.len;
-	return size;
+	return output ? output->size : 0;
 }
 
 bool output_equal(const struct output *a, const struct output *b)
@@ -134,4 +131,20 @@ struct output *output_from_json(const json_t *json, const struct digest *salt)
 	}
 	output_seal(output, NULL, salt);
 	return output;
+}
+
+const char *output_next_variable(const struct buf *variables, const char *previous)
+{
+	const char *next = previous ? previous + strlen(previous) + 1 : buf_str(variables);
+
+	return next < buf_str(variables) + variables->len ? next : NULL;
+}
+
+size_t output_environment_size(const struct output *output)
+{
+	size_t size = output ? output->variables.len : 0;
+
+	for (const char *at = NULL; output && (at = output_next_variable(&output->variables, at));)
+		size += sizeof(at);
+	return size;
 }

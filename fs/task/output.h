@@ -16,6 +16,7 @@ struct output {
 	struct output_file *files;
 	size_t file_count;
 	struct buf variables; /* NAME=value, each ended by NUL */
+	size_t size;          /* see output_size() */
 	msec_t rendered_at;   /* what `timestamp` gave */
 };
 
@@ -29,7 +30,7 @@ struct buf *output_add_file(struct output *output, char *path);
 /* Sorts the files and gives them versions. Those whose bytes `previous` has keep its mtime. */
 void output_seal(struct output *output, const struct output *previous, const struct digest *salt);
 
-/* The bytes of its files, their names and its variables; 0 for NULL. */
+/* The bytes of its files, their names and its variables, once it is sealed; 0 for NULL. */
 size_t output_size(const struct output *output);
 /* Either may be NULL. */
 bool output_equal(const struct output *a, const struct output *b);
@@ -38,3 +39,8 @@ const struct output_file *output_find(const struct output *output, const char *p
 json_t *output_to_json(const struct output *output);
 /* NULL if `json` is not what output_to_json() makes. */
 struct output *output_from_json(const json_t *json, const struct digest *salt);
+
+/* The NAME=value after `previous`, or the first for NULL; NULL after the last. */
+const char *output_next_variable(const struct buf *variables, const char *previous);
+/* What its variables take of the room that execve() has; 0 for NULL. */
+size_t output_environment_size(const struct output *output);

@@ -15,6 +15,33 @@ static json_t *serial_of(const struct lease *lease)
 	return lease ? json_integer((json_int_t)lease_view(lease).serial) : NULL;
 }
 
+static json_t *unless_zero(int64_t number)
+{
+	return number ? json_integer(number) : NULL;
+}
+
+static json_t *readers_to_json(const struct readers *readers)
+{
+	return json_pack("[I, I, i, I, I, i]", (json_int_t)readers->uid, (json_int_t)readers->gid,
+			 (int)readers->mode, (json_int_t)readers->directory_uid,
+			 (json_int_t)readers->directory_gid, (int)readers->directory_mode);
+}
+
+static struct readers readers_from_json(const json_t *json)
+{
+	unsigned at[6];
+
+	for (size_t i = 0; i < ARRAY_LEN(at); i++)
+		at[i] = (unsigned)json_integer_value(json_array_get(json, i));
+	return (struct readers){ .uid = at[0],
+				 .gid = at[1],
+				 .mode = at[2],
+				 .directory_uid = at[3],
+				 .directory_gid = at[4],
+				 .directory_mode = at[5] };
+}
+
+/* An inherited output is stored as that of no spec. */
 static json_t *block_to_json(const struct task *task, const struct block *block)
 {
 	json_t *uses = json_array();
@@ -28,8 +55,12 @@ static json_t *block_to_json(const struct task *task, const struct block *block)
 						query_to_json(secret_view(use->secret).query),
 						"lease", serial_of(use->shown)));
 	}
-	return json_pack("{s:s, s:o, s:o}", "spec", digest_json(&task->salt, block->spec->json).hex,
-			 "output", output_to_json(block->output), "uses", uses);
+	return json_pack("{s:s, s:o*, s:o, s:o, s:o*, s:o*}", "spec",
+			 block->inherited ? "" : digest_json(&task->salt, block->spec->json).hex,
+			 "output", block->output ? output_to_json(block->output) : NULL, "uses",
+			 uses, "readers", readers_to_json(&block->readers), "since",
+			 unless_zero((int64_t)block->since), "taken_over_at",
+			 unless_zero(block->taken_over_at));
 }
 
 static json_t *generation_to_json(const struct generation *generation)
@@ -48,12 +79,12 @@ static json_t *generation_to_json(const struct generation *generation)
 void record_save(const struct task *task)
 {
 	AUTO_FREE char *name = task_record_name(task->id);
-	json_t *blocks = json_object(), *generations = json_array();
+	json_t *blocks = json_object(), *generations = json_array(), *logins = json_object();
 	const struct generation *generation;
 	AUTO_JSON json_t *record = NULL;
 
 	for (size_t i = 0; i < task->spec->block_count; i++)
-		if (task->blocks[i].output)
+		if (task->blocks[i].output || task->blocks[i].since)
 			json_object_set_new_nocheck(
 				blocks, task->blocks[i].spec->name,
 				json_written(block_to_json(task, &task->blocks[i])));
@@ -61,9 +92,14 @@ void record_save(const struct task *task)
 		if (generation == task->current || generation->pin_count ||
 		    (generation->holding && generation->lease_count))
 			json_array_append_new(generations, generation_to_json(generation));
-	record = json_pack("{s:i, s:s, s:s, s:o, s:o, s:b}", "format", RECORD_FORMAT, "salt",
-			   task->salt.hex, "layout", task->layout.hex, "blocks", blocks,
-			   "generations", generations, "set_aside", task->set_aside);
+	for (enum provider_kind kind = 0; kind < PROVIDER_KINDS; kind++)
+		json_object_set_new(logins, provider_name(kind),
+				    json_string(task->logins[kind].hex));
+	record = json_pack("{s:i, s:s, s:s, s:o, s:o, s:b, s:o, s:o*}", "format", RECORD_FORMAT,
+			   "salt", task->salt.hex, "layout", task->layout.hex, "blocks", blocks,
+			   "generations", generations, "set_aside", task->set_aside, "logins",
+			   logins, "environment_since",
+			   unless_zero((int64_t)task->environment_since));
 	task->host->records->put(task->host->records, name, record);
 }
 
@@ -96,6 +132,12 @@ static bool restore_uses(struct task *task, struct block *block, const json_t *u
 	return bound;
 }
 
+/* A file cannot be shown where the block is now a directory, nor the reverse. */
+static bool fits(const struct output *output, const struct block_spec *spec)
+{
+	return spec->is_file == (output_find(output, spec->name) != NULL);
+}
+
 /*
  * After a cold start, bytes are shown again only if the same block and secrets would make them. A
  * successor worker keeps them regardless: readers have them already.
@@ -104,23 +146,22 @@ static void restore_block(struct task *task, struct block *block, const json_t *
 {
 	struct digest spec = digest_json(&task->salt, block->spec->json);
 	bool same_spec = streq(spec.hex, json_get_str(stored, "spec"));
+	const json_t *readers = json_object_get(stored, "readers");
 
-	if (!stored)
+	block->since = (uint64_t)json_get_int(stored, "since", 0);
+	if (!json_object_get(stored, "output"))
 		return;
 	block->wanted = true;
 	if (cold && !same_spec)
 		return;
 	block->output = output_from_json(json_object_get(stored, "output"), &task->salt);
-	if (block->output &&
-	    (restore_uses(task, block, json_object_get(stored, "uses")) || !cold)) {
-		block->frozen = block->spec->once && same_spec;
-		return;
-	}
-	output_unref(block->output);
-	block->output = NULL;
-	for (size_t i = 0; i < block->use_count; i++)
-		block->uses[i].in_output = false;
-	block_drop_idle_uses(block);
+	block->readers = readers_from_json(readers);
+	block->taken_over_at = readers ? json_get_int(stored, "taken_over_at", 0) : clock_wall();
+	block->frozen = block->spec->once && same_spec;
+	block->inherited = !same_spec;
+	if (!block->output || !fits(block->output, block->spec) ||
+	    (!restore_uses(task, block, json_object_get(stored, "uses")) && cold))
+		block_drop_output(block);
 }
 
 static void restore_generation(struct task *task, const json_t *stored)
@@ -152,6 +193,10 @@ void record_restore(struct task *task, const struct stored_record *stored)
 	task->salt = digest_parse(json_get_str(record, "salt"));
 	task->layout = digest_parse(json_get_str(record, "layout"));
 	task->set_aside = !stored->cold && json_get_bool(record, "set_aside");
+	task->environment_since = (uint64_t)json_get_int(record, "environment_since", 0);
+	for (enum provider_kind kind = 0; kind < PROVIDER_KINDS; kind++)
+		task->logins[kind] = digest_parse(
+			json_get_str(json_object_get(record, "logins"), provider_name(kind)));
 	for (size_t i = stored->cold && count ? count - 1 : 0; i < count; i++)
 		restore_generation(task, json_array_get(generations, i));
 	for (size_t i = 0; i < task->spec->block_count; i++)

@@ -3,170 +3,18 @@
  * what else it asks for is acquired afterwards, and the block is rendered again when that arrives.
  */
 #include "backend/base/limits.h"
-#include "fs/task/fields.h"
 #include "fs/task/internal.h"
+#include "fs/task/render_job.h"
 
-#include <errno.h>
-
-#define TIME_LIMIT (5 * SECOND)
-/* After this much processor time a job leaves its other blocks to the next, and so takes turns. */
-#define TIME_SLICE 100
-
-struct input {
-	struct query query;
-	struct lease *lease;
-	json_t *value;
-	bool missing, asked;
-};
-
-struct block_job {
-	const struct block_spec *spec;
-	struct output *previous;
-	size_t counted;        /* of the room, for what the block has now */
-	struct input **inputs; /* those of the block's uses first, in their order */
-	size_t input_count, known_count;
-	struct map inputs_by_key;
-
-	struct output *output;
-	char *error;
-	bool reads_host;
-};
+/* By then the files that earlier changes replaced are gone. */
+#define BUDGET_RETRY (10 * SECOND)
 
 struct render {
-	struct job job;
-	struct task *task; /* NULL once disowned, and then the spec is the job's */
-	struct task_spec *spec;
-	void (*in_hand)(const char *name);
-	struct digest salt;
-	struct block_job *blocks;
-	size_t block_count, rendered_count;
-	size_t room; /* for the outputs of these blocks */
-	bool was_slow;
+	struct render_job work;
+	struct task *task;     /* NULL once disowned, and then the spec is the job's */
 	struct lease **leases; /* references for the inputs, which the job itself never touches */
 	size_t lease_count;
 };
-
-static struct input *add_input(struct block_job *job, const struct query *query)
-{
-	struct input *input = NEW(struct input);
-
-	query_copy(&input->query, query);
-	*PUSH(job->inputs, job->input_count) = input;
-	map_put_str(&job->inputs_by_key, query->key, input);
-	return input;
-}
-
-static enum template_answer look_up(void *context, const struct query *query, json_t **value)
-{
-	struct block_job *job = context;
-	struct input *input = map_get_str(&job->inputs_by_key, query->key);
-
-	/* One more than the limit is enough to be refused by it. */
-	if (!input && job->input_count - job->known_count > LIMIT_SECRETS_PER_TASK)
-		return TEMPLATE_UNKNOWN;
-	if (!input)
-		input = add_input(job, query);
-	input->asked = true;
-	*value = input->value;
-	return input->value ? TEMPLATE_VALUE : input->missing ? TEMPLATE_MISSING : TEMPLATE_UNKNOWN;
-}
-
-static void render_fields(struct block_job *job)
-{
-	json_t *value;
-	enum template_answer answer = look_up(job, &job->spec->query, &value);
-	struct err err;
-
-	if (answer == TEMPLATE_UNKNOWN || (answer == TEMPLATE_MISSING && !job->spec->optional))
-		return;
-	job->output = output_new(clock_wall());
-	if (fields_render(job->spec, value, job->output, &err) == 0)
-		return;
-	output_unref(job->output);
-	job->output = NULL;
-	job->error = xstrdup(err.text);
-}
-
-/* Returns whether the result depends on `wall`. */
-static bool render_template_at(const struct render *render, struct block_job *job, msec_t wall)
-{
-	const struct template_input input = {
-		.lookup = look_up,
-		.context = job,
-		.provider = render->spec->provider,
-		.env = render->spec->env,
-		.wall_ms = wall,
-		.time_limit_ms = TIME_LIMIT,
-	};
-	struct template_output made = { 0 };
-	struct err err = { 0 };
-	enum template_result result = template_render(job->spec->template, &input, &made, &err);
-
-	job->reads_host = made.used_host || err.code == ETIMEDOUT;
-	if (result == TEMPLATE_FAILED)
-		job->error = xstrdup(err.text);
-	if (result == TEMPLATE_RENDERED) {
-		job->output = output_new(made.used_time ? wall : clock_wall());
-		buf_add(output_add_file(job->output, xstrdup(job->spec->name)), made.text.data,
-			made.text.len);
-		buf_add(&job->output->variables, made.variables.data, made.variables.len);
-	}
-	buf_free(&made.text);
-	buf_free(&made.variables);
-	return made.used_time;
-}
-
-/* First at the time of the shown output, so that the clock alone changes nothing. */
-static void render_template(const struct render *render, struct block_job *job)
-{
-	if (job->previous) {
-		bool used_time = render_template_at(render, job, job->previous->rendered_at);
-
-		if (!used_time || !job->output || output_equal(job->output, job->previous))
-			return;
-		output_unref(job->output);
-		job->output = NULL;
-	}
-	render_template_at(render, job, clock_wall());
-}
-
-static void take_room(struct render *render, size_t size)
-{
-	render->room -= size < render->room ? size : render->room;
-}
-
-static void render_block(struct render *render, struct block_job *job)
-{
-	render->room += job->counted;
-	if (job->spec->template)
-		render_template(render, job);
-	else
-		render_fields(job);
-	if (output_size(job->output) > render->room) {
-		output_unref(job->output);
-		job->output = NULL;
-		job->error = xasprintf("more files than the limit of %lu MiB for a sandboxed task",
-				       LIMIT_SANDBOX_OUTPUT_BYTES / MIB);
-	}
-	if (job->output)
-		output_seal(job->output, job->previous, &render->salt);
-	take_room(render, output_size(job->output ? job->output : job->previous));
-}
-
-static void run(struct job *generic)
-{
-	struct render *render = container_of(generic, struct render, job);
-	msec_t slice_end = clock_thread_cpu() + TIME_SLICE;
-
-	if (render->in_hand)
-		render->in_hand(render->spec->name);
-	while (render->rendered_count < render->block_count && !render->was_slow) {
-		render_block(render, &render->blocks[render->rendered_count++]);
-		render->was_slow = clock_thread_cpu() >= slice_end;
-	}
-	if (render->in_hand)
-		render->in_hand(NULL);
-}
 
 /* Returns false past the limit on secrets. */
 static bool apply_uses(struct task *task, struct block *block, const struct block_job *job)
@@ -187,34 +35,74 @@ static bool apply_uses(struct task *task, struct block *block, const struct bloc
 		}
 		use->asked = input->asked;
 		use->seen_missing = input->missing;
+		if (input->is_news)
+			use->value_weight = input->value_weight;
 		lease_assign(&use->seen, input->lease);
+		block_ask_interval(block, use);
 	}
 	block_drop_idle_uses(block);
 	return within_limit;
 }
 
-static void apply(struct task *task, struct block_job *job)
+/* It lets go of all but the leases that its files hold, and asks again later. */
+static void refuse(struct task *task, struct block *block)
 {
-	struct block *block = &task->blocks[job->spec - task->spec->blocks];
-	bool starting = !block->output && timer_now() < task->starting_until;
+	AUTO_FREE char *error = budget_refusal(task);
 
+	for (size_t i = 0; i < block->use_count; i++) {
+		struct use *use = &block->uses[i];
+
+		use->asked = false;
+		use->in_output &= use->shown && lease_view(use->shown).minted;
+	}
+	block_drop_idle_uses(block);
+	block_set_error(task, block, error);
+	block->over_budget = true;
+	block->recheck_at = timer_now() + BUDGET_RETRY;
+}
+
+/* An upgrade restarts no task: what an earlier release made stays until its secrets change. */
+static bool keeps_taken_over(const struct block *block, const struct block_job *job)
+{
+	for (size_t i = 0; i < block->use_count; i++)
+		if (block->uses[i].seen != block->uses[i].shown)
+			return false;
+	return block->taken_over_at && !block->inherited && job->output && !job->may_change;
+}
+
+static void note_left_out(struct task *task, struct block *block, const char *names)
+{
+	if (names && !streq(names, block->left_out))
+		task_log(task, block, LOG_LEVEL_WARN,
+			 "left out %s: a name that comes from a secret may not steer programs; "
+			 "to set it, write the name in the template",
+			 names);
+	free(block->left_out);
+	block->left_out = xstrdup(names);
+}
+
+static void apply(struct task *task, struct block *block, struct block_job *job)
+{
+	bool starting = !block->output && timer_now() < task->starting_until;
+	msec_t interval = block->spec->refresh_interval_ms ? block->spec->refresh_interval_ms
+							   : task->spec->refresh_interval_ms;
+
+	block_drop_draft(block);
+	if (job->over_budget) {
+		refuse(task, block);
+		return;
+	}
 	if (!apply_uses(task, block, job) && !job->error)
 		job->error = xasprintf("more secrets than the limit of %d for a task",
 				       LIMIT_SECRETS_PER_TASK);
-	block_set_error(task, block, job->error);
-	block->reads_host = job->reads_host;
-	block->recheck_at = timer_now() + (starting ? SECOND : task->spec->refresh_interval_ms);
-	block->rendering = block->held_back = false;
-	output_unref(block->draft);
-	block->draft = job->error ? NULL : output_ref(job->output);
-}
-
-static void postpone(struct task *task, const struct block_job *job)
-{
-	struct block *block = &task->blocks[job->spec - task->spec->blocks];
-
-	block->rendering = false;
-	block->must_render = true;
+	block->over_budget &= !job->output && !job->error;
+	if (!block->over_budget)
+		block_set_error(task, block, job->error);
+	block->recheck_at = job->may_change ? timer_now() + (starting ? SECOND : interval) : 0;
+	if (job->error || !job->output)
+		return;
+	note_left_out(task, block, job->left_out);
+	block->draft = output_ref(keeps_taken_over(block, job) ? block->output : job->output);
 }
 
 static void release_leases(struct render *render)
@@ -223,65 +111,59 @@ static void release_leases(struct render *render)
 		lease_unref(render->leases[--render->lease_count]);
 }
 
-static void free_block_job(struct block_job *job)
-{
-	for (size_t i = 0; i < job->input_count; i++) {
-		query_free(&job->inputs[i]->query);
-		json_decref(job->inputs[i]->value);
-		free(job->inputs[i]);
-	}
-	free(job->inputs);
-	map_clear(&job->inputs_by_key, NULL);
-	output_unref(job->previous);
-	output_unref(job->output);
-	free(job->error);
-}
-
 static void done(struct job *generic)
 {
-	struct render *render = container_of(generic, struct render, job);
+	struct render *render = container_of(generic, struct render, work.job);
+	struct render_job *work = &render->work;
 	struct task *task = render->task;
 
-	for (size_t i = 0; i < render->block_count; i++) {
-		if (task && i < render->rendered_count)
-			apply(task, &render->blocks[i]);
-		else if (task)
-			postpone(task, &render->blocks[i]);
-		free_block_job(&render->blocks[i]);
+	for (size_t i = 0; task && i < work->block_count; i++) {
+		struct block *block = &task->blocks[work->blocks[i].spec - task->spec->blocks];
+
+		block->rendering = false;
+		if (i < work->rendered_count && !generic->cancelled)
+			apply(task, block, &work->blocks[i]);
+		else
+			block->must_render = true;
 	}
+	for (size_t i = 0; i < work->block_count; i++)
+		block_job_free(&work->blocks[i]);
 	release_leases(render);
 	if (task) {
-		task->renders_slowly = render->was_slow;
+		task->renders_slowly = work->was_slow || (generic->cancelled && generic->heavy);
 		task->rendered_at = timer_now();
 		task->render = NULL;
+		budget_update(task);
 		task_wake(task);
 	} else {
-		task_spec_free(render->spec);
+		task_spec_free(work->spec);
 	}
 	free(render->leases);
-	free(render->blocks);
+	free(work->blocks);
 	free(render);
 }
 
-static size_t size_of(const struct block *block)
+static const struct output *newest(const struct block *block)
 {
-	return output_size(block->draft ? block->draft : block->output);
+	return block->draft ? block->draft : block->output;
 }
 
 static void snapshot(struct render *render, const struct block *block)
 {
-	struct block_job *job = PUSH(render->blocks, render->block_count);
+	struct block_job *job = PUSH(render->work.blocks, render->work.block_count);
 
 	job->spec = block->spec;
 	job->previous = output_ref(block->output);
-	job->counted = size_of(block);
+	job->file_bytes = output_size(newest(block));
+	job->variable_bytes = output_environment_size(newest(block));
 	job->known_count = block->use_count;
 	for (size_t i = 0; i < block->use_count; i++) {
 		struct secret_view view = secret_view(block->uses[i].secret);
-		struct input *input = add_input(job, view.query);
+		struct input *input = block_job_add_input(job, view.query);
 
-		input->missing = view.state == SECRET_MISSING;
+		input->missing = block_misses(block, &view);
 		input->lease = view.lease;
+		input->is_news = view.lease != block->uses[i].seen;
 		if (view.lease) {
 			input->value = json_incref(lease_view(view.lease).value);
 			*PUSH(render->leases, render->lease_count) = lease_ref(view.lease);
@@ -292,6 +174,7 @@ static void snapshot(struct render *render, const struct block *block)
 void render_start(struct task *task)
 {
 	struct render *render = NULL;
+	struct render_job *work;
 
 	for (size_t i = 0; i < task->spec->block_count; i++) {
 		if (!block_needs_render(&task->blocks[i]))
@@ -304,20 +187,33 @@ void render_start(struct task *task)
 	}
 	if (!render)
 		return;
-	render->job = (struct job){ .run = run, .done = done, .heavy = task->renders_slowly };
-	render->room = task->spec->sandboxed ? LIMIT_SANDBOX_OUTPUT_BYTES : SIZE_MAX / 2;
-	for (size_t i = 0; i < task->spec->block_count; i++)
-		take_room(render, size_of(&task->blocks[i]));
+	work = &render->work;
+	work->job = (struct job){ .run = render_job_run,
+				  .done = done,
+				  .heavy = task->renders_slowly,
+				  .guest = task->spec->sandboxed };
+	for (size_t i = 0; i < task->spec->block_count; i++) {
+		work->file_bytes += output_size(newest(&task->blocks[i]));
+		work->variable_bytes += output_environment_size(newest(&task->blocks[i]));
+	}
+	work->room = budget_room(task);
+	work->spec = task->spec;
+	work->in_hand = task->host->in_hand;
+	work->salt = task->salt;
 	render->task = task;
-	render->spec = task->spec;
-	render->in_hand = task->host->in_hand;
-	render->salt = task->salt;
 	task->render = render;
-	task->host->compute(&render->job);
+	task->host->compute(&work->job);
+}
+
+void render_cancel(struct task *task)
+{
+	if (task->render)
+		job_cancel(&task->render->work.job);
 }
 
 void render_release_spec(struct task *task)
 {
+	render_cancel(task);
 	if (task->render) {
 		release_leases(task->render);
 		task->render->task = NULL;

@@ -1,6 +1,7 @@
 #include "fs/task/spec.h"
 
 #include "backend/base/limits.h"
+#include "fs/task/weight.h"
 
 #include <inttypes.h>
 #include <linux/limits.h>
@@ -151,7 +152,6 @@ static int decode_template(const struct task_spec *spec, struct block_spec *bloc
 	if (!text || !options.origin.file)
 		return damaged(err, "template");
 	block->sets_env = options.env;
-	block->once = json_get_bool(json, "once");
 	block->template =
 		template_parse(json_string_value(text), json_string_length(text), &options, err);
 	return block->template ? 0 : -1;
@@ -168,6 +168,7 @@ static int decode_secret(const struct task_spec *spec, struct block_spec *block,
 		return damaged(err, "path");
 	query_init(&block->query, provider, params ? QUERY_WRITE : QUERY_READ, path, params);
 	block->env = json_object_get(json, "env");
+	block->fields = json_object_get(json, "fields");
 	block->base64 = json_object_get(json, "base64");
 	block->defaults = json_object_get(json, "default");
 	block->optional = json_get_bool(json, "optional");
@@ -202,6 +203,8 @@ static int decode_blocks(struct task_spec *spec, struct err *err)
 		block->json = json;
 		block->name = json_get_str(json, "name");
 		block->lazy = json_get_bool(json, "lazy");
+		block->once = json_get_bool(json, "once");
+		block->refresh_interval_ms = get_duration(json, "refresh_interval_ms", 0);
 		block->is_file = !json_object_get(json, "path");
 		block->places = json_object_get(json, "places");
 		block->uid = (uid_t)json_get_int(json, "uid", spec->uid);
@@ -222,6 +225,22 @@ static int decode_blocks(struct task_spec *spec, struct err *err)
 			return -1;
 	}
 	return 0;
+}
+
+/*
+ * Whether a block is given to another user or group, who must then be able to reach it. A mode
+ * alone does that only in a sandbox, whose directory no user of the host can find.
+ */
+static bool has_guests(const struct task_spec *spec)
+{
+	for (size_t i = 0; i < spec->block_count; i++) {
+		const struct block_spec *block = &spec->blocks[i];
+
+		if (block->uid != spec->uid || block->gid != spec->gid ||
+		    (spec->sandboxed && block->mode & 0077))
+			return true;
+	}
+	return false;
 }
 
 /* Most tasks have no variables, and share one empty object. */
@@ -279,7 +298,16 @@ static int decode_task(struct task_spec *spec, struct err *err)
 	for (enum provider_kind kind = 0; kind < PROVIDER_KINDS; kind++)
 		spec->auth[kind] =
 			json_object_get(json_object_get(json, "auth"), provider_name(kind));
-	return decode_blocks(spec, err);
+	if (decode_blocks(spec, err) < 0)
+		return -1;
+	spec->directory_mode = (spec->has_group ? 0750U : 0700U) | (has_guests(spec) ? 0011U : 0U);
+	spec->weight = spec->sandboxed ? weight_of_spec(spec) : 0;
+	if (spec->weight > LIMIT_SANDBOX_HELD_BYTES)
+		return err_set(err,
+			       "its blocks and directories need more than the limit of %lu MiB "
+			       "that the daemon holds for a sandbox",
+			       LIMIT_SANDBOX_HELD_BYTES / MIB);
+	return 0;
 }
 
 struct task_spec *task_spec_decode(json_t *json, struct err *err)

@@ -30,15 +30,17 @@ struct block_spec {
 	bool lazy;
 	bool sets_env;
 	bool is_file;
+	bool once;
+	msec_t refresh_interval_ms; /* its own, or 0 */
 	json_t *places; /* where else the notifier shows it, as in the manifest; or NULL */
 
 	/* A template block; NULL for the others. */
 	struct template *template;
-	bool once;
 
 	/* A secret or token block. */
 	struct query query;
 	json_t *env;      /* variable name to field name, or NULL */
+	json_t *fields;   /* an array of the fields that are files, or NULL for all */
 	json_t *base64;   /* an array of the fields to decode, or NULL */
 	json_t *defaults; /* the fields to use while an optional secret is missing, or NULL */
 	bool optional;
@@ -49,8 +51,9 @@ struct task_spec {
 	json_t *json; /* what it was decoded from; it owns the strings and JSON below */
 	const char *name;
 	uid_t uid;
-	gid_t gid;        /* the `group`, or else the user's own */
-	bool has_group;   /* 0440 and 0750 instead of 0400 and 0700 */
+	gid_t gid;      /* the `group`, or else the user's own */
+	bool has_group; /* 0440 and 0750 instead of 0400 and 0700 */
+	mode_t directory_mode;
 	const char *user; /* the account's name if `user` was set and has one, or NULL */
 	bool has_user;
 	msec_t startup_timeout_ms, refresh_interval_ms, kill_timeout_ms;
@@ -64,6 +67,7 @@ struct task_spec {
 	enum provider_kind provider;  /* the default */
 	struct block_spec *blocks;
 	size_t block_count;
+	size_t weight; /* of a sandbox's: see weight.h */
 };
 
 /* Takes a reference to `json`, and parses the templates. */

@@ -1,5 +1,4 @@
 /* Judges blocks by the table in docs/task-directory.md. */
-#include "backend/base/log.h"
 #include "fs/task/internal.h"
 
 #include <string.h>
@@ -16,6 +15,7 @@ struct verdict {
 	const char *error;
 	msec_t since; /* when it stopped being fresh */
 	msec_t end;
+	enum secret_state refusal; /* SECRET_MISSING or SECRET_DENIED, if that is why it is stale */
 };
 
 const char *secret_state_name(enum secret_state state)
@@ -38,12 +38,17 @@ static void judge_use(const struct block *block, const struct use *use, struct v
 {
 	struct secret_view view = secret_view(use->secret);
 	msec_t end = use->shown ? lease_view(use->shown).end : NEVER;
-	bool missing_is_an_answer = use->in_output && !use->shown && view.state == SECRET_MISSING;
+	bool missing_is_an_answer = use->in_output && !use->shown && block_misses(block, &view);
 
 	verdict->end = msec_min(verdict->end, end);
 	if (use->asked && !block->frozen && view.state != SECRET_FRESH && view.error &&
-	    !missing_is_an_answer)
+	    !missing_is_an_answer) {
 		worsen(verdict, SECRET_STALE, view.error, view.trouble_since);
+		if (view.withdrawn || view.state == SECRET_MISSING)
+			verdict->refusal = SECRET_MISSING;
+		else if (view.state == SECRET_DENIED)
+			verdict->refusal = SECRET_DENIED;
+	}
 	if (end <= timer_now())
 		worsen(verdict, SECRET_EXPIRED, view.error, end);
 }
@@ -54,6 +59,8 @@ static struct verdict judge_shown(const struct task *task, const struct block *b
 
 	if (block->render_error)
 		worsen(&verdict, SECRET_STALE, block->render_error, block->trouble_since);
+	if (task->publish_error)
+		worsen(&verdict, SECRET_STALE, task->publish_error, 0);
 	if (block->held_back)
 		worsen(&verdict, SECRET_STALE, "shares a lease with a file that cannot be rendered",
 		       block->trouble_since);
@@ -91,6 +98,11 @@ static struct verdict judge_unshown(const struct block *block)
 	return verdict;
 }
 
+enum secret_state state_of_source(const struct block *block)
+{
+	return judge_unshown(block).state;
+}
+
 static struct verdict judge(const struct task *task, const struct block *block)
 {
 	struct verdict verdict = block->output ? judge_shown(task, block) : judge_unshown(block);
@@ -98,6 +110,26 @@ static struct verdict judge(const struct task *task, const struct block *block)
 	if (task->set_aside)
 		worsen(&verdict, block->output ? SECRET_STALE : SECRET_FAILED, set_aside_error, 0);
 	return verdict;
+}
+
+/* An outage has its own line, and so has a rendering that fails. */
+static void log_change(struct task *task, struct block *block, const struct verdict *verdict)
+{
+	enum secret_state news = verdict->state == SECRET_STALE ? verdict->refusal : verdict->state;
+
+	if (verdict->state == SECRET_PENDING || news == block->logged ||
+	    (verdict->state == SECRET_STALE && !news))
+		return;
+	if (news == SECRET_FRESH)
+		task_log(task, block, LOG_LEVEL_INFO, "fresh, no longer %s",
+			 secret_state_name(block->logged));
+	else if (news != SECRET_FAILED || verdict->error != block->render_error)
+		task_log(task, block, LOG_LEVEL_WARN, "%s%s: %s", secret_state_name(news),
+			 news == SECRET_WITHHELD          ? ", past max_stale"
+			 : verdict->state == SECRET_STALE ? ", so its last value stays"
+							  : "",
+			 verdict->error ? verdict->error : "no cause is known");
+	block->logged = news;
 }
 
 msec_t state_update(struct task *task)
@@ -111,9 +143,7 @@ msec_t state_update(struct task *task)
 		struct block *block = &task->blocks[i];
 		struct verdict verdict = judge(task, block);
 
-		if (verdict.state == SECRET_WITHHELD && !block->withheld)
-			log_warn("task %s: %s: withheld, past max_stale: %s", task->spec->name,
-				 block->spec->name, verdict.error);
+		log_change(task, block, &verdict);
 		block->withheld = verdict.state == SECRET_WITHHELD;
 		if (block->wanted && verdict.state > task->state)
 			task->state = verdict.state;
@@ -139,6 +169,8 @@ static struct block_view view_of(const struct task *task, const struct block *bl
 		.state = verdict.state,
 		.error = verdict.error,
 		.end = verdict.end,
+		.since = block->since,
+		.lost = block->lost,
 	};
 }
 
@@ -168,6 +200,7 @@ static int rank(struct block_view block)
 struct block_view task_environment(const struct task *task)
 {
 	struct block_view worst = { .end = NEVER };
+	bool lost = false;
 
 	for (size_t i = 0; i < task->spec->block_count; i++) {
 		struct block_view block;
@@ -175,10 +208,13 @@ struct block_view task_environment(const struct task *task)
 		if (!task->blocks[i].spec->sets_env)
 			continue;
 		block = task_block(task, i);
+		lost |= block.lost;
 		if (!worst.spec || rank(block) > rank(worst))
 			worst = block;
 	}
 	worst.absent = false;
+	worst.lost = lost;
+	worst.since = task->environment_since;
 	return worst;
 }
 

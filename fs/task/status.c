@@ -24,13 +24,25 @@ static json_t *secret_entry(const struct query *query, enum secret_state state)
 			 "next_attempt_at", "poll_ms");
 }
 
+/* The secret's own state is that of its newest lease, which the files may not hold. */
+static enum secret_state use_state(const struct block *block, const struct use *use,
+				   const struct secret_view *view)
+{
+	enum secret_state state = view->state;
+
+	if (use->shown && lease_view(use->shown).end <= timer_now())
+		state = SECRET_EXPIRED;
+	else if (!use->seen && use->seen_missing && view->withdrawn)
+		state = SECRET_MISSING;
+	return block->withheld && state != SECRET_FRESH ? SECRET_WITHHELD : state;
+}
+
 /* It names the lease that the files hold, which for a moment is not the newest. */
 static json_t *use_status(const struct block *block, const struct use *use)
 {
 	struct secret_view view = secret_view(use->secret);
 	const struct lease *lease = use->shown ? use->shown : view.lease;
-	bool withheld = block->withheld && view.state != SECRET_FRESH;
-	json_t *entry = secret_entry(view.query, withheld ? SECRET_WITHHELD : view.state);
+	json_t *entry = secret_entry(view.query, use_state(block, use, &view));
 
 	if (lease) {
 		json_object_set_new(entry, "lease_id", json_text(lease_view(lease).id));

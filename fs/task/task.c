@@ -14,7 +14,7 @@ static msec_t next_recheck(const struct task *task)
 	msec_t next = NEVER;
 
 	for (size_t i = 0; i < task->spec->block_count && !task->render && !task->set_aside; i++)
-		if (task->blocks[i].reads_host && !task->blocks[i].frozen)
+		if (task->blocks[i].recheck_at && !task->blocks[i].frozen)
 			next = msec_min(next, task->blocks[i].recheck_at);
 	return next;
 }
@@ -49,6 +49,7 @@ static void on_step(struct timer *timer)
 	if (!timer_pending(timer))
 		timer_set(timer, next, on_step);
 	task->observer->changed(task->observer);
+	budget_update(task);
 	set_in_hand(task->host, NULL);
 }
 
@@ -99,11 +100,14 @@ static void start_blocks(struct task *task)
 {
 	task->starting_until = timer_now() + task->spec->startup_timeout_ms;
 	owner_hurry(task->owner, task->starting_until);
+	task->access_revision++;
+	access_review(task);
 	for (size_t i = 0; i < task->spec->block_count && !task->set_aside; i++)
 		if (task->blocks[i].wanted || !task->blocks[i].spec->lazy)
 			block_start(task, &task->blocks[i]);
 	task->must_publish = true;
 	task->shown_complete &= commit_is_complete(task);
+	budget_update(task);
 	state_update(task);
 	task_wake(task);
 }
@@ -123,6 +127,7 @@ struct task *task_open(const struct task_host *host, const char *id, const struc
 	make_blocks(task, setup->spec);
 	owner = owner_spec_of(task, setup);
 	task->owner = owner_open(host->engine, &owner, on_secret_changed, task);
+	budget_open(task);
 	if (stored)
 		record_restore(task, stored);
 	start_blocks(task);
@@ -130,17 +135,38 @@ struct task *task_open(const struct task_host *host, const char *id, const struc
 	return task;
 }
 
-static void carry_over(struct block *block, struct block *old)
+static void carry_over(struct block *block, struct block *old, bool same_surroundings)
 {
 	const struct block_spec *spec = block->spec;
+	bool same_spec = json_equal(spec->json, old->spec->json);
 
 	*block = *old;
 	*old = (struct block){ .spec = old->spec };
 	block->spec = spec;
-	block->frozen &= json_equal(spec->json, old->spec->json);
-	block->rendering = block->held_back = false;
-	output_unref(block->draft);
-	block->draft = NULL;
+	block->frozen &= same_spec;
+	block->inherited |= !block->frozen && !(same_spec && same_surroundings);
+	block->rendering = false;
+	block_drop_draft(block);
+}
+
+/* A block of the same name and kind goes on; any other starts afresh. */
+static void carry_blocks_over(struct task *task, const struct task *old)
+{
+	bool same_surroundings = task->spec->provider == old->spec->provider &&
+				 json_equal(task->spec->env, old->spec->env);
+
+	for (size_t i = 0; i < task->spec->block_count; i++)
+		task->blocks[i].since = task->current ? task_generation(task) + 1 : 0;
+	for (size_t i = 0; i < old->spec->block_count; i++) {
+		const struct block_spec *was = old->blocks[i].spec;
+		struct block *block = map_get_str(&task->blocks_by_name, was->name);
+		bool goes_on = block && block->spec->is_file == was->is_file;
+
+		if (!goes_on || (was->sets_env && !block->spec->sets_env))
+			access_end(task, &old->blocks[i]);
+		if (goes_on)
+			carry_over(block, &old->blocks[i], same_surroundings);
+	}
 }
 
 void task_update(struct task *task, const struct task_setup *setup)
@@ -153,12 +179,7 @@ void task_update(struct task *task, const struct task_setup *setup)
 	task->render = NULL;
 	task->set_aside = false;
 	make_blocks(task, setup->spec);
-	for (size_t i = 0; i < old.spec->block_count; i++) {
-		struct block *block = map_get_str(&task->blocks_by_name, old.blocks[i].spec->name);
-
-		if (block)
-			carry_over(block, &old.blocks[i]);
-	}
+	carry_blocks_over(task, &old);
 	start_blocks(task);
 	for (size_t i = 0; i < task->spec->block_count; i++)
 		task->blocks[i].must_render = task->blocks[i].wanted;
@@ -174,6 +195,11 @@ void task_set_sources(struct task *task, const struct source *sources)
 	struct owner_spec owner = owner_spec_of(task, &(struct task_setup){ task->spec, sources });
 
 	owner_update(task->owner, &owner);
+	access_review(task);
+	/* The engine has forgotten the blocks' own intervals. */
+	for (size_t i = 0; i < task->spec->block_count; i++)
+		for (size_t j = 0; j < task->blocks[i].use_count; j++)
+			block_ask_interval(&task->blocks[i], &task->blocks[i].uses[j]);
 	task_wake(task);
 }
 
@@ -191,6 +217,8 @@ static void free_task(struct task *task)
 {
 	timer_cancel(&task->step);
 	map_clear(&task->blocks_by_name, NULL);
+	budget_close(task);
+	free(task->publish_error);
 	free(task->blocks);
 	free(task->id);
 	free(task);
@@ -236,10 +264,29 @@ void task_published(struct task *task)
 	task_wake(task);
 }
 
+void task_set_publish_error(struct task *task, const char *error)
+{
+	if (streq(task->publish_error, error))
+		return;
+	if (error)
+		log_warn("task %s: %s", task->spec->name, error);
+	else
+		log_info("task %s: its files are published again", task->spec->name);
+	free(task->publish_error);
+	task->publish_error = xstrdup(error);
+	task_wake(task);
+}
+
+void task_republish(struct task *task)
+{
+	task->must_publish = true;
+	task_wake(task);
+}
+
 void task_refresh(struct task *task)
 {
 	for (size_t i = 0; i < task->spec->block_count; i++)
-		task->blocks[i].must_render |= task->blocks[i].reads_host;
+		task->blocks[i].must_render |= task->blocks[i].recheck_at != 0;
 	owner_refresh(task->owner);
 	task_wake(task);
 }
@@ -281,6 +328,8 @@ bool task_settled(const struct task *task, const char **error)
 		if (!*error)
 			*error = block->render_error;
 	}
+	if (!*error)
+		*error = task->publish_error;
 	return true;
 }
 

@@ -43,7 +43,10 @@ char *task_record_name(const char *id);
 /* `stored` is that record, or NULL. The observer is first called on a later turn. */
 struct task *task_open(const struct task_host *host, const char *id, const struct task_setup *setup,
 		       const struct stored_record *stored, struct task_observer *observer);
-/* Blocks that keep their name keep their files until they have rendered anew. */
+/*
+ * A block that keeps its name, kind, login and readers keeps its files until it has rendered anew,
+ * or its new source has proved missing or denied.
+ */
 void task_update(struct task *task, const struct task_setup *setup);
 /* The host's servers or logins have changed. */
 void task_set_sources(struct task *task, const struct source *sources);
@@ -57,6 +60,18 @@ void task_set_aside(struct task *task);
 void task_retry(struct task *task);
 
 void task_published(struct task *task);
+/* Why readers may not have the current generation, which makes its blocks stale; or NULL. */
+void task_set_publish_error(struct task *task, const char *error);
+/* Has the observer publish once more. */
+void task_republish(struct task *task);
+/* Grows whenever somebody may have lost the right to what was shown. A publication follows. */
+uint64_t task_access_revision(const struct task *task);
+
+/* Whether its uid has room for a sandbox with `spec`, in the place of `replaced` unless NULL. */
+int task_check_budget(const struct task_spec *spec, const struct task *replaced, struct err *err);
+void task_set_budget_per_user(size_t bytes);
+/* What the observer holds for it, which counts towards a sandbox's budget. */
+void task_set_shown_weight(struct task *task, size_t bytes);
 
 void task_refresh(struct task *task);
 void task_rotate(struct task *task, bool revoke_now);
@@ -70,7 +85,12 @@ bool task_settled(const struct task *task, const char **error);
 
 /* Makes known a generation that outlived the last worker. */
 void task_adopt_generation(struct task *task, uint64_t generation);
-/* 0, ESTALE if that generation is gone, or EMFILE past LIMIT_PINNED_GENERATIONS. */
+/*
+ * Whether LIMIT_PINNED_GENERATIONS permits the pin. A `follower` has a few pins beyond it, so that
+ * a task that leaks them cannot lock out its notifier.
+ */
+bool task_may_pin(struct task *task, uint64_t generation, pid_t pid, bool follower);
+/* 0, or ESTALE if that generation is gone. */
 int task_pin(struct task *task, uint64_t generation, pid_t pid);
 void task_unpin(struct task *task, uint64_t generation, pid_t pid);
 
@@ -79,9 +99,11 @@ struct block_view {
 	const struct block_spec *spec;
 	const struct output *output; /* NULL until it has a value */
 	bool absent;                 /* an optional secret that is missing, without a default */
+	bool lost;                   /* it had an output, which was taken away */
 	enum secret_state state;
 	const char *error;
-	msec_t end; /* of the first of its leases to end, or NEVER */
+	msec_t end;     /* of the first of its leases to end, or NEVER */
+	uint64_t since; /* what generations before this one have of it is nobody's to read */
 };
 
 const struct task_spec *task_spec(const struct task *task);
@@ -103,7 +125,7 @@ struct block_view task_environment(const struct task *task);
 json_t *task_status(const struct task *task);
 void task_write_manifest(const struct task *task, struct buf *out);
 void task_write_environ(const struct task *task, struct buf *out);
-/* The variables of `.environ`, quoted for a shell and for systemd. */
+/* The variables of `.environ`, quoted for a shell in any locale and for systemd. */
 void task_write_env_file(const struct buf *variables, struct buf *out);
 
 const char *secret_state_name(enum secret_state state);

@@ -13,6 +13,7 @@
 
 #define ADDED_PREFIX "added-"
 #define ADDED_FORMAT 1
+#define DEFAULT_MIB_PER_USER 512
 /* Marks, in memory, a configured task that `task rm` removed. */
 #define REMOVED_PREFIX "removed-"
 
@@ -61,6 +62,13 @@ static bool load_sources(const json_t *config)
 		json_object_set_new(sandbox_sources[i].server, "sandboxed", json_true());
 	}
 	return differ;
+}
+
+static void set_budget(const json_t *config)
+{
+	int64_t mib = json_get_int(config, "sandbox_max_mib_per_user", DEFAULT_MIB_PER_USER);
+
+	task_set_budget_per_user((size_t)mib * MIB);
 }
 
 struct task_entry *tasks_find(const char *name)
@@ -231,6 +239,7 @@ void tasks_apply_config(const json_t *config, struct task_spec **specs)
 	bool sources_differ = load_sources(config);
 	struct map wanted = { 0 };
 
+	set_budget(config);
 	for (size_t i = 0; i < count; i++)
 		map_put_str(&wanted, specs[i]->name, specs[i]);
 	for (size_t i = 0; all[i]; i++) {
@@ -311,6 +320,7 @@ void tasks_restore(const struct task_host *task_host, const json_t *config)
 
 	host = task_host;
 	load_sources(config);
+	set_budget(config);
 	taskdir_load_tree();
 	json_array_foreach(json_object_get(config, "tasks"), index, json) {
 		AUTO_FREE char *mark = record_name(REMOVED_PREFIX, json_get_str(json, "name"));

@@ -98,7 +98,7 @@ static void work_once(long step)
 	done->version[index]++;
 	tree_link(scratch);
 	tree_link(tree_stage(scratch, "copy", &file, NULL, shown));
-	tree_open(shown, 2, 0);
+	tree_open(shown, 2, 0, 0);
 	tree_close(tree_handle(2));
 	pass_time(SECOND);
 }
@@ -108,7 +108,7 @@ static int first_life(long unused UNUSED)
 	load();
 	for (long i = 0; i < FILES; i++)
 		put(tree_node(TREE_ROOT), name_of(i), 0);
-	tree_open(tree_child(tree_node(TREE_ROOT), "a"), 1, 0);
+	tree_open(tree_child(tree_node(TREE_ROOT), "a"), 1, 0, 0);
 	return 0;
 }
 
