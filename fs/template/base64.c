@@ -20,24 +20,20 @@ static size_t skip_breaks(struct str text, size_t at)
 }
 
 /* `at` is at the first byte that is no digit, which has `digits` of its group before it. */
-static bool check_padding(struct str text, size_t at, unsigned digits, size_t *fault)
+static bool check_padding(struct str text, size_t at, unsigned digits)
 {
-	*fault = at == text.len ? at - digits : at;
-	if (at == text.len || text.data[at] != '=' || digits < 2)
-		return at == text.len && digits == 0;
-	*fault = at = skip_breaks(text, at + 1);
-	if (digits == 2) {
-		if (at == text.len || text.data[at] != '=') {
-			*fault -= at < text.len;
+	if (digits == 1)
+		return false;
+	for (; digits % 4; digits++) {
+		if (at == text.len || text.data[at] != '=')
 			return false;
-		}
-		*fault = at = skip_breaks(text, at + 1);
+		at = skip_breaks(text, at + 1);
 	}
 	return at == text.len;
 }
 
 /* Not libsodium's decoder: it refuses stray bits in the last digit, which Go ignores. */
-bool base64_decode(struct buf *out, struct str text, bool url_safe, size_t *fault)
+bool base64_decode(struct buf *out, struct str text, bool url_safe)
 {
 	const char *last_two = url_safe ? "-_" : "+/";
 	unsigned bits = 0, digits = 0;
@@ -58,5 +54,5 @@ bool base64_decode(struct buf *out, struct str text, bool url_safe, size_t *faul
 			buf_add_char(out, (char)(bits >> (6 - 2 * digits)));
 		digits = (digits + 1) % 4;
 	}
-	return check_padding(text, at, digits, fault);
+	return check_padding(text, at, digits);
 }

@@ -4,5 +4,5 @@
 #include "fs/template/str.h"
 
 void base64_append(struct buf *out, struct str bytes, bool url_safe);
-/* Line breaks are skipped. False sets `*fault` to the offset that Go would report. */
-bool base64_decode(struct buf *out, struct str text, bool url_safe, size_t *fault);
+/* Line breaks are skipped. */
+bool base64_decode(struct buf *out, struct str text, bool url_safe);

@@ -3,19 +3,22 @@
 #include "fs/template/unicode.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <string.h>
 
 #define NAME_SHOWN 128
+#define WORK_PER_NAME 1024
 
 struct reader {
 	struct run *run;
 	struct str text;
-	size_t line;       /* its number */
-	size_t start, end; /* of the line, trimmed */
-	struct str name;   /* empty until it is known to be one */
-	size_t value;      /* where the value starts */
-	size_t first_span; /* spans before this one end before the line */
-	size_t next_span;  /* spans before this one end before the last byte of syntax */
+	size_t line;         /* its number */
+	size_t start, end;   /* of the line, trimmed */
+	struct str name;     /* empty until it is known to be one */
+	size_t value;        /* where the value starts */
+	size_t first_span;   /* spans before this one end before the line */
+	size_t next_span;    /* spans before this one end before the last byte of syntax */
+	size_t next_foreign; /* foreign spans before this one end before the last name */
 };
 
 static size_t offset_of(const struct reader *reader, struct str part)
@@ -28,10 +31,10 @@ static const struct span *span_after(const struct reader *reader, size_t *index,
 {
 	const struct run *run = reader->run;
 
-	while (*index < run->span_count && run->spans[*index].end <= at)
+	while (*index < run->hidden.count && run->hidden.at[*index].end <= at)
 		(*index)++;
-	return *index < run->span_count && run->spans[*index].start < reader->end
-		       ? &run->spans[*index]
+	return *index < run->hidden.count && run->hidden.at[*index].start < reader->end
+		       ? &run->hidden.at[*index]
 		       : NULL;
 }
 
@@ -97,7 +100,7 @@ static bool check_line_end(struct reader *reader, size_t newline)
 	struct str rest, later;
 
 	span_after(reader, &index, newline);
-	span = index < run->span_count ? &run->spans[index] : NULL;
+	span = index < run->hidden.count ? &run->hidden.at[index] : NULL;
 	if (reader->start == reader->end || !is_protected(reader, span) || span->start > newline)
 		return true;
 	str_cut(str_from(reader->text, span->end), str_of("\n"), &rest, &later);
@@ -194,6 +197,7 @@ static bool read_line(struct reader *reader, size_t newline, struct buf *variabl
 {
 	struct str line = str_slice(reader->text, reader->start, reader->end), name, value;
 	bool has_value = str_cut(line, str_of("="), &name, &value), is_name;
+	const char *carriage_return = memchr(line.data, '\r', line.len);
 
 	name = str_trim_space(name);
 	if (str_starts(name, str_of("export ")) || str_starts(name, str_of("export\t")))
@@ -202,6 +206,10 @@ static bool read_line(struct reader *reader, size_t newline, struct buf *variabl
 	reader->name = str_slice(name, 0, is_name ? name.len : 0);
 	if (!check_line_end(reader, newline))
 		return false;
+	/* In a comment it would hide the lines that follow. */
+	if (carriage_return)
+		return take_as_syntax(reader, (size_t)(carriage_return - reader->text.data)) &&
+		       fail(reader, NULL, "a CR without an LF; end the lines with LF or CRLF");
 	if (line.len == 0 || line.data[0] == '#')
 		return true;
 	if (!has_value)
@@ -220,6 +228,42 @@ static bool read_line(struct reader *reader, size_t newline, struct buf *variabl
 			    "the value is longer than the limit of 128 KiB, which no environment "
 			    "can hold");
 	return true;
+}
+
+/* Whether the author wrote the line's name, and all from there to its value. */
+static bool name_is_written(struct reader *reader)
+{
+	const struct spans *foreign = &reader->run->foreign;
+	size_t start = offset_of(reader, reader->name), *next = &reader->next_foreign;
+	const char *equals = memchr(reader->name.data, '=', reader->end - start);
+
+	while (*next < foreign->count && foreign->at[*next].end <= start)
+		++*next;
+	return *next == foreign->count || reader->text.data + foreign->at[*next].start > equals;
+}
+
+/* Adds `name` to a list with commas, once, and only if it fits. */
+static void note_left_out(struct template_output *output, const char *name)
+{
+	AUTO_FREE char *list = xasprintf(" %s,", output->left_out), *item = xasprintf(" %s,", name);
+	size_t len = strlen(output->left_out), room = sizeof(output->left_out) - len;
+
+	if (!strstr(list, item) && strlen(item) < room)
+		snprintf(output->left_out + len, room, "%s%s", len ? ", " : "", name);
+}
+
+/* Whoever can write a secret must not thereby choose the code that its task runs. */
+static bool is_allowed(struct reader *reader)
+{
+	AUTO_FREE char *name = xmemdup(reader->name.data, reader->name.len);
+	const char *pattern = name_is_written(reader) ? NULL : template_variable_steers(name);
+
+	run_work(reader->run, WORK_PER_NAME);
+	if (pattern)
+		note_left_out(reader->run->output,
+			      name_is_public(reader) && reader->name.len <= NAME_SHOWN ? name
+										       : pattern);
+	return !pattern;
 }
 
 void env_file_parse(struct run *run)
@@ -242,7 +286,7 @@ void env_file_parse(struct run *run)
 		reader.start = offset_of(&reader, line);
 		reader.end = reader.start + line.len;
 		span_after(&reader, &reader.first_span, reader.start);
-		if (read_line(&reader, newline, &variable) && variable.len)
+		if (read_line(&reader, newline, &variable) && variable.len && is_allowed(&reader))
 			dict_put(run, variables.dict, value_str(reader.name),
 				 value_copy_str(run, str_of_buf(&variable)));
 	}

@@ -1,4 +1,7 @@
-/* Env files, by Nomad's rules and one more: parsing never changes a secret silently. */
+/*
+ * Env files, by Nomad's rules and two more: parsing never changes a secret silently, and a name
+ * that the author did not write steers no program.
+ */
 #pragma once
 
 #include "fs/template/run.h"

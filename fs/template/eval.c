@@ -74,23 +74,36 @@ static enum flow flow_past(struct run *run, const struct node *nodes)
 
 static enum flow eval_list(struct run *run, const struct node *list, const struct value *dot);
 
+/* From `start` to the end of the output. */
+static void add_span(struct run *run, struct spans *spans, size_t start, bool bare)
+{
+	size_t end = run->output->text.len;
+
+	if (start >= end)
+		return;
+	*PUSH(spans->at, spans->count) =
+		(struct span){ (uint32_t)start, (uint32_t)end, run->at, bare };
+	run->other_memory += sizeof(struct span);
+}
+
 static void print_value(struct run *run, const struct node *action, const struct value *value)
 {
 	struct buf *text = &run->output->text;
 	size_t start = text->len;
 
 	run->at = action->at;
-	if (value->kind == KIND_UNKNOWN || !run_present(run, value))
+	if (value->kind == KIND_UNKNOWN || !run_is_set(run, value) || !run_present(run, value))
 		return;
 	if (value->kind == KIND_NIL && run->template->options.error_on_missing_key)
 		run_fail(run,
 			 "the value is nil; test it with `if` or `with`, or give it a default");
 	format_action(run, text, value);
-	if (run_fits(run, text->len) && run->template->options.env && !value->public &&
-	    text->len > start)
-		*PUSH(run->spans, run->span_count) =
-			(struct span){ (uint32_t)start, (uint32_t)text->len, action->at,
-				       value->bare };
+	if (!run_fits(run, text->len) || !run->template->options.env)
+		return;
+	if (!value->public)
+		add_span(run, &run->hidden, start, value->bare);
+	if (value->written != WRITTEN_ALL)
+		add_span(run, &run->foreign, start + value->written, false);
 }
 
 /* `with secret` is sure to run its body, so the secrets in that need not wait for this one. */
@@ -187,6 +200,8 @@ static enum flow eval_range(struct run *run, const struct node *range, const str
 			break;
 		}
 	}
+	if (!body->next)
+		run_is_set(run, &cursor.over);
 	if (cursor.turns > 0 || !body->next)
 		return FLOW_NEXT;
 	/* As in Go, a break in the `else` ends only this range. */

@@ -41,6 +41,7 @@ static struct value import_object(struct run *run, json_t *object, struct import
 		if (run->failed)
 			break;
 		key.public = import.public || depth < import.levels_public;
+		key.written = import.written ? WRITTEN_ALL : 0;
 		dict_put(run, map.dict, key, import_value(run, member, import, depth + 1));
 	}
 	return map;
@@ -78,6 +79,7 @@ static struct value import_value(struct run *run, const json_t *json, struct imp
 	value = import_unmarked(run, json, import, depth);
 	value.bare = import.from_secret;
 	value.public = import.public && !value_is_container(&value);
+	value.written = import.written && value.public ? WRITTEN_ALL : 0;
 	return value;
 }
 
@@ -129,7 +131,7 @@ static json_t *write_params(struct run *run, const struct fetch *fetch)
 	for (size_t i = 0; i < fetch->pair_count; i++) {
 		struct str pair = fetch->pairs[i].str, name, value;
 
-		if (pair.len == 0)
+		if (!run_is_set(run, &fetch->pairs[i]) || pair.len == 0)
 			continue;
 		if (!str_cut(pair, str_of("="), &name, &value) || !str_valid_utf8(pair) ||
 		    memchr(name.data, '\0', name.len)) {
@@ -151,6 +153,8 @@ static void make_query(struct run *run, const struct fetch *fetch, struct query 
 	AUTO_JSON json_t *params = fetch->kind == QUERY_WRITE ? write_params(run, fetch) : NULL;
 
 	query_init(query, fetch->provider, fetch->kind, text, params);
+	if (!run_is_set(run, fetch->path))
+		return;
 	if (strlen(text) != path.len || !str_valid_utf8(path))
 		run_fail(run, "the path is not text");
 	else if (path.len > LIMIT_SECRET_PATH_BYTES)

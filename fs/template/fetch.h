@@ -7,6 +7,7 @@
 struct import {
 	bool from_secret;       /* its values are bare fields, and its numbers json.Number */
 	bool public;            /* no secret went into it */
+	bool written;           /* the author wrote all of it */
 	unsigned levels_public; /* how many levels of keys are field names, not parts of a value */
 };
 

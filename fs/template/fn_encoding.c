@@ -5,28 +5,20 @@
 #include <openssl/evp.h>
 #include <sodium.h>
 
-enum { BASE64_URL = 1, BASE64_SPRIG = 2 };
-
 static struct value fn_encode(struct run *run, const struct arguments *args)
 {
 	AUTO_BUF struct buf out = { 0 };
 
-	base64_append(&out, args->at[0].str, args->variant & BASE64_URL);
+	base64_append(&out, args->at[0].str, args->variant);
 	return value_from_buf(run, &out);
 }
 
 static struct value fn_decode(struct run *run, const struct arguments *args)
 {
 	AUTO_BUF struct buf out = { 0 };
-	size_t fault;
 
-	if (base64_decode(&out, args->at[0].str, args->variant & BASE64_URL, &fault))
-		return value_from_buf(run, &out);
-	if (!(args->variant & BASE64_SPRIG))
+	if (!base64_decode(&out, args->at[0].str, args->variant))
 		return run_fail(run, "the text is not padded base64");
-	/* sprig gives its error as the result. */
-	buf_truncate(&out, 0);
-	buf_printf(&out, "illegal base64 data at input byte %zu", fault);
 	return value_from_buf(run, &out);
 }
 
@@ -58,12 +50,12 @@ static struct value fn_digest(struct run *run, const struct arguments *args)
 }
 
 const struct function functions_encoding[] = {
-	{ "base64Encode", "s", fn_encode, 0, 0 },
-	{ "base64Decode", "s", fn_decode, 0, 0 },
-	{ "base64URLEncode", "s", fn_encode, BASE64_URL, 0 },
-	{ "base64URLDecode", "s", fn_decode, BASE64_URL, 0 },
-	{ "sprig_b64enc", "s", fn_encode, 0, 0 },
-	{ "sprig_b64dec", "s", fn_decode, BASE64_SPRIG, 0 },
+	{ "base64Encode", "s", fn_encode, false, 0 },
+	{ "base64Decode", "s", fn_decode, false, 0 },
+	{ "base64URLEncode", "s", fn_encode, true, 0 },
+	{ "base64URLDecode", "s", fn_decode, true, 0 },
+	{ "sprig_b64enc", "s", fn_encode, false, 0 },
+	{ "sprig_b64dec", "s", fn_decode, false, 0 },
 	{ "md5sum", "s", fn_digest, DIGEST_MD5, 0 },
 	{ "sha256Hex", "s", fn_digest, DIGEST_SHA256, 0 },
 	{ "hmacSHA256Hex", "ss", fn_digest, DIGEST_HMAC, 0 },

@@ -181,7 +181,9 @@ static struct value fn_parse_json(struct run *run, const struct arguments *args)
 	json = json_parse(repaired.data, repaired.len, &err);
 	if (!json)
 		return run_fail(run, "%s", err.text);
-	return value_from_json(run, json, (struct import){ .public = args->at[0].public });
+	return value_from_json(run, json,
+			       (struct import){ .public = args->at[0].public,
+						.written = args->at[0].written == WRITTEN_ALL });
 }
 
 static struct value number_string(struct run *run UNUSED, const struct arguments *args)

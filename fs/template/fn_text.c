@@ -111,6 +111,7 @@ static struct value piece_of(const struct value *whole, struct str piece)
 	struct value value = value_str(piece);
 
 	value.public = whole->public;
+	value.written = whole->written == WRITTEN_ALL ? WRITTEN_ALL : 0;
 	return value;
 }
 

@@ -8,12 +8,21 @@ struct printer {
 
 static void print(const struct printer *printer, const struct value *value, unsigned depth);
 
+void format_complain(struct run *run, struct buf *out, const char *marker, const char *mistake)
+{
+	if (run->template->options.error_on_missing_key)
+		run_fail(run, "a mistake in the format: %s", mistake);
+	buf_add_str(out, marker);
+}
+
 static void print_bad_verb(const struct printer *printer, const struct value *value)
 {
+	AUTO_FREE char *mistake =
+		xasprintf("a verb does not suit %s; %%v suits any value", value_noun(value));
 	struct format plain = *printer->format;
 
 	plain.verb = 'v';
-	buf_add_str(printer->out, "%!");
+	format_complain(printer->run, printer->out, "%!", mistake);
 	rune_append(printer->out, printer->format->verb);
 	buf_printf(printer->out, "(%s", value->type->name);
 	if (!value_is_nil(value)) {

@@ -20,6 +20,8 @@ void format_value(struct run *run, struct buf *out, const struct format *format,
 void format_action(struct run *run, struct buf *out, const struct value *value);
 void format_printf(struct run *run, struct buf *out, struct str text, const struct value *values,
 		   size_t count);
+/* Fails the run for a mistake in a format. Without error_on_missing_key, prints Go's marker. */
+void format_complain(struct run *run, struct buf *out, const char *marker, const char *mistake);
 
 /* Prints a boolean, number or string. False if it has no such verb. */
 bool format_scalar(struct buf *out, const struct format *format, const struct value *value);

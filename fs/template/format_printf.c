@@ -1,4 +1,4 @@
-/* printf's format strings, with Go's markers for mistakes, such as %!d(MISSING). */
+/* printf's format strings. */
 #include "fs/template/format.h"
 #include "fs/template/number.h"
 
@@ -7,6 +7,7 @@
 #define LARGEST_WIDTH 1000000
 
 struct scanner {
+	struct run *run;
 	struct buf *out;
 	struct str text;
 	size_t at;
@@ -106,7 +107,8 @@ static void read_width(struct scanner *scanner, struct format *format)
 		format->width = read_number(scanner);
 		scanner->bad_index |= scanner->after_index && format->width >= 0;
 	} else if (!take_number(scanner, &format->width)) {
-		buf_add_str(scanner->out, "%!(BADWIDTH)");
+		format_complain(scanner->run, scanner->out, "%!(BADWIDTH)",
+				"a width is no integer");
 	} else if (format->width < 0) {
 		format->width = -format->width;
 		format->minus = true;
@@ -124,11 +126,12 @@ static void read_precision(struct scanner *scanner, struct format *format)
 		format->precision += format->precision < 0;
 	} else if (!take_number(scanner, &format->precision) || format->precision < 0) {
 		format->precision = -1;
-		buf_add_str(scanner->out, "%!(BADPREC)");
+		format_complain(scanner->run, scanner->out, "%!(BADPREC)",
+				"a precision is no integer of 0 or more");
 	}
 }
 
-static void convert(struct run *run, struct scanner *scanner)
+static void convert(struct scanner *scanner)
 {
 	struct format format = FORMAT_PLAIN;
 
@@ -139,7 +142,8 @@ static void convert(struct run *run, struct scanner *scanner)
 	if (!scanner->after_index)
 		read_index(scanner);
 	if (scanner->at >= scanner->text.len) {
-		buf_add_str(scanner->out, "%!(NOVERB)");
+		format_complain(scanner->run, scanner->out, "%!(NOVERB)",
+				"a % has no verb; %% prints one");
 		return;
 	}
 	format.verb = rune_next(scanner->text, &scanner->at);
@@ -151,24 +155,26 @@ static void convert(struct run *run, struct scanner *scanner)
 	if (format.verb == '%') {
 		buf_add_char(scanner->out, '%');
 	} else if (scanner->bad_index || scanner->next >= scanner->count) {
-		buf_add_str(scanner->out, "%!");
+		format_complain(scanner->run, scanner->out, "%!",
+				"a verb has no argument; %% prints a %");
 		rune_append(scanner->out, format.verb);
 		buf_add_str(scanner->out, scanner->bad_index ? "(BADINDEX)" : "(MISSING)");
 	} else {
-		format_value(run, scanner->out, &format, &scanner->values[scanner->next++]);
+		format_value(scanner->run, scanner->out, &format,
+			     &scanner->values[scanner->next++]);
 	}
 }
 
-static void add_extras(struct run *run, const struct scanner *scanner)
+static void add_extras(const struct scanner *scanner)
 {
-	buf_add_str(scanner->out, "%!(EXTRA ");
-	for (size_t i = scanner->next; i < scanner->count && !run->failed; i++) {
+	format_complain(scanner->run, scanner->out, "%!(EXTRA ", "an argument has no verb");
+	for (size_t i = scanner->next; i < scanner->count && !scanner->run->failed; i++) {
 		const struct value *value = &scanner->values[i];
 
 		buf_add_str(scanner->out, i > scanner->next ? ", " : "");
 		if (!value_is_nil(value))
 			buf_printf(scanner->out, "%s=", value->type->name);
-		format_value(run, scanner->out, &FORMAT_PLAIN, value);
+		format_value(scanner->run, scanner->out, &FORMAT_PLAIN, value);
 	}
 	buf_add_char(scanner->out, ')');
 }
@@ -176,7 +182,9 @@ static void add_extras(struct run *run, const struct scanner *scanner)
 void format_printf(struct run *run, struct buf *out, struct str text, const struct value *values,
 		   size_t count)
 {
-	struct scanner scanner = { .out = out, .text = text, .values = values, .count = count };
+	struct scanner scanner = {
+		.run = run, .out = out, .text = text, .values = values, .count = count
+	};
 
 	while (scanner.at < text.len && run_fits(run, out->len)) {
 		struct str plain, after;
@@ -186,8 +194,8 @@ void format_printf(struct run *run, struct buf *out, struct str text, const stru
 		scanner.at += plain.len + has_verb;
 		/* An unclosed index makes each verb read all that is left. */
 		if (has_verb && run_work(run, 64 + (scanner.bad_index ? after.len : 0)))
-			convert(run, &scanner);
+			convert(&scanner);
 	}
 	if (!scanner.reordered && scanner.next < count)
-		add_extras(run, &scanner);
+		add_extras(&scanner);
 }

@@ -3,6 +3,7 @@
 #include "backend/base/text.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 static const struct function *const families[] = {
 	functions_secret, functions_json,    functions_logic,      functions_print,
@@ -122,17 +123,58 @@ static void check_argument(struct run *run, char letter, struct value *value, si
 	}
 }
 
-static bool all_public(const struct arguments *args)
+static char letter_of(const struct function *function, size_t index)
 {
-	for (size_t i = 0; i < args->count; i++)
-		if (!args->at[i].public)
-			return false;
-	return !args->self || args->self->public;
+	size_t letters = strcspn(function->parameters, "?*");
+
+	return function->parameters[index < letters ? index : letters - 1];
+}
+
+/* How much of `result` only repeats what the author wrote in `first`, as with printf "A=%s". */
+static uint8_t written_prefix(const struct value *first, const struct value *result)
+{
+	size_t most =
+		MIN(MIN(first->written, WRITTEN_ALL - 1), MIN(value_len(first), value_len(result)));
+	uint8_t same = 0;
+
+	if (first->kind == KIND_STRING && result->kind == KIND_STRING)
+		while (same < most && first->str.data[same] == result->str.data[same])
+			same++;
+	return same;
+}
+
+/* Notes in `result` where its bytes came from. */
+static void trace(const struct function *function, const struct arguments *args,
+		  struct value *result)
+{
+	bool is_own = !(function->flags & FUNCTION_SOURCE) && !value_is_container(result);
+	bool public = is_own && (!args->self || args->self->public),
+	     written = is_own && !args->self;
+
+	for (size_t i = 0; i < args->count; i++) {
+		public &= args->at[i].public;
+		written &= args->at[i].written == WRITTEN_ALL;
+	}
+	result->bare = false;
+	result->public = public;
+	result->written = written                 ? WRITTEN_ALL
+			  : is_own && args->count ? written_prefix(&args->at[0], result)
+						  : 0;
+}
+
+/* What is made from an unset variable is as good as unset. A test of one is not. */
+static void inherit_unset(const struct function *function, const struct arguments *args,
+			  struct value *result)
+{
+	if (result->kind == KIND_BOOL || function->flags & FUNCTION_MUTATES)
+		return;
+	for (size_t i = 0; i < args->count && !result->unset; i++)
+		if (letter_of(function, i) != 't')
+			result->unset = args->at[i].unset;
 }
 
 struct value function_call(struct run *run, const struct function *function, struct arguments *args)
 {
-	size_t letters = strcspn(function->parameters, "?*");
 	struct value result = VALUE_UNKNOWN;
 	bool known = true;
 
@@ -140,8 +182,7 @@ struct value function_call(struct run *run, const struct function *function, str
 	run->function = function->name;
 	check_count(run, function->parameters, args->count);
 	for (size_t i = 0; i < args->count && run_work(run, value_len(&args->at[i])); i++) {
-		check_argument(run, function->parameters[i < letters ? i : letters - 1],
-			       &args->at[i], i);
+		check_argument(run, letter_of(function, i), &args->at[i], i);
 		known &= args->at[i].kind != KIND_UNKNOWN;
 	}
 	args->variant = function->variant;
@@ -150,10 +191,10 @@ struct value function_call(struct run *run, const struct function *function, str
 	else if (function->flags & FUNCTION_MUTATES)
 		run->blind = true;
 	run->function = NULL;
-	if (!(function->flags & FUNCTION_SELECTS)) {
-		result.bare = false;
-		result.public = !(function->flags & FUNCTION_SOURCE) &&
-				!value_is_container(&result) && all_public(args);
-	}
-	return run->failed ? VALUE_UNKNOWN : result;
+	if (!known || run->failed)
+		return VALUE_UNKNOWN;
+	if (!(function->flags & FUNCTION_SELECTS))
+		trace(function, args, &result);
+	inherit_unset(function, args, &result);
+	return result;
 }

@@ -47,6 +47,7 @@ static struct node *constant_node(struct parser *parser, uint32_t at, struct val
 
 	*constant = value;
 	constant->public = true;
+	constant->written = WRITTEN_ALL;
 	node->constant = constant;
 	return node;
 }

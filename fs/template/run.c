@@ -84,6 +84,13 @@ bool run_present(struct run *run, const struct value *value)
 	return !run->failed;
 }
 
+bool run_is_set(struct run *run, const struct value *value)
+{
+	if (value->unset)
+		run_fail(run, "%s", run->unset[value->unset - 1]);
+	return !run->failed;
+}
+
 static void check_wanted(struct run *run)
 {
 	const struct template_input *input = run->input;
@@ -144,5 +151,7 @@ void run_free(struct run *run)
 	for (struct dict *dict = run->dicts; dict; dict = dict->next_in_run)
 		map_clear(&dict->entries, NULL);
 	pool_free(&run->pool);
-	free(run->spans);
+	free(run->hidden.at);
+	free(run->foreign.at);
+	free(run->unset);
 }

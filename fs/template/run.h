@@ -15,11 +15,17 @@ struct growing {
 	size_t len, capacity;
 };
 
-/* Where in an env file's text an action printed something that is not public. */
+/* Where in an env file's text an action printed something. */
 struct span {
 	uint32_t start, end;
 	uint32_t action; /* its offset in the template */
 	bool bare;
+};
+
+/* In the order of the text. */
+struct spans {
+	struct span *at;
+	size_t count;
 };
 
 struct run {
@@ -47,8 +53,10 @@ struct run {
 
 	struct value scratch;
 	struct value fetched; /* a map of the secrets already converted */
-	struct span *spans;
-	size_t span_count;
+	struct spans hidden;  /* what is not public */
+	struct spans foreign; /* what the author did not write */
+	const char **unset; /* what is wrong with each variable that `value.unset` counts, from 1 */
+	size_t unset_count;
 };
 
 /* Returns unknown. The arguments must not come from a value that is not public. */
@@ -57,6 +65,8 @@ struct value run_fail(struct run *run, const char *format, ...) PRINTF(2, 3);
 struct value run_fail_absent(struct run *run, const struct value *absent);
 /* False, having failed, if `value` is absent and the template does not allow that. */
 bool run_present(struct run *run, const struct value *value);
+/* False, having failed, if `value` was made from a variable that should be set. */
+bool run_is_set(struct run *run, const struct value *value);
 
 /* Each is false, having failed, past its limit. One statement, call or turn of a loop: */
 bool run_step(struct run *run);

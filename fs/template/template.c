@@ -1,5 +1,6 @@
 #include "fs/template/env_file.h"
 #include "fs/template/eval.h"
+#include "fs/template/survey.h"
 
 static const char *keep(struct pool *pool, const char *text)
 {
@@ -34,6 +35,17 @@ void template_free(struct template *template)
 	if (template)
 		pool_free(&template->pool);
 	free(template);
+}
+
+bool template_computes_variables(const struct template *template)
+{
+	const struct template_options *options = &template->options;
+	CLEANUP(survey_free) struct survey survey = { 0 };
+
+	if (options->env)
+		survey_make(&survey, template->source.data, template->source.len,
+			    options->left_delimiter, options->right_delimiter);
+	return survey.computes_variables;
 }
 
 int template_locate(const struct template *template, size_t at, struct err *err)

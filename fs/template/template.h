@@ -34,6 +34,13 @@ void template_free(struct template *template);
 
 /* Whether an env file could set it: [A-Za-z_][A-Za-z0-9_./]* */
 bool template_is_variable_name(const char *name, size_t len);
+/*
+ * Whether the variable can steer the loader, a shell, an interpreter's start-up or leasefs, so that
+ * no secret may supply its name. Returns the pattern that it matches, such as "LD_*", or NULL.
+ */
+const char *template_variable_steers(const char *name);
+/* Whether it is an env file in which an action prints names, or whole lines. */
+bool template_computes_variables(const struct template *template);
 
 enum template_answer {
 	TEMPLATE_VALUE,

@@ -279,6 +279,7 @@ void dict_put(struct run *run, struct dict *dict, struct value key, struct value
 		entry = pool_alloc(&run->pool, sizeof(*entry));
 		entry->key = value_str(key.str);
 		entry->key.public = key.public;
+		entry->key.written = key.written == WRITTEN_ALL ? WRITTEN_ALL : 0;
 		dict->secret_keys |= !key.public;
 		map_put(&dict->entries, key.str.data, key.str.len, entry);
 	}

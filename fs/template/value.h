@@ -9,7 +9,7 @@
 
 struct run;
 
-enum kind {
+enum __attribute__((packed)) kind {
 	/* It depends on a secret that has no value yet, or the run has failed. */
 	KIND_UNKNOWN,
 	KIND_ABSENT, /* what a map gives for a key that it lacks */
@@ -26,11 +26,16 @@ enum kind {
 	KIND_LOOP,
 };
 
+#define WRITTEN_ALL UINT8_MAX
+
 struct value {
 	const struct type *type; /* NULL only in a zeroed value, which is unknown */
 	enum kind kind;
-	bool public; /* no secret went into this scalar, so a message may show it */
-	bool bare;   /* a secret's field to which no function has been applied */
+	bool public;     /* no secret went into this scalar, so a message may show it */
+	bool bare;       /* a secret's field to which no function has been applied */
+	uint8_t written; /* how many of its first bytes the template's author wrote, or WRITTEN_ALL
+			  */
+	uint32_t unset;  /* if made from a variable that should be set, its number in the run */
 	union {
 		bool boolean;
 		int64_t integer;

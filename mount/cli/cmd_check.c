@@ -1,7 +1,8 @@
-#include "backend/base/file.h"
 #include "backend/base/limits.h"
 #include "backend/base/log.h"
+#include "backend/base/path.h"
 #include "backend/base/text.h"
+#include "fs/task/spec.h"
 #include "mount/cli/command.h"
 #include "mount/config/config.h"
 #include "mount/notify/supplies.h"
@@ -13,6 +14,23 @@ struct tally {
 	size_t secrets, templates;
 	const char *vault_user, *nomad_user; /* a task that asks a provider which is not set up */
 };
+
+/* Which names are left out is known only once the secrets are. */
+static void note_computed_variables(json_t *task)
+{
+	struct err ignored;
+	struct task_spec *spec = task_spec_decode(task, &ignored);
+
+	if (!spec)
+		return;
+	for (size_t i = 0; i < spec->block_count; i++)
+		if (spec->blocks[i].template &&
+		    template_computes_variables(spec->blocks[i].template))
+			log_info("task %s: %s computes variables' names; any that steers programs, "
+				 "such as PATH or LD_PRELOAD, will be left out",
+				 spec->name, spec->blocks[i].name);
+	task_spec_free(spec);
+}
 
 static void count_task(const json_t *config, const json_t *task, struct tally *tally)
 {
@@ -41,8 +59,10 @@ static void report(const json_t *config)
 	json_t *task;
 	size_t tasks;
 
-	json_array_foreach(json_object_get(config, "tasks"), tasks, task)
+	json_array_foreach(json_object_get(config, "tasks"), tasks, task) {
 		count_task(config, task, &tally);
+		note_computed_variables(task);
+	}
 	if (tally.vault_user)
 		log_warn("task %s asks Vault, so it will need a vault block or VAULT_ADDR",
 			 tally.vault_user);
@@ -82,7 +102,7 @@ static int check_sandbox(const char *path)
 	struct tally tally = { 0 };
 	struct err err;
 
-	if (file_read(path, LIMIT_SANDBOX_CONFIG_BYTES, &text, &err) < 0)
+	if (path_read(path, LIMIT_SANDBOX_CONFIG_BYTES, &text, &err) < 0)
 		return command_fail(EXIT_USAGE, &err);
 	sandbox.text = buf_str(&text);
 	sandbox.len = text.len;
@@ -96,6 +116,7 @@ static int check_sandbox(const char *path)
 	if (!task)
 		return command_fail(EXIT_USAGE, &err);
 	count_task(NULL, task, &tally);
+	note_computed_variables(task);
 	printf("ok: a sandbox's task with %zu secret%s and %zu template%s\n", tally.secrets,
 	       text_plural(tally.secrets), tally.templates, text_plural(tally.templates));
 	return EXIT_SUCCESS;

@@ -4,6 +4,7 @@
 #include "backend/base/file.h"
 #include "backend/base/limits.h"
 #include "backend/base/log.h"
+#include "backend/base/path.h"
 
 #include <dirent.h>
 #include <string.h>
@@ -49,7 +50,7 @@ static int add_file(struct load *load, const char *path)
 	struct stat status;
 	bool is_file = stat(path, &status) == 0 && S_ISREG(status.st_mode);
 
-	if (file_read(path, LIMIT_CONFIG_BYTES, &text, err) < 0)
+	if (path_read(path, LIMIT_CONFIG_BYTES, &text, err) < 0)
 		return -1;
 	load->bytes += text.len;
 	if (load->bytes > LIMIT_CONFIG_BYTES)
@@ -133,15 +134,26 @@ static json_t *convert_listen_address(struct reader *reader, const struct node *
 	return json_incref(address);
 }
 
-static json_t *convert_task_count(struct reader *reader, const struct node *node)
+static json_t *number_up_to(struct reader *reader, const struct node *node, long most)
 {
 	AUTO_JSON json_t *text = convert_string(reader, node);
+	AUTO_FREE char *wanted = xasprintf("a number from 1 to %ld", most);
 	const char *digits = json_string_value(text);
 	long count = digits ? strtol(digits, NULL, 10) : 0;
 
-	if (digits && (digits[strspn(digits, "0123456789")] || count < 1 || count > LIMIT_TASKS))
-		return reader_expected(reader, node, "a number from 1 to 20000");
+	if (digits && (digits[strspn(digits, "0123456789")] || count < 1 || count > most))
+		return reader_expected(reader, node, wanted);
 	return digits ? json_integer(count) : NULL;
+}
+
+static json_t *convert_task_count(struct reader *reader, const struct node *node)
+{
+	return number_up_to(reader, node, LIMIT_TASKS);
+}
+
+static json_t *convert_mib(struct reader *reader, const struct node *node)
+{
+	return number_up_to(reader, node, 1024L * 1024);
 }
 
 static json_t *convert_socket_path(struct reader *reader, const struct node *node)
@@ -163,6 +175,7 @@ static const struct attribute settings[] = {
 	{ "sandbox_socket", .convert = convert_socket_path },
 	{ "sandbox_max_tasks", .convert = convert_task_count },
 	{ "sandbox_max_tasks_per_user", .convert = convert_task_count },
+	{ "sandbox_max_mib_per_user", .convert = convert_mib },
 	{ 0 },
 };
 

@@ -4,7 +4,7 @@
  *
  *   log_level, log_format    numbers, as in log.h; log_level is absent unless it was set
  *   audit_log, metrics_address, key_file, sandbox_socket    strings, or absent
- *   sandbox_max_tasks, sandbox_max_tasks_per_user           numbers, or absent
+ *   sandbox_max_tasks, sandbox_max_tasks_per_user, sandbox_max_mib_per_user    numbers, or absent
  *   persist                  true or false
  *   sources                  {"vault": {"server", "auth"}, "nomad": ...}, each only if configured;
  *                            see provider.h

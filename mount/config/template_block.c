@@ -1,7 +1,7 @@
 /* `template` blocks, with the attributes of Nomad and of Vault Agent. */
 #include "mount/config/reader.h"
 
-#include "backend/base/file.h"
+#include "backend/base/path.h"
 #include "fs/task/spec.h"
 
 #include <string.h>
@@ -113,7 +113,7 @@ static int read_source(struct reader *reader, const struct node *node, struct bu
 	*origin = task_spec_origin(&(struct template_origin){ name, .line = 1, .column = 1 });
 	if (reader->sandbox)
 		return sandbox_file(reader, node, name, NULL, text);
-	if (file_read(name, reader->limit, text, reader->err) < 0)
+	if (path_read(name, reader->limit, text, reader->err) < 0)
 		return reader_fail(reader, node->place, "cannot read the template: %s",
 				   reader->err->text);
 	return reader_grow(reader, node, text->len);

@@ -2,11 +2,11 @@
 
 #include "backend/base/file.h"
 #include "backend/base/log.h"
+#include "backend/base/path.h"
 #include "mount/daemon/sandbox_mount.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -21,6 +21,7 @@
 static TAILQ_HEAD(, sandbox_client) clients = TAILQ_HEAD_INITIALIZER(clients);
 static void (*serve_request)(struct sandbox_client *);
 static char *socket_path;
+static int socket_dir = -1;
 static struct io listener = { .fd = -1 };
 static struct timer accept_pause;
 
@@ -272,62 +273,58 @@ static void on_connection(struct io *io, uint32_t events UNUSED)
 	await_request(client);
 }
 
-/* One that exists keeps the mode that the operator gave it. */
-static int make_directory_for(const char *path, struct err *err)
-{
-	AUTO_FREE char *copy = xstrdup(path);
-	const char *dir = dirname(copy);
-
-	if (access(dir, F_OK) == 0)
-		return 0;
-	if (file_make_dirs(dir, 0755, err) < 0)
-		return -1;
-	return chmod(dir, 0755) < 0 ? err_sys(err, "%s", dir) : 0;
-}
-
 /* Only a socket that nobody listens on is taken over. */
-static int clear_place(const struct sockaddr_un *address, struct err *err)
+static int clear_place(int dir, const char *name, const struct sockaddr_un *address,
+		       struct err *err)
 {
 	AUTO_CLOSE int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	struct stat info;
 
-	if (lstat(address->sun_path, &info) < 0)
-		return make_directory_for(address->sun_path, err);
+	if (fstatat(dir, name, &info, AT_SYMLINK_NOFOLLOW) < 0)
+		return 0;
 	if (!S_ISSOCK(info.st_mode))
 		return err_set(err, "%s exists, and is not a socket", address->sun_path);
 	if (connect(probe, (const struct sockaddr *)address, sizeof(*address)) == 0 ||
 	    errno == EAGAIN)
 		return err_code(err, EADDRINUSE, "another daemon listens on %s", address->sun_path);
-	unlink(address->sun_path);
+	unlinkat(dir, name, 0);
 	return 0;
 }
 
-static int open_listener(const char *path, struct err *err)
+/* Sets `*dir` to the socket's directory, through which alone its name is changed or removed. */
+static int open_listener(const char *path, int *dir, struct err *err)
 {
 	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	const char *name;
 
 	if (strlen(path) >= sizeof(address.sun_path))
 		return err_set(err, "%s is too long for a socket's path", path);
 	snprintf(address.sun_path, sizeof(address.sun_path), "%s", path);
-	if (clear_place(&address, err) < 0)
+	*dir = path_open_parent(path, &name, err);
+	if (*dir < 0)
+		return err_wrap(err, "%s", path);
+	if (clear_place(*dir, name, &address, err) < 0)
 		return -1;
 	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-	    fchmodat(AT_FDCWD, path, 0666, AT_SYMLINK_NOFOLLOW) < 0 || listen(fd, SOMAXCONN) < 0)
+	    fchmodat(*dir, name, 0666, AT_SYMLINK_NOFOLLOW) < 0 || listen(fd, SOMAXCONN) < 0)
 		return err_sys(err, "cannot listen on %s", path);
 	return fd_take(&fd);
 }
 
 int sandbox_listen(const char *path, void (*serve)(struct sandbox_client *), struct err *err)
 {
+	AUTO_CLOSE int dir = -1;
 	int fd = -1;
 
 	if (streq(path, socket_path))
 		return 0;
-	if (path && (fd = open_listener(path, err)) < 0)
+	if (path && (fd = open_listener(path, &dir, err)) < 0)
 		return -1;
 	if (socket_path)
-		unlink(socket_path);
+		unlinkat(socket_dir, basename(socket_path), 0);
+	fd_close(&socket_dir);
+	socket_dir = fd_take(&dir);
 	timer_cancel(&accept_pause);
 	loop_unwatch(&listener);
 	fd_close(&listener.fd);

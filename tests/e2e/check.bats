@@ -117,3 +117,14 @@ templates() {
 	NOMAD_ADDR=http://127.0.0.1:1 run -0 leasefs check -c leasefs.hcl
 	refute_contains "$output" "asks Nomad"
 }
+
+@test "an env template that computes names is pointed out" {
+	# shellcheck disable=SC2016 # the template's
+	config <<<'task "web" {
+		template { destination = "all" env = true data = "{{ range $k, $v := (secret `a`).Data }}{{ $k }}={{ $v }}{{ end }}" }
+		template { destination = "one" env = true data = "PATH={{ (secret `a`).Data.path }}" }
+	}'
+	run -0 leasefs check -c leasefs.hcl
+	assert_contains "$output" "task web: all computes variables' names"
+	refute_contains "$output" "one computes"
+}

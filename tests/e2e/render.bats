@@ -149,7 +149,7 @@ STUCK='template {
 		task "web" {
 		  template {
 		    destination = "out"
-		    data        = "{{ (secret `app`).Data.pw }} {{ env `MINE` }} [{{ env `VAULT_TOKEN` }}]"
+		    data        = "{{ (secret `app`).Data.pw }} {{ env `MINE` }} [{{ envOrDefault `VAULT_TOKEN` `` }}]"
 		  }
 		}
 	EOT

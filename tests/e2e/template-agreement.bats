@@ -121,9 +121,9 @@ all_agree() {
 	copy_task lax
 	same_files agent lax
 
-	# By default an absent field fails the template, and nothing else differs.
+	# By default an absent field or a mistake in a format fails the template, and nothing else differs.
 	copy_task strict
-	assert prints "" status_of strict '.files[].error // empty | select(test("no field|is nil") | not) |
+	assert prints "" status_of strict '.files[].error // empty | select(test("no field|is nil|in the format") | not) |
 		select(test("division by zero|out of|no infinity") | not)'
 	refute grep -rl 'no value' strict
 	comm -23 <(ls agent) <(ls strict) | (cd agent && xargs -r rm)

@@ -208,7 +208,7 @@ or_default() {
 
 @test "file follows the host's file, and templates never see the daemon's environment" {
 	echo one >host
-	template out "{{ file \"$T/host\" }}[{{ env \"T\" }}{{ env \"VAULT_TOKEN\" }}]" | serve
+	template out "{{ file \"$T/host\" }}[{{ env \"T\" }}{{ envOrDefault \"VAULT_TOKEN\" \"\" }}]" | serve
 	assert prints $'one\n[]' cat "$MNT/web/out"
 	echo two >host
 	eventually prints $'two\n[]' cat "$MNT/web/out"

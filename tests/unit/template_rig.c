@@ -45,7 +45,8 @@ static json_t *load_secrets(const struct rig *rig)
 enum template_result rig_render_bytes(struct rig *rig, const char *text, size_t len)
 {
 	AUTO_JSON json_t *secrets = load_secrets(rig);
-	AUTO_JSON json_t *env = json_pack("{s:s, s:s}", "SET", "yes", "EMPTY", "");
+	AUTO_JSON json_t *env =
+		json_pack("{s:s, s:s, s:s}", "SET", "yes", "EMPTY", "", "meta.empty", "");
 	struct session session = { rig, secrets };
 	struct template_input input = { .lookup = look_up,
 					.context = &session,

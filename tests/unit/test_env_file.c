@@ -45,7 +45,7 @@ static void a_bad_line_rejects_the_file(void **state UNUSED)
 		 { "A", "line 1 of the env file: no \"=\"" },
 		 { "A=\"a\nb\"", "no value spans lines" }, { "A=\"\\x41\"", "an escape" },
 		 { "A=\"\\ud83d\"", "an escape" }, { "A=\"\\", "an escape" },
-		 { "A=a\rb", "a control" }, { "A=\"\\u0000\"", "a NUL" });
+		 { "A=a\bb", "a control" }, { "A=\"\\u0000\"", "a NUL" });
 }
 
 static void with_field(void (*check)(struct rig *, const char *, const char *), const char *field,
@@ -114,6 +114,82 @@ static void a_name_from_a_secret_is_not_shown(void **state UNUSED)
 	with_field(assert_fails, "MARK-1=1", PW, "a name must match");
 }
 
+static void a_cr_alone_hides_no_line(void **state UNUSED)
+{
+	AUTO_RIG struct rig rig = { .options.env = true };
+
+	EACH_ROW(assert_fails, &rig,
+		 { "# settings\rA=1\r", "line 1 of the env file: a CR without an LF" },
+		 { "A=1 # c\rB=2", "a CR without an LF" },
+		 { "A=1\rB=2\r", "end the lines with LF or CRLF" });
+	with_field(assert_fails, "# MARK\rA=1", PW, "a CR without an LF");
+	with_field(assert_fails, "MARK\rA=1", "PW=" PW, CHANGED);
+}
+
+static void a_name_that_the_author_did_not_write_steers_nothing(void **state UNUSED)
+{
+	AUTO_RIG struct rig rig = {
+		.options.env = true,
+		.secrets = "{'vault read s': {'data': {'LD_PRELOAD': 'x', 'PATH': 'x', "
+			   "'pythonpath': 'x', 'NODE_ENV': 'x'}},"
+			   "'vault list l': {'data': {'keys': ['BASH_ENV', 'B']}},"
+			   "'nomad read v': {'data': {'LEASEFS_DIR': 'x', 'USER': 'x'}}}"
+	};
+
+	assert_sets(&rig,
+		    "PATH=/bin\n{{ range $k, $v := (secret `s`).Data }}{{ toUpper $k }}={{ $v "
+		    "}}\n{{ $k }}=y\n{{ end }}",
+		    "NODE_ENV=y;PATH=/bin;pythonpath=y;");
+	assert_string_equal(rig.output.left_out, "LD_PRELOAD, PATH, PYTHONPATH");
+	EACH_ROW(assert_sets, &rig,
+		 { "{{ range $k, $v := (secret `s`).Data }}{{ printf `%s=%s` $k $v | println }}{{ "
+		   "end }}",
+		   "NODE_ENV=x;pythonpath=x;" },
+		 { "{{ range secrets `l` }}export {{ . }} = 1\n{{ end }}", "B=1;" },
+		 { "{{ range secrets `l` }}{{ scratch.MapSet `m` . 1 }}{{ end }}{{ range $k, $v := "
+		   "scratch.Get `m` }}{{ $k }}=1\n{{ end }}",
+		   "B=1;" },
+		 { "{{ range secrets `l` }}{{ index (split `,` .) 0 }}=1\n{{ end }}", "B=1;" },
+		 { "{{ range (nomadVar `v`).Tuples }}{{ .K }}={{ .V }}\n{{ end }}", "USER=x;" },
+		 { "{{ range (nomadVar `v`).Keys }}APP_{{ . }}=1\n{{ end }}",
+		   "APP_LEASEFS_DIR=1;APP_USER=1;" });
+	with_field(assert_sets, "A=1\nIFS=x\nGCONV_PATH=x", PW, "A=1;");
+	with_field(assert_sets, "x\nNODE_OPTIONS=x", "PW={{ (secret `f`).Data.pw | trimSpace }}",
+		   "PW=x;");
+	with_field(assert_sets, "x\nPATH=x", "{{ printf `PW=%s` (secret `f`).Data.pw }}", "PW=x;");
+	with_field(assert_sets, "ATH", "P" PW "=x", "");
+	with_field(assert_sets, "=/x #", "ENV{{ (secret `f`).Data.pw | trimSpace }}=1", "");
+	with_field(assert_sets, "{\"PATH\": 1}",
+		   "{{ range $k, $v := parseJSON (secret `f`).Data.pw }}{{ $k }}=1{{ end }}", "");
+}
+
+static void a_name_that_the_author_wrote_is_allowed(void **state UNUSED)
+{
+	static const char *const templates[] = {
+		"PATH=" PW,
+		"{{ `PATH` }}=" PW,
+		"{{ toUpper `path` }}=" PW,
+		"{{ $n := `PATH` }}{{ $n }}=" PW,
+		"{{ printf `PATH=%s` (secret `f`).Data.pw }}",
+		"{{ print `PATH=` (secret `f`).Data.pw | trimSpace }}",
+		"{{ range split `,` `PATH` }}{{ . }}=/x{{ end }}",
+		"{{ range $k, $v := parseJSON `{\"PATH\": \"/x\"}` }}{{ $k }}={{ $v }}{{ end }}",
+		"# {{ println (secret `f`).Data.pw }}PATH=/x",
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(templates); i++)
+		with_field(assert_sets, "/x", templates[i], "PATH=/x;");
+}
+
+static void what_is_left_out_is_named_without_any_part_of_a_value(void **state UNUSED)
+{
+	AUTO_JSON json_t *field = json_string("LD_MARK=1\nLD_MARK2=1\nPATH=MARK");
+	AUTO_RIG struct rig rig = { .options.env = true, .field = field };
+
+	assert_sets(&rig, PW, "");
+	assert_string_equal(rig.output.left_out, "LD_*, PATH");
+}
+
 static void a_value_must_fit_an_environment(void **state UNUSED)
 {
 	AUTO_FREE char *text = xcalloc(LIMIT_VARIABLE_BYTES, 1);
@@ -136,6 +212,10 @@ int main(void)
 		cmocka_unit_test(a_secret_that_survives_parsing_is_taken),
 		cmocka_unit_test(a_secret_is_never_changed_silently),
 		cmocka_unit_test(a_name_from_a_secret_is_not_shown),
+		cmocka_unit_test(a_cr_alone_hides_no_line),
+		cmocka_unit_test(a_name_that_the_author_did_not_write_steers_nothing),
+		cmocka_unit_test(a_name_that_the_author_wrote_is_allowed),
+		cmocka_unit_test(what_is_left_out_is_named_without_any_part_of_a_value),
 		cmocka_unit_test(a_value_must_fit_an_environment),
 	};
 

@@ -59,9 +59,68 @@ static void printf_follows_go(void **state UNUSED)
 		 { "{{ printf `%.2f|%e|%g|%08.3g|%x` 2.675 1.5 1e-5 -1234.5 0.5 }}",
 		   "2.67|1.500000e+00|1e-05|-1.23e+03|0x1p-01" },
 		 { "{{ printf `%[2]v %[1]T %*d` 1 3 4 }}", "3 int   4" },
-		 { "{{ printf `%d %s %d` `3` 3 }}|{{ printf `%` 1 }}",
-		   "%!d(string=3) %!s(int=3) %!d(MISSING)|%!(NOVERB)%!(EXTRA int=1)" },
 		 { "{{ print 1 2 `a` 3 }}|{{ println `a` 1 }}", "1 2a3|a 1\n" });
+}
+
+static void no_error_becomes_output(void **state UNUSED)
+{
+	AUTO_RIG struct rig rig = { 0 };
+
+	EACH_ROW(assert_fails, &rig,
+		 { "{{ `%%%` | sprig_b64dec }}",
+		   "t:1:12: sprig_b64dec: the text is not padded base64" },
+		 { "{{ printf `%d` `3` }}",
+		   "printf: a mistake in the format: a verb does not suit a string" },
+		 { "{{ printf `%s` (parseJSON `[1]`) }}", "a verb does not suit" },
+		 { "{{ printf `%s` nil }}", "a verb does not suit nil" },
+		 { "{{ printf `a%20b` }}", "a verb has no argument" },
+		 { "{{ printf `%[3]s` 1 }}", "a verb has no argument" },
+		 { "{{ printf `100%` }}", "a % has no verb" },
+		 { "{{ printf `a` 1 }}", "an argument has no verb" },
+		 { "{{ printf `%*d` `a` 1 }}", "a width" },
+		 { "{{ printf `%.*f` -1 1.0 }}", "a precision" });
+	rig.lax = true;
+	assert_fails(&rig, "{{ `%%%` | sprig_b64dec }}", "not padded base64");
+	assert_renders(&rig, "{{ printf `%d %s %d` `3` 3 }}|{{ printf `%` 1 }}",
+		       "%!d(string=3) %!s(int=3) %!d(MISSING)|%!(NOVERB)%!(EXTRA int=1)");
+}
+
+static void what_only_nomad_knows_may_be_tested_but_is_never_silently_empty(void **state UNUSED)
+{
+	static const char rack[] = "variable meta.rack is not set: only Nomad knows it; set it in "
+				   "the task's env block";
+	AUTO_RIG struct rig rig = { .lax = true };
+
+	EACH_ROW(assert_fails, &rig,
+		 { "{{ env `attr.unique.network.ip-address` }}",
+		   "t:1:4: variable attr.unique.network.ip-address is not set" },
+		 { "{{ env `node.datacenter` | toJSON }}", "node.datacenter is not set" },
+		 { "{{ env `VAULT_TOKEN` }}", "token { env = \"VAULT_TOKEN\" }" },
+		 { "{{ mustEnv `meta.rack` }}", rack },
+		 { "{{ $r := env `meta.rack` }}{{ if env `meta.other` }}{{ end }}{{ printf `%s:80` "
+		   "$r }}",
+		   rack },
+		 { "{{ env `meta.rack` | parseInt | add 1 }}", rack },
+		 { "{{ or (env `meta.other`) (env `meta.rack`) }}", rack },
+		 { "{{ envOrDefault `UNSET` (env `meta.rack`) }}", rack },
+		 { "{{ scratch.Set `k` (env `meta.rack`) }}{{ scratch.Get `k` }}", rack },
+		 { "{{ range env `meta.rack` | split `,` }}{{ end }}", rack },
+		 { "{{ secret `p` (print `a=` (env `meta.rack`)) }}", rack },
+		 { "{{ secretOrNil (print `kv/` (env `meta.rack`)) }}", rack });
+	assert_int_equal(rig.asked.len, 0);
+	EACH_ROW(assert_renders, &rig, { "[{{ env `UNSET` }}{{ env `meta.empty` }}]", "[]" },
+		 { "{{ if env `meta.rack` }}a{{ else }}b{{ end }}{{ with env `VAULT_TOKEN` }}{{ . "
+		   "}}{{ end }}",
+		   "b" },
+		 { "{{ eq (env `meta.rack` | toLower) `` }} {{ env `meta.rack` | parseBool }}",
+		   "true false" },
+		 { "{{ if gt (len (env `meta.rack`)) 0 }}a{{ end }}", "" },
+		 { "{{ or (env `meta.rack`) `a` }}{{ env `meta.rack` | sprig_default `b` }}{{ "
+		   "envOrDefault `meta.rack` `c` }}",
+		   "abc" },
+		 { "{{ envOrDefault `SET` (env `meta.rack`) }}", "yes" },
+		 { "{{ scratch.Set `k` (env `meta.rack`) }}", "" },
+		 { "{{ range env `meta.rack` | split `,` }}{{ else }}none{{ end }}", "none" });
 }
 
 static void functions_take_the_piped_value_last(void **state UNUSED)
@@ -235,6 +294,8 @@ int main(void)
 		cmocka_unit_test(statements_follow_go),
 		cmocka_unit_test(other_delimiters_leave_braces_alone),
 		cmocka_unit_test(printf_follows_go),
+		cmocka_unit_test(no_error_becomes_output),
+		cmocka_unit_test(what_only_nomad_knows_may_be_tested_but_is_never_silently_empty),
 		cmocka_unit_test(functions_take_the_piped_value_last),
 		cmocka_unit_test(timestamp_has_every_part_of_a_layout),
 		cmocka_unit_test(whole_numbers_stay_whole),
