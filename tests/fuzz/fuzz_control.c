@@ -104,6 +104,12 @@ void job_submit(enum job_lane lane UNUSED, struct job *job)
 	timer_set(&queued->timer, timer_now(), run_job);
 }
 
+/* The job still runs, as it does when a thread has begun it. */
+void job_cancel(struct job *job)
+{
+	job->cancelled = true;
+}
+
 static void compute(struct job *job)
 {
 	job_submit(JOB_COMPUTE, job);
