@@ -1,13 +1,15 @@
 #include "backend/base/log.h"
 
 #include "backend/base/clock.h"
-#include "backend/base/file.h"
+#include "backend/base/log_output.h"
 #include "backend/base/text.h"
 
 #include <errno.h>
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static const char *const level_names[] = { "error", "warn", "info", "debug" };
@@ -19,6 +21,14 @@ static void format_text(struct buf *line, enum log_level level, const char *mess
 	buf_printf(line, "%s: %s", program, level == LOG_LEVEL_WARN ? "warning: " : "");
 	text_add_printable(line, message);
 	buf_add_char(line, '\n');
+}
+
+static void format_timed(struct buf *line, enum log_level level, const char *message)
+{
+	char time[CLOCK_TEXT_SIZE];
+
+	buf_printf(line, "%s ", clock_format_wall_ms(clock_wall(), time));
+	format_text(line, level, message);
 }
 
 static void format_json(struct buf *line, enum log_level level, const char *message)
@@ -34,6 +44,7 @@ static void format_json(struct buf *line, enum log_level level, const char *mess
 /* A pointer, so that the static notifier links none of libc's calendar, a seventh of its size. */
 static void (*_Atomic format_line)(struct buf *, enum log_level, const char *) = format_text;
 static _Atomic enum log_level threshold = LOG_LEVEL_INFO;
+static bool timed;
 static void (*line_sink)(const char *line, size_t len);
 
 void log_set_program(const char *name)
@@ -44,7 +55,18 @@ void log_set_program(const char *name)
 void log_configure(enum log_level level, enum log_format format)
 {
 	threshold = level;
-	format_line = format == LOG_FORMAT_JSON ? format_json : format_text;
+	format_line = format == LOG_FORMAT_JSON ? format_json : timed ? format_timed : format_text;
+}
+
+/* The variable is inherited by processes whose standard error is something else. */
+void log_want_time(void)
+{
+	struct stat info = { 0 };
+	char stream[48];
+
+	fstat(STDERR_FILENO, &info);
+	snprintf(stream, sizeof(stream), "%ju:%ju", (uintmax_t)info.st_dev, (uintmax_t)info.st_ino);
+	timed = !streq(getenv("JOURNAL_STREAM"), stream);
 }
 
 void log_set_sink(void (*sink)(const char *line, size_t len))
@@ -68,7 +90,7 @@ void log_at(enum log_level level, const char *format, ...)
 	if (line_sink)
 		line_sink(line.data, line.len);
 	else
-		file_write_all(STDERR_FILENO, line.data, line.len);
+		log_output(line.data, line.len, level == LOG_LEVEL_ERROR);
 	errno = saved_errno;
 }
 

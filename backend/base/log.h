@@ -9,6 +9,20 @@ enum log_format { LOG_FORMAT_TEXT, LOG_FORMAT_JSON };
 /* The defaults are "leasefs", info and text. */
 void log_set_program(const char *name);
 void log_configure(enum log_level level, enum log_format format);
+/* From the next log_configure(), text starts with the time, unless the journal adds its own. */
+void log_want_time(void);
+
+enum log_pace {
+	LOG_WAITS,   /* the default, for a command whose messages are its result */
+	LOG_IN_STEP, /* while standard error has room, a line is out when the call returns */
+	LOG_AHEAD,   /* that holds only for errors, so that not even a slow disk is waited for */
+};
+
+/*
+ * Ends the waiting, for this process and its forks. Lines that find no room are kept, and past a
+ * limit counted; exit() gives them a second. Call it before there is another thread.
+ */
+void log_set_pace(enum log_pace pace);
 /* Hands finished lines to `sink` instead of writing them; NULL goes back to standard error. */
 void log_set_sink(void (*sink)(const char *line, size_t len));
 

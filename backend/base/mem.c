@@ -1,5 +1,7 @@
 #include "backend/base/mem.h"
 
+#include "backend/base/log_output.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -8,8 +10,10 @@
 
 static void *checked(void *memory)
 {
+	static const char complaint[] = "leasefs: out of memory\n";
+
 	if (!memory) {
-		fputs("leasefs: out of memory\n", stderr);
+		log_output(complaint, sizeof(complaint) - 1, true);
 		abort();
 	}
 	return memory;

@@ -3,8 +3,9 @@
 #include <pthread.h>
 #include <signal.h>
 
-bool thread_start(void *(*run)(void *), void *argument)
+bool thread_run(void *(*run)(void *), void *argument, msec_t patience)
 {
+	struct timespec deadline = thread_deadline(patience);
 	sigset_t blocked, old;
 	pthread_t thread;
 	bool started;
@@ -16,16 +17,19 @@ bool thread_start(void *(*run)(void *), void *argument)
 	pthread_sigmask(SIG_SETMASK, &blocked, &old);
 	started = pthread_create(&thread, NULL, run, argument) == 0;
 	pthread_sigmask(SIG_SETMASK, &old, NULL);
-	if (started)
+	if (started && pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &deadline) != 0)
 		pthread_detach(thread);
 	return started;
 }
 
-struct timespec thread_flush_deadline(void)
+bool thread_start(void *(*run)(void *), void *argument)
 {
-	struct timespec deadline;
+	return thread_run(run, argument, 0);
+}
 
-	clock_gettime(CLOCK_MONOTONIC, &deadline);
-	deadline.tv_sec++;
-	return deadline;
+struct timespec thread_deadline(msec_t from_now)
+{
+	msec_t at = clock_awake() + from_now;
+
+	return (struct timespec){ at / SECOND, at % SECOND * 1000000 };
 }

@@ -1,11 +1,14 @@
-/* Threads that live as long as the process. */
+/* Threads have their signals blocked, so those reach the loop, and SIGPIPE is just EPIPE. */
 #pragma once
 
-#include <stdbool.h>
+#include "backend/base/clock.h"
+
 #include <time.h>
 
-/* With signals blocked, so they reach the loop, and SIGPIPE is just EPIPE. False if it cannot. */
+/* False if it cannot. */
 bool thread_start(void *(*run)(void *), void *argument);
+/* The same, and gives it `patience` to end. */
+bool thread_run(void *(*run)(void *), void *argument, msec_t patience);
 
-/* A second from now, for pthread_cond_clockwait() on CLOCK_MONOTONIC. */
-struct timespec thread_flush_deadline(void);
+/* For pthread_cond_clockwait() on CLOCK_MONOTONIC. */
+struct timespec thread_deadline(msec_t from_now);

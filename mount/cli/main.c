@@ -88,5 +88,7 @@ int main(int argc, char **argv)
 			  (int)strcspn(argv[at], "="), argv[at]);
 		return EXIT_USAGE;
 	}
+	if (command == &cmd_run || command == &cmd_mount)
+		log_set_pace(LOG_IN_STEP);
 	return command_run(command, argc - at, argv + at);
 }

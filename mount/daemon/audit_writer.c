@@ -265,7 +265,7 @@ void audit_writer_add(const struct buf *line)
 
 void audit_flush(void)
 {
-	struct timespec deadline = thread_flush_deadline();
+	struct timespec deadline = thread_deadline(SECOND);
 	int late = 0;
 
 	pthread_mutex_lock(&shared.lock);

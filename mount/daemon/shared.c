@@ -25,6 +25,8 @@ struct launch launch_from_json(json_t *json)
 
 void launch_configure_log(const struct launch *launch)
 {
+	if (!launch->is_run)
+		log_want_time();
 	log_configure((enum log_level)json_get_int(launch->json, "log_level", LOG_LEVEL_INFO),
 		      (enum log_format)json_get_int(launch->json, "log_format", LOG_FORMAT_TEXT));
 }

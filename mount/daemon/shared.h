@@ -43,7 +43,7 @@ struct launch {
 /* Takes the reference. */
 struct launch launch_from_json(json_t *json);
 
-/* For the keeper, which does not follow reloads. */
+/* As it was at the start: only the worker follows reloads. */
 void launch_configure_log(const struct launch *launch);
 /* Lets go of the mount and the instance. */
 void launch_clean_up(const struct launch *launch);

@@ -146,7 +146,6 @@ static _Noreturn void resume_as_keeper(struct keeper *keeper, const json_t *hand
 	keeper->ready = keeper->was_ready = true;
 	keeper->started_at = clock_awake();
 	prctl(PR_SET_NAME, "leasefs");
-	launch_configure_log(&keeper->launch);
 	/* It is still the old program. The worker notices, and asks for another. */
 	spawn_kill_publisher(keeper);
 	log_info("upgraded to leasefs " LEASEFS_VERSION);
@@ -166,6 +165,8 @@ static _Noreturn void take_over(const json_t *handover)
 	if (streq(role, "consent"))
 		_exit(file_write_all(STDOUT_FILENO, CONSENT, strlen(CONSENT)) < 0);
 	keeper.launch = launch_from_json(json_object_get(handover, "launch"));
+	log_set_pace(LOG_IN_STEP);
+	launch_configure_log(&keeper.launch);
 	for (size_t i = 0; i < HOLDINGS; i++)
 		keeper.holdings[i] = (int)json_integer_value(
 			json_array_get(json_object_get(handover, "holdings"), i));

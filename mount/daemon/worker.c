@@ -12,7 +12,6 @@
 #include "mount/daemon/audit.h"
 #include "mount/daemon/control.h"
 #include "mount/daemon/ledger.h"
-#include "mount/daemon/logger.h"
 #include "mount/daemon/metrics.h"
 #include "mount/daemon/reload.h"
 #include "mount/daemon/sandbox.h"
@@ -276,6 +275,7 @@ static void prepare_process(void)
 		setrlimit(RLIMIT_NOFILE, &files);
 	}
 	umask(077);
+	log_set_pace(LOG_AHEAD);
 	harden_lock_memory();
 	arena_recover();
 }
@@ -378,7 +378,6 @@ void worker_main(const struct launch *from_keeper, const int held[HOLDINGS])
 		tell_keeper(MESSAGE_FAILED, err.text, NULL);
 		_exit(EXIT_FAILURE);
 	}
-	logger_start();
 	tell_keeper(MESSAGE_READY, "", NULL);
 	while (!stop)
 		turn();
@@ -388,6 +387,5 @@ void worker_main(const struct launch *from_keeper, const int held[HOLDINGS])
 	else if (!keeper)
 		launch_clean_up(&launch);
 	audit_flush();
-	logger_flush();
 	exit(stop >= STOP_UNMOUNT ? WORKER_EXIT_UNMOUNT : EXIT_SUCCESS);
 }

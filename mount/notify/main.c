@@ -196,6 +196,7 @@ int main(int argc, char **argv)
 
 	harden_process();
 	log_set_program("leasefs-notify");
+	log_set_pace(LOG_IN_STEP);
 	for (int at = 1, option; (option = getopt_long(argc, argv, "+:h", options, NULL)) != -1;
 	     at = optind)
 		take_option(&command, option, argv[at]);
