@@ -240,6 +240,7 @@ int daemon_mount(const struct daemon_options *options, struct err *err)
 	if (!mountpoint)
 		return -1;
 	launch = describe_launch(options, STATE_DAEMON, mountpoint);
+	json_object_set_new(launch, "allows_programs", json_true());
 	json_object_set_new(launch, "stores_descriptors",
 			    json_boolean(options->foreground && systemd_can_store()));
 	keeper.launch = launch_from_json(launch);

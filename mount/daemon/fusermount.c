@@ -44,7 +44,7 @@ static int run_helper(const char *const *argv, struct wire_fds *fds, struct err 
 /* No default_permissions: nobody else gets in, and without it the owner's writes get EROFS. */
 int fusermount_mount(const char *path, struct err *err)
 {
-	const char *argv[] = { HELPER, "-o", "nosuid,nodev,noexec,fsname=leasefs,subtype=leasefs",
+	const char *argv[] = { HELPER, "-o", "nosuid,nodev,fsname=leasefs,subtype=leasefs",
 			       "--",   path, NULL };
 	struct wire_fds fds = { 0 };
 

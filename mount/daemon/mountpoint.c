@@ -2,10 +2,12 @@
 
 #include "backend/base/file.h"
 #include "backend/base/harden.h"
+#include "backend/base/path.h"
 #include "mount/daemon/fusermount.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <mntent.h>
 #include <sched.h>
 #include <stdio.h>
@@ -18,9 +20,21 @@
 #include <unistd.h>
 
 #define TYPE "fuse.leasefs"
-#define FLAGS (MS_NOSUID | MS_NODEV | MS_NOEXEC)
+#define FLAGS (MS_NOSUID | MS_NODEV)
 /* OPEN_TREE_CLONE, which older C libraries lack. */
 #define CLONE_TREE 1
+#define FD_PATH_SIZE 32
+
+static char *real_directory(const char *path, struct err *err)
+{
+	AUTO_CLOSE int fd = path_open(path, O_PATH | O_DIRECTORY, 0, err);
+	AUTO_FREE char *held = xasprintf("/proc/self/fd/%d", fd);
+	char real[PATH_MAX] = "";
+
+	if (fd >= 0 && readlink(held, real, sizeof(real) - 1) < 0)
+		err_sys(err, "%s: cannot resolve it through /proc", path);
+	return *real ? xstrdup(real) : NULL;
+}
 
 char *mountpoint_resolve(const char *path, struct err *err)
 {
@@ -33,32 +47,59 @@ char *mountpoint_resolve(const char *path, struct err *err)
 	name = strrchr(absolute, '/');
 	if (name && name != absolute) {
 		*name = '\0';
-		parent = realpath(absolute, NULL);
+		parent = real_directory(absolute, err);
 		*name = '/';
 	}
 	resolved = parent ? xasprintf("%s%s", parent, name) : xstrdup(absolute);
 	if (mountpoint_is_ours(resolved))
 		return resolved;
 	free(resolved);
-	if (file_make_dirs(absolute, 0755, err) < 0)
-		return NULL;
-	resolved = realpath(absolute, NULL);
-	if (!resolved)
-		err_sys(err, "%s", path);
-	return resolved;
+	return path_make_dirs(absolute, 0755, err) < 0 ? NULL : real_directory(absolute, err);
 }
 
-bool mountpoint_is_ours(const char *path)
+/* With `option`, unless that is NULL. */
+static bool is_mounted(const char *path, const char *option)
 {
 	FILE *table = setmntent("/proc/self/mounts", "re");
 	const struct mntent *entry;
 	bool found = false;
 
 	while (table && !found && (entry = getmntent(table)))
-		found = streq(entry->mnt_type, TYPE) && streq(entry->mnt_dir, path);
+		found = streq(entry->mnt_type, TYPE) && streq(entry->mnt_dir, path) &&
+			(!option || hasmntopt(entry, option));
 	if (table)
 		endmntent(table);
 	return found;
+}
+
+bool mountpoint_is_ours(const char *path)
+{
+	return is_mounted(path, NULL);
+}
+
+/* Opens the resolved `path`, unless somebody has put a link on the way since. */
+static int hold(const char *path, char held[FD_PATH_SIZE])
+{
+	AUTO_CLOSE int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	if (fd < 0)
+		return -1;
+	snprintf(held, FD_PATH_SIZE, "/proc/self/fd/%d", fd);
+	if (path_links_to(AT_FDCWD, held, path))
+		return fd_take(&fd);
+	errno = ELOOP;
+	return -1;
+}
+
+void mountpoint_allow_programs(const char *path)
+{
+	unsigned long flags =
+		MS_REMOUNT | MS_BIND | FLAGS | (is_mounted(path, "ro") ? MS_RDONLY : 0);
+	char held[FD_PATH_SIZE];
+	AUTO_CLOSE int root = is_mounted(path, "noexec") ? hold(path, held) : -1;
+
+	if (root >= 0)
+		mount(NULL, held, NULL, flags, NULL);
 }
 
 void mountpoint_unmount(const char *path)
@@ -98,9 +139,10 @@ static int open_device(struct err *err)
 			strerror(errno));
 }
 
-static int open_root(const char *path, struct mounted *mounted, struct err *err)
+static int open_root(const char *path, char held[FD_PATH_SIZE], struct mounted *mounted,
+		     struct err *err)
 {
-	mounted->writable = open(path, O_PATH | O_CLOEXEC);
+	mounted->writable = hold(path, held);
 	if (mounted->writable >= 0)
 		return 0;
 	err_sys(err, "%s", path);
@@ -119,10 +161,13 @@ static int mount_directly(const char *path, struct mounted *mounted, struct err 
 	AUTO_FREE char *options = xasprintf(
 		"fd=%d,rootmode=%o,user_id=%u,group_id=%u,default_permissions,allow_other", fuse,
 		S_IFDIR, geteuid(), getegid());
+	char held[FD_PATH_SIZE];
+	AUTO_CLOSE int place = -1, root = -1;
+	int copy;
 
 	if (fuse < 0)
 		return -1;
-	if (mount("leasefs", path, TYPE, FLAGS, options) < 0) {
+	if ((place = hold(path, held)) < 0 || mount("leasefs", held, TYPE, FLAGS, options) < 0) {
 		if (errno == EINVAL)
 			return err_set(err,
 				       "cannot mount on %s: /dev/fuse is not the FUSE device; "
@@ -136,17 +181,23 @@ static int mount_directly(const char *path, struct mounted *mounted, struct err 
 				path);
 	}
 	mounted->fuse = fd_take(&fuse);
-	mounted->writable = (int)syscall(SYS_open_tree, AT_FDCWD, path, CLONE_TREE | O_CLOEXEC);
-	if (mounted->writable < 0)
-		return open_root(path, mounted, err);
-	mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | FLAGS, NULL);
+	if (open_root(path, held, mounted, err) < 0)
+		return -1;
+	copy = (int)syscall(SYS_open_tree, AT_FDCWD, held, CLONE_TREE | O_CLOEXEC);
+	if (copy < 0)
+		return 0;
+	root = mounted->writable;
+	mounted->writable = copy;
+	mount(NULL, held, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | FLAGS, NULL);
 	return 0;
 }
 
 static int mount_with_helper(const char *path, struct mounted *mounted, struct err *err)
 {
+	char held[FD_PATH_SIZE];
+
 	mounted->fuse = fusermount_mount(path, err);
-	return mounted->fuse < 0 ? -1 : open_root(path, mounted, err);
+	return mounted->fuse < 0 ? -1 : open_root(path, held, mounted, err);
 }
 
 int mountpoint_mount(const char *path, struct mounted *mounted, struct err *err)

@@ -23,5 +23,7 @@ int mountpoint_mount(const char *path, struct mounted *mounted, struct err *err)
  * through fusermount3 or in a new user namespace.
  */
 int mountpoint_mount_privately(const char *path, struct mounted *mounted, struct err *err);
+/* Takes noexec off a mount that an older release made, if it may. */
+void mountpoint_allow_programs(const char *path);
 /* Even while files are open. */
 void mountpoint_unmount(const char *path);

@@ -8,6 +8,7 @@
 #include "backend/base/log.h"
 #include "mount/daemon/daemon.h"
 #include "mount/daemon/keeper.h"
+#include "mount/daemon/mountpoint.h"
 #include "mount/daemon/wire.h"
 
 #include <errno.h>
@@ -146,6 +147,9 @@ static _Noreturn void resume_as_keeper(struct keeper *keeper, const json_t *hand
 	keeper->ready = keeper->was_ready = true;
 	keeper->started_at = clock_awake();
 	prctl(PR_SET_NAME, "leasefs");
+	if (!json_get_bool(keeper->launch.json, "allows_programs"))
+		mountpoint_allow_programs(keeper->launch.mountpoint);
+	json_object_set_new(keeper->launch.json, "allows_programs", json_true());
 	/* It is still the old program. The worker notices, and asks for another. */
 	spawn_kill_publisher(keeper);
 	log_info("upgraded to leasefs " LEASEFS_VERSION);

@@ -33,7 +33,7 @@ put() {
 	assert prints 'directory 700' stat -c '%F %a' "$MNT/web/app"
 	assert cmp <(printf al) "$MNT/web/app/user"
 	assert prints $'current\nenv\nstatus.json' ls -A "$MNT/web/.leasefs"
-	assert mentions ro,nosuid,nodev,noexec findmnt -n -o OPTIONS "$MNT"
+	assert mentions ro,nosuid,nodev,relatime findmnt -n -o OPTIONS "$MNT"
 }
 
 @test "cp -r, tar, diff, grep -r and df work as on tmpfs" {

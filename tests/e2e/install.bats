@@ -106,7 +106,8 @@ install_staged() {
 	assert_contains "$output" 'unknown option "statedir=/x"'
 	run -32 on_machine mount -t fuse.leasefs "$T/broken.hcl" "$MNT"
 	assert_contains "$output" broken.hcl:1:
-	on_machine mount -t fuse.leasefs -o "state_dir=$LEASEFS_STATE_DIR" "$T/leasefs.hcl" "$MNT"
+	on_machine mount -t fuse.leasefs -o "noexec,state_dir=$LEASEFS_STATE_DIR" "$T/leasefs.hcl" "$MNT"
+	assert mentions ro,nosuid,nodev,noexec on_machine findmnt -n -o OPTIONS "$MNT"
 	assert prints elsewhere on_machine cat "$MNT/web/app/greeting"
 }
 
