@@ -160,8 +160,9 @@ struct secret_view {
 	msec_t trouble_since; /* when it stopped being fresh, or 0 */
 	msec_t next_attempt;  /* NEVER if none is planned */
 	msec_t poll_ms;       /* not 0 if a watch had no room and is polled */
-	bool withdrawn; /* the provider has said that it no longer exists; `lease` is its last value
-			 */
+	/* With these two, `lease` is its last value. */
+	bool withdrawn; /* the provider has said that it no longer exists */
+	bool denied;    /* the provider refuses to give another, or refuses the login */
 };
 
 struct secret_view secret_view(const struct secret *secret);

@@ -65,7 +65,7 @@ static void note_error(struct secret *secret, enum outcome outcome, const char *
 static void note_success(struct secret *secret)
 {
 	if (engine_set_text(&secret->error, NULL))
-		secret_changed(secret);
+		secret_modified(secret);
 	secret_set_withdrawn(secret, false);
 	secret->verdict = SECRET_PENDING;
 	secret->failures = 0;

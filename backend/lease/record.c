@@ -93,6 +93,7 @@ static json_t *secret_json(struct secret *secret)
 		json_object_set_new(json, "login", login_json(share->login));
 	set_flag(json, "replace", secret->replace);
 	set_flag(json, "missing", secret->verdict == SECRET_MISSING);
+	set_flag(json, "denied", secret->verdict == SECRET_DENIED);
 	set_flag(json, "withdrawn", secret->withdrawn);
 	set_number(json, "trouble_since", secret->trouble_since);
 	set_text(json, "error", secret->error);

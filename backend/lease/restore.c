@@ -188,6 +188,8 @@ static void restore_state(struct secret *secret, const struct stored_record *rec
 	share_set_canonical(secret->share, json_get_str(json, "canonical_path"));
 	if (json_get_bool(json, "missing"))
 		secret->verdict = SECRET_MISSING;
+	if (lease && json_get_bool(json, "denied"))
+		secret->verdict = SECRET_DENIED;
 	secret->withdrawn = lease && json_get_bool(json, "withdrawn");
 	secret->replace = json_get_bool(json, "replace");
 	secret->trouble_since = get_time(json, "trouble_since", record, 0);

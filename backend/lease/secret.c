@@ -312,6 +312,7 @@ struct secret_view secret_view(const struct secret *secret)
 		.next_attempt = next_attempt(secret),
 		.poll_ms = share->watch.poll_ms,
 		.withdrawn = secret->withdrawn,
+		.denied = lease && secret->verdict == SECRET_DENIED,
 	};
 }
 
@@ -354,6 +355,7 @@ static void rest(struct secret *secret, bool needed_later)
 	if (needed_later && secret->refs && secret->current) {
 		secret->unreported |= engine_set_text(&secret->error, NULL);
 		secret_set_withdrawn(secret, false);
+		secret->verdict = SECRET_PENDING;
 		secret->failures = 0;
 	}
 }
