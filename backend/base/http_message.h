@@ -5,7 +5,13 @@
 #include "backend/base/clock.h"
 #include "backend/base/err.h"
 
-enum http_failure { HTTP_ANSWERED, HTTP_BROKEN, HTTP_TIMED_OUT, HTTP_TOO_LARGE };
+enum http_failure {
+	HTTP_ANSWERED,
+	HTTP_BROKEN,
+	HTTP_TIMED_OUT,
+	HTTP_TOO_LARGE,
+	HTTP_WITHHELD, /* not sent, since it would not be safe to */
+};
 
 struct http_response {
 	enum http_failure failure;

@@ -1,9 +1,9 @@
 #include "backend/base/http_tls.h"
 
-#include "backend/base/file.h"
 #include "backend/base/job.h"
 #include "backend/base/libcurl.h"
 #include "backend/base/limits.h"
+#include "backend/base/path.h"
 
 #include <dirent.h>
 #include <openssl/ssl.h>
@@ -40,7 +40,7 @@ static bool pem_is_whole(const struct buf *pem)
 
 static int read_pem(const char *setting, const char *path, struct buf *out, struct err *err)
 {
-	if (file_read(path, PEM_LIMIT, out, err) < 0)
+	if (path_read(path, PEM_LIMIT, out, err) < 0)
 		return err_wrap(err, "%s", setting);
 	if (!pem_is_whole(out))
 		return err_set(err, "%s: %s is not a whole PEM file", setting, path);

@@ -6,7 +6,9 @@
 /* With the watches, well under the 100 connections that Nomad allows one address. */
 #define CONNECTIONS_PER_LANE 4
 /* Without a leader, Nomad holds a request for 5 s before it says so. */
-#define TIMEOUT (8 * SECOND)
+#define REPEAT_AFTER (8 * SECOND)
+#define TIMEOUT (30 * SECOND)
+#define PROBE_TIMEOUT (10 * SECOND)
 /* For a JWT that Nomad accepts, though by this host's clock it has ended. */
 #define TTL_IN_DOUBT (30 * SECOND)
 
@@ -27,7 +29,8 @@ static void ask(struct op *op, char *target, const char *token,
 	struct cluster *cluster = &op->remote->cluster;
 	enum http_lane lane = op->call->op == CALL_PROBE ? HTTP_UNQUEUED : HTTP_READS;
 
-	nomad_prepare(&op->exchange, target, token, lane, cluster_timeout(cluster, lane, TIMEOUT));
+	nomad_prepare(&op->exchange, target, token, lane, lane == HTTP_READS ? TIMEOUT : PROBE_TIMEOUT);
+	op->exchange.repeat_after_ms = REPEAT_AFTER;
 	op->exchange.done = done;
 	exchange_send(&op->exchange, cluster);
 }
@@ -158,8 +161,12 @@ static void on_probed(struct exchange *exchange, const struct http_response *res
 	struct op *op = container_of(exchange, struct op, exchange);
 
 	nomad_classify_probe(&op->verdict, response);
-	if (!exchange_fail_over(exchange, response, &op->verdict))
-		op_finish(op);
+	if (exchange_fail_over(exchange, response, &op->verdict))
+		return;
+	/* It was not answered, but other requests were. */
+	if (op->verdict.outcome == OUTCOME_TRANSIENT)
+		op->verdict.outcome = OUTCOME_OK;
+	op_finish(op);
 }
 
 static void begin(struct op *op)

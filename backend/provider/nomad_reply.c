@@ -69,9 +69,10 @@ static json_t *value_from(enum query_kind kind, json_t *body)
 				return NULL;
 		return json_is_array(body) ? json_pack("{s:{s:O}}", "data", "keys", body) : NULL;
 	}
-	if (!json_is_object(items))
+	if (!json_is_object(items) && !json_get_str(body, "Path"))
 		return NULL;
-	value = json_pack("{s:O, s:O}", "data", items, "variable", body);
+	/* A Variable that is only a lock has no items. */
+	value = json_pack("{s:o, s:O}", "data", json_is_object(items) ? json_incref(items) : json_object(), "variable", body);
 	json_object_del(body, "Items");
 	return value;
 }
@@ -86,6 +87,8 @@ static void classify_error(struct verdict *verdict, const struct http_response *
 	for (size_t i = 0; plain && i < ARRAY_LEN(rules); i++) {
 		if (rules[i].status == response->status && strstr(said, rules[i].words)) {
 			verdict_quote(verdict, rules[i].outcome, said, response->status, hidden);
+			if (rules[i].outcome == OUTCOME_OUTAGE)
+				verdict->reason = REASON_NO_LEADER;
 			return;
 		}
 	}
@@ -120,19 +123,20 @@ json_t *nomad_classify(struct verdict *verdict, enum query_kind kind,
 
 void nomad_classify_probe(struct verdict *verdict, const struct http_response *response)
 {
-	AUTO_JSON json_t *leader = NULL;
+	AUTO_JSON json_t *leader = parse_success(response);
 
-	if (verdict_from_transport(verdict, response))
-		return;
-	leader = parse_success(response);
-	if (json_is_string(leader))
+	if (json_is_string(leader)) {
 		verdict_set(verdict, json_string_length(leader) ? OUTCOME_OK : OUTCOME_OUTAGE,
 			    "No cluster leader");
-	else
+		verdict->reason = REASON_NO_LEADER;
+	} else if (!verdict_from_transport(verdict, response)) {
 		classify_error(verdict, response, NULL);
+	}
 	/* A task's socket refuses whatever has no token, but it is there to refuse. */
-	if (verdict->outcome != OUTCOME_OK)
-		verdict->outcome = verdict->outcome == OUTCOME_DENIED ? OUTCOME_OK : OUTCOME_OUTAGE;
+	if (verdict->outcome == OUTCOME_DENIED || verdict->reason == REASON_THROTTLED)
+		verdict->outcome = OUTCOME_OK;
+	else if (verdict->outcome != OUTCOME_OK)
+		verdict->outcome = OUTCOME_OUTAGE;
 }
 
 bool nomad_token_is_whole(const char *token)

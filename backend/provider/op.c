@@ -2,9 +2,11 @@
 
 #include "backend/base/file.h"
 #include "backend/base/job.h"
+#include "backend/base/path.h"
 #include "backend/base/text.h"
 #include "backend/provider/credential.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -69,19 +71,20 @@ static void op_free(struct op *op)
 	free(op);
 }
 
+/* What an error says before its cause. */
 static void describe(struct buf *out, const struct op *op)
 {
 	static const char *const actions[] = {
 		[CALL_LOGIN] = "login",   [CALL_TOKEN_RENEW] = "token renewal",
 		[CALL_RENEW] = "renew",   [CALL_TOKEN_REVOKE] = "token revocation",
-		[CALL_REVOKE] = "revoke", [CALL_PROBE] = "probe",
+		[CALL_REVOKE] = "revoke", [CALL_PROBE] = "probe", [CALL_CONFIRM] = "confirm",
 	};
 	const struct call *call = op->call;
 	const char *subject = NULL;
 
 	if (call->op == CALL_LOGIN)
 		subject = json_get_str(call->auth, "method");
-	else if (call->op == CALL_FETCH || call->op == CALL_RENEW || call->op == CALL_REVOKE)
+	else if (call->op == CALL_FETCH || call->lease_id)
 		subject = call->query ? call->query->path : call->lease_id;
 	buf_printf(out, "%s %s", op->remote->name,
 		   call->op == CALL_FETCH && call->query ? query_verb(call->query->kind)
@@ -91,7 +94,6 @@ static void describe(struct buf *out, const struct op *op)
 		text_add_printable(out, subject);
 	}
 	buf_add_str(out, ": ");
-	text_add_printable(out, op->verdict.cause);
 }
 
 void op_finish(struct op *op)
@@ -101,8 +103,14 @@ void op_finish(struct op *op)
 	op->reply.outcome = op->verdict.outcome;
 	op->reply.retry_after_ms = op->verdict.retry_after_ms;
 	if (op->reply.outcome != OUTCOME_OK) {
+		size_t cause_at;
+
 		describe(&error, op);
+		cause_at = error.len;
+		text_add_printable(&error, op->verdict.cause);
 		op->reply.error = buf_str(&error);
+		op->reply.cause = op->reply.error + cause_at;
+		op->reply.reason = op->verdict.reason;
 	}
 	op->call->in_flight = NULL;
 	op->call->done(op->call, &op->reply);
@@ -116,8 +124,15 @@ void op_cancel(struct provider *provider UNUSED, struct call *call)
 	call->in_flight = NULL;
 }
 
+bool op_token_stands_in(const struct op *op, const char *token)
+{
+	return token && str_after(token, PROVIDER_STAND_IN) && !op->remote->sandboxed;
+}
+
 bool op_refuses_token(struct op *op, const char *token)
 {
+	if (op->call->op != CALL_LOGIN && op_token_stands_in(op, token))
+		return false;
 	if (token && *token ? credential_is_token(token) : !op->remote->sandboxed)
 		return false;
 	op_fail(op, OUTCOME_DENIED, "%s",
@@ -130,12 +145,13 @@ static void run_read(struct job *job)
 {
 	struct op_read *read = container_of(job, struct op_read, job);
 	/* Without O_NONBLOCK, a FIFO that nobody writes would keep this thread for ever. */
-	AUTO_CLOSE int fd = open(read->path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+	AUTO_CLOSE int fd = path_open(read->path, O_RDONLY | O_NONBLOCK, 0, &read->err);
 	struct stat info;
 
 	if (fd < 0 || fstat(fd, &info) < 0) {
 		read->failed = true;
-		err_sys(&read->err, "%s", read->path);
+		if (fd >= 0)
+			err_sys(&read->err, "%s", read->path);
 		return;
 	}
 	read->recent = llabs(clock_wall() / SECOND - info.st_mtime) <= RECENT / SECOND;
@@ -164,7 +180,7 @@ static void finish_read(struct job *job)
 		buf_add(&op->credential.text, buf_str(&read->text), read->text.len);
 		op->credential.recent = read->recent;
 		if (read->failed)
-			verdict_set(&op->verdict, OUTCOME_TRANSIENT, "%s", read->err.text);
+			verdict_set(&op->verdict, read->err.code == EPERM ? OUTCOME_DENIED : OUTCOME_TRANSIENT, "%s", read->err.text);
 		else
 			examine_credential(op);
 		op->next(op);

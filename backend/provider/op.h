@@ -60,6 +60,8 @@ void op_finish(struct op *op);
 /* A provider's `cancel`. */
 void op_cancel(struct provider *provider, struct call *call);
 
+/* Whether `token` is a name for a proxy's own, and so not to be sent. Never for a sandbox. */
+bool op_token_stands_in(const struct op *op, const char *token);
 /* Finishes the op and returns true if `token` is unfit for a header, or a sandbox has none. */
 bool op_refuses_token(struct op *op, const char *token);
 

@@ -23,8 +23,8 @@
  *   binary            the names of the fields that are in base64
  *   variable          for a Nomad Variable: all of the reply but its Items
  *   request_id, lease_id, lease_duration, renewable, warnings, auth, wrap_info   where given
- * An answer that is not an envelope, such as a CA's PEM or DER, is the binary field "raw". For a
- * token, `data` is empty and `auth` has it; for a wrapped reply, `wrap_info`.
+ * An answer that is not an envelope, such as a CA's PEM or DER, is the field "raw". For a token,
+ * `data` is empty and `auth` has it; for what sys/wrapping/ gives, `wrap_info`.
  */
 #pragma once
 
@@ -70,6 +70,9 @@ enum reason {
 
 /* The most uses of a token that one call spends, unless a request has to be sent again. */
 #define CALL_MOST_USES 3
+
+/* How a login's token starts if it only names one that a proxy holds. It is of no use to a task. */
+#define PROVIDER_STAND_IN "the proxy's "
 
 /* The strings and JSON belong to the provider, and last until `done` returns. */
 struct reply {

@@ -84,7 +84,7 @@ static void detect(struct op *op)
 {
 	const char *path = op->call->query->path;
 	AUTO_BUF struct buf target = { 0 };
-	struct vault_request request = { .token = op->call->token };
+	struct vault_request request = { .token = op->call->token, .is_free = true };
 
 	buf_add_str(&target, "sys/internal/ui/mounts/");
 	http_add_encoded(&target, path, vault_path_len(path), "/");
@@ -99,7 +99,7 @@ static void after_others_detection(struct op *op)
 		send_fetch(op);
 	} else if (!op->heard || op->heard->outcome == OUTCOME_OK) {
 		detect_together(op);
-	} else if (op->heard->outcome == OUTCOME_OUTAGE) {
+	} else if (op->heard->outcome == OUTCOME_OUTAGE && !op->heard->quotes) {
 		op->verdict = *op->heard;
 		op_finish(op);
 	} else {
@@ -117,29 +117,124 @@ static void detect_together(struct op *op)
 		detect(op);
 }
 
-/* Only a 4xx leads here, so sending the request again cannot mint twice. */
+/* Only a 4xx is one, so asking again cannot mint twice. */
+static bool is_a_no(struct op *op)
+{
+	const struct vault_answer *answer = &vault_op(op)->answer;
+
+	return (op->verdict.outcome == OUTCOME_MISSING || op->verdict.outcome == OUTCOME_DENIED) &&
+	       answer->status && answer->refusal != VAULT_REFUSED_TOKEN;
+}
+
 static bool doubts_mount(struct op *op)
 {
 	const struct vault_op *own = vault_op(op);
-	enum outcome outcome = op->verdict.outcome;
 
-	if (own->detected || (outcome != OUTCOME_MISSING && outcome != OUTCOME_DENIED) ||
-	    own->answer.refusal == VAULT_REFUSED_TOKEN)
+	if (own->detected || !is_a_no(op))
 		return false;
 	return own->answer.wrong_kv_path || own->mount.engine == VAULT_ENGINE_UNKNOWN ||
 	       timer_now() - own->mount_seen_at > MOUNT_TRUSTED_FOR;
 }
 
-static void conclude(struct op *op)
+/* A standby that lags may have come to know a new token between two requests of one call. */
+static void on_explained(struct op *op)
 {
 	struct vault_op *own = vault_op(op);
 
-	if (op->verdict.outcome == OUTCOME_OK)
-		vault_read_secret(&op->reply, &own->answer, own->mount.engine, own->route.versioned,
-				  clock_wall());
+	if (op->verdict.outcome != OUTCOME_DENIED || !own->met_unknown_token || own->repeated) {
+		op->reply.canonical_path = own->route.shown;
+		op_finish(op);
+		return;
+	}
+	own->repeated = true;
+	free(own->doubted);
+	own->doubted = NULL;
+	vault_fetch(op);
+}
+
+static void conclude(struct op *op)
+{
+	struct vault_op *own = vault_op(op);
+	struct vault_source source = { op->call->query, own->mount.engine, own->route.versioned };
+
+	if (op->verdict.outcome == OUTCOME_OK) {
+		const char *fault = vault_why_no_value(own->answer.body, &source);
+
+		if (fault) {
+			op_fail(op, OUTCOME_DENIED, "%s", fault);
+			return;
+		}
+		vault_read_secret(&op->reply, &own->answer, &source, clock_wall(), &own->lifetime);
+	}
 	op->reply.maybe_minted = own->route.may_mint && op->verdict.unsure;
-	op->reply.canonical_path = own->route.shown;
-	vault_explain_refusal(op, op_finish);
+	vault_explain_refusal(op, on_explained);
+}
+
+static void hold_answer_back(struct vault_op *own)
+{
+	free(own->doubted);
+	own->doubted = NEW(struct vault_answer);
+	*own->doubted = own->answer;
+	own->doubted->body = NULL;
+}
+
+static void restore_answer(struct op *op)
+{
+	struct vault_op *own = vault_op(op);
+
+	json_decref(own->answer.body);
+	own->answer = *own->doubted;
+	op->verdict = own->answer.verdict;
+}
+
+static void follow_route(struct op *op, op_step *answered)
+{
+	const struct query *query = op->call->query;
+	const struct vault_route *route = &vault_op(op)->route;
+	AUTO_JSON json_t *body = NULL;
+	struct vault_request request = {
+		.path = route->target,
+		.token = op->call->token,
+		.raw = route->raw,
+		.pace = route->may_mint ? VAULT_MINT : VAULT_QUICK,
+	};
+
+	if (query->kind == QUERY_WRITE) {
+		body = route->versioned ? json_pack("{s:O}", "data", query->params)
+					: json_incref(query->params);
+		request.method = "PUT";
+		request.ask = VAULT_ASK_WRITE;
+		request.body = request.hidden = body;
+	}
+	vault_ask(op, &request, answered);
+}
+
+static void on_decoded_fetched(struct op *op)
+{
+	struct vault_op *own = vault_op(op);
+
+	if (is_a_no(op)) {
+		restore_answer(op);
+		vault_route_free(&own->route);
+		vault_route(&own->route, op->call->query, own->mount);
+	}
+	conclude(op);
+}
+
+/* A name is taken as it is written. Only if that finds nothing may "%20" stand for a space. */
+static void try_decoded_path(struct op *op)
+{
+	struct vault_op *own = vault_op(op);
+	struct vault_route decoded;
+
+	if (!is_a_no(op) || !vault_route_decoded(&decoded, op->call->query, own->mount)) {
+		conclude(op);
+		return;
+	}
+	hold_answer_back(own);
+	vault_route_free(&own->route);
+	own->route = decoded;
+	follow_route(op, on_decoded_fetched);
 }
 
 static void on_fetched(struct op *op)
@@ -147,12 +242,10 @@ static void on_fetched(struct op *op)
 	struct vault_op *own = vault_op(op);
 
 	if (!doubts_mount(op)) {
-		conclude(op);
+		try_decoded_path(op);
 		return;
 	}
-	own->doubted = NEW(struct vault_answer);
-	*own->doubted = own->answer;
-	own->doubted->body = NULL;
+	hold_answer_back(own);
 	own->detected = true;
 	forget_mount(op);
 	if (recall_mount(op))
@@ -161,43 +254,20 @@ static void on_fetched(struct op *op)
 		detect_together(op);
 }
 
-static void stand_by_first_answer(struct op *op)
-{
-	struct vault_op *own = vault_op(op);
-
-	json_decref(own->answer.body);
-	own->answer = *own->doubted;
-	op->verdict = own->answer.verdict;
-	conclude(op);
-}
-
 static void send_fetch(struct op *op)
 {
-	const struct query *query = op->call->query;
 	struct vault_op *own = vault_op(op);
-	struct vault_request request = { .token = op->call->token };
-	AUTO_JSON json_t *body = NULL;
 	AUTO_ROUTE struct vault_route before = own->route;
 
-	if (!vault_route(&own->route, query, own->mount)) {
+	if (!vault_route(&own->route, op->call->query, own->mount)) {
 		op_fail(op, OUTCOME_DENIED, BAD_PATH);
-		return;
+	} else if (own->doubted && streq(before.target, own->route.target) &&
+		   before.versioned == own->route.versioned) {
+		restore_answer(op);
+		try_decoded_path(op);
+	} else {
+		follow_route(op, on_fetched);
 	}
-	if (own->doubted && streq(before.target, own->route.target) &&
-	    before.versioned == own->route.versioned) {
-		stand_by_first_answer(op);
-		return;
-	}
-	request.path = own->route.target;
-	request.pace = own->route.may_mint ? VAULT_MINT : VAULT_QUICK;
-	if (query->kind == QUERY_WRITE) {
-		body = own->route.versioned ? json_pack("{s:O}", "data", query->params)
-					    : json_incref(query->params);
-		request.method = "PUT";
-		request.ask = VAULT_ASK_WRITE;
-		request.body = request.hidden = body;
-	}
-	vault_ask(op, &request, on_fetched);
 }
 
 /* Writes are seldom to KV, so they ask about their mount only once they have been refused. */

@@ -27,8 +27,7 @@ void vault_post_login(struct op *op, json_t *body, json_t *hidden, enum vault_pa
 	AUTO_BUF struct buf path = { 0 };
 	struct vault_request request = {
 		.method = "POST",
-		/* A Vault proxy would put the host's token on a request that has none. */
-		.token = op->remote->sandboxed ? "leasefs-has-no-token" : NULL,
+		.token = op->remote->sandboxed ? VAULT_NO_TOKEN : NULL,
 		.body = body,
 		.hidden = hidden,
 		.ask = VAULT_ASK_LOGIN,
@@ -59,7 +58,11 @@ static void login_none(struct op *op)
 
 static void on_token_looked_up(struct op *op)
 {
-	if (op->verdict.outcome == OUTCOME_OK) {
+	const json_t *data = json_object_get(vault_op(op)->answer.body, "data");
+
+	if (json_get_int(data, "num_uses", 0) < 0) {
+		verdict_set(&op->verdict, OUTCOME_DENIED, "the token has no uses left");
+	} else if (op->verdict.outcome == OUTCOME_OK) {
 		op->reply.token = buf_str(&op->credential.text);
 		op->reply.supplied = true;
 		vault_read_grant(&op->reply, vault_op(op)->answer.body);
@@ -85,9 +88,7 @@ static void login_token(struct op *op)
 	if (op_has_token(op))
 		op_read_token(op, on_token_read);
 	else
-		op_fail(op, OUTCOME_DENIED,
-			"no credential: set VAULT_TOKEN, run `vault login`, or add an auth block "
-			"to the vault block");
+		vault_login_by_proxy(op);
 }
 
 /* A body with the auth's own `key`, if it has one. */

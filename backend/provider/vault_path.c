@@ -1,5 +1,7 @@
 #include "backend/provider/vault_path.h"
 
+#include <ctype.h>
+#include <fnmatch.h>
 #include <string.h>
 
 /* Whether `path` starts with the whole segments in the `len` bytes of `prefix`. */
@@ -84,31 +86,82 @@ static bool may_mint(const char *rest, enum query_kind kind, enum vault_engine e
 	       !(engine == VAULT_ENGINE_OTHER && str_after(rest, "/static-cred"));
 }
 
-bool vault_route(struct vault_route *route, const struct query *query, struct vault_mount mount)
+/* What pki, ssh and identity give to anybody. */
+static bool is_published(const char *path)
 {
-	size_t len = name_len(query->path, mount);
-	AUTO_FREE char *name = xmemdup(query->path, len - (len && query->path[len - 1] == '/'));
-	const char *parameters = query->path + len, *rest = name + mount.len;
+	static const char *const patterns[] = {
+		"*/ca", "*/ca/pem", "*/ca_chain", "*/crl", "*/crl/*", "*/cert/*", "*/issuer/*/pem",
+		"*/issuer/*/der", "*/issuer/*/json", "*/public_key", "*/.well-known/*",
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(patterns); i++)
+		if (fnmatch(patterns[i], path, 0) == 0)
+			return !strstr(path, "creds/") && !strstr(path, "/sts/");
+	return false;
+}
+
+static enum vault_raw raw_at(const char *path, enum query_kind kind, enum vault_engine engine)
+{
+	if (kind == QUERY_LIST || engine == VAULT_ENGINE_KV1 || engine == VAULT_ENGINE_KV2)
+		return VAULT_NEVER_RAW;
+	return kind == QUERY_READ && is_published(path) ? VAULT_PUBLISHED : VAULT_RAW_BY_TYPE;
+}
+
+static bool route_to(struct vault_route *route, const char *name, const char *parameters,
+		     enum query_kind kind, struct vault_mount mount)
+{
+	const char *rest = name + mount.len;
 	bool kv2 = mount.engine == VAULT_ENGINE_KV2;
 	struct buf target = { 0 };
 
-	*route = (struct vault_route){ 0 };
 	if (!http_path_is_plain(name))
 		return false;
-	route->path = xasprintf("%.*s%s%s", (int)mount.len, name,
-				kv2 ? kv2_infix(rest, query->kind) : "", rest);
+	route->path = xasprintf("%.*s%s%s", (int)mount.len, name, kv2 ? kv2_infix(rest, kind) : "", rest);
 	route->shown = xasprintf("%s%s", route->path, parameters);
 	route->versioned = kv2 && starts_with(route->path + mount.len, "/data", 5);
-	route->may_mint = may_mint(rest, query->kind, mount.engine);
+	route->may_mint = may_mint(rest, kind, mount.engine);
+	route->raw = raw_at(name, kind, mount.engine);
 	http_add_encoded(&target, route->path, strlen(route->path), "/");
-	if (query->kind == QUERY_LIST)
+	if (kind == QUERY_LIST)
 		buf_add_str(&target, "/?list=true");
 	if (*parameters) {
-		buf_add_char(&target, query->kind == QUERY_LIST ? '&' : '?');
+		buf_add_char(&target, kind == QUERY_LIST ? '&' : '?');
 		http_add_encoded(&target, parameters + 1, strlen(parameters + 1), "=&");
 	}
 	route->target = buf_take(&target);
 	return true;
+}
+
+bool vault_route(struct vault_route *route, const struct query *query, struct vault_mount mount)
+{
+	size_t len = name_len(query->path, mount);
+	AUTO_FREE char *name = xmemdup(query->path, len - (len && query->path[len - 1] == '/'));
+
+	*route = (struct vault_route){ 0 };
+	return route_to(route, name, query->path + len, query->kind, mount);
+}
+
+bool vault_route_decoded(struct vault_route *route, const struct query *query,
+			 struct vault_mount mount)
+{
+	size_t len = name_len(query->path, mount);
+	AUTO_BUF struct buf name = { 0 };
+
+	*route = (struct vault_route){ 0 };
+	buf_add(&name, query->path, mount.len);
+	for (const char *at = query->path + mount.len; at < query->path + len; at++) {
+		char byte = *at;
+
+		if (byte == '%') {
+			if (!isxdigit((unsigned char)at[1]) || !isxdigit((unsigned char)at[2]))
+				return false;
+			byte = (char)strtol((char[]){ at[1], at[2], '\0' }, NULL, 16);
+			at += 2;
+		}
+		buf_add_char(&name, byte);
+	}
+	return name.len < len && strlen(buf_str(&name)) == name.len &&
+	       route_to(route, buf_str(&name), query->path + len, query->kind, mount);
 }
 
 void vault_route_free(struct vault_route *route)

@@ -3,6 +3,8 @@
 
 #include "backend/provider/vault_reply.h"
 
+enum vault_engine { VAULT_ENGINE_UNKNOWN, VAULT_ENGINE_KV1, VAULT_ENGINE_KV2, VAULT_ENGINE_OTHER };
+
 struct vault_mount {
 	enum vault_engine engine;
 	size_t len; /* how much of the path names the mount, without its final slash */
@@ -14,6 +16,7 @@ struct vault_route {
 	char *target;   /* for the request: encoded, after "/v1/" */
 	bool versioned; /* under a KV v2 mount's data/ */
 	bool may_mint;
+	enum vault_raw raw;
 };
 
 #define AUTO_ROUTE CLEANUP(vault_route_free)
@@ -25,4 +28,6 @@ size_t vault_path_len(const char *path);
 
 /* False, with nothing to free, for a path that would lead elsewhere than it says. */
 bool vault_route(struct vault_route *route, const struct query *query, struct vault_mount mount);
+/* The same with each %XX after the mount decoded, as consul-template reads it. False without any. */
+bool vault_route_decoded(struct vault_route *route, const struct query *query, struct vault_mount mount);
 void vault_route_free(struct vault_route *route);

@@ -17,6 +17,7 @@ static void on_looked_up(struct op *op)
 	case VAULT_REFUSED_BARE:
 		verdict_set(&op->verdict, OUTCOME_BAD_TOKEN,
 			    "the token has expired, was revoked or is not valid here (403)");
+		op->verdict.reason = REASON_UNKNOWN_TOKEN;
 	}
 	op->next(op);
 }
@@ -37,6 +38,7 @@ static void conclude(struct op *op, struct verdict finding)
 	if (finding.outcome == OUTCOME_OK) {
 		op->verdict = *own->refused;
 		verdict_append(&op->verdict, "%s", finding.cause);
+		op->verdict.reason = REASON_POLICY;
 	} else {
 		op->verdict = finding;
 	}
@@ -66,6 +68,8 @@ static void look_up_own_token(struct op *op)
 
 	if (op->heard)
 		conclude(op, *op->heard);
+	else if (vault_op(op)->refused_by_policy && op->reply.uses_spent >= CALL_MOST_USES)
+		conclude(op, (struct verdict){ .outcome = OUTCOME_OK });
 	else if (op_lead(op, topic, look_up_own_token))
 		vault_look_up(op, op->call->token, on_own_token_looked_up);
 }
@@ -105,8 +109,11 @@ void vault_explain_refusal(struct op *op, op_step *explained)
 		explained(op);
 	} else if (own->answer.refusal == VAULT_REFUSED_TOKEN) {
 		op->verdict.outcome = OUTCOME_BAD_TOKEN;
+		op->verdict.reason = REASON_UNKNOWN_TOKEN;
 		explained(op);
 	} else {
+		free(own->refused);
+		own->refused_by_policy = own->answer.refusal == VAULT_REFUSED_POLICY;
 		own->refused = NEW(struct verdict);
 		*own->refused = op->verdict;
 		own->explained = explained;

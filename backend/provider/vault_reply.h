@@ -13,6 +13,16 @@ enum vault_ask {
 	VAULT_ASK_HEALTH,
 };
 
+/* Whether an answer that is no envelope can be the value, as the field "raw". */
+enum vault_raw { VAULT_NEVER_RAW, VAULT_RAW_BY_TYPE, VAULT_PUBLISHED };
+
+struct vault_question {
+	enum vault_ask ask;
+	enum vault_raw raw;
+	json_t *hidden; /* what the request carried and no message may; or NULL */
+	char *sent;     /* its path and body, which an error may echo; or NULL */
+};
+
 /* What a 403 lets on about the token. */
 enum vault_refusal {
 	VAULT_NOT_REFUSED,
@@ -30,17 +40,7 @@ struct vault_answer {
 	msec_t date;        /* the server's clock, or 0 */
 };
 
-/* `hidden` holds what the request carried and no message may. */
-void vault_classify(struct vault_answer *answer, enum vault_ask ask,
-		    const struct http_response *response, const json_t *hidden);
-
-enum vault_engine { VAULT_ENGINE_UNKNOWN, VAULT_ENGINE_KV1, VAULT_ENGINE_KV2, VAULT_ENGINE_OTHER };
-
-/*
- * Fills in a new `value`, and the lease and the times, from a fetch that went well. `versioned`
- * says that the path was under a KV v2 mount's data/. `wall` is this host's clock.
- */
-void vault_read_secret(struct reply *reply, const struct vault_answer *answer,
-		       enum vault_engine engine, bool versioned, msec_t wall);
-/* Fills in the TTL of a renewed lease, or of a token that was issued, renewed or looked up. */
-void vault_read_grant(struct reply *reply, const json_t *body);
+void vault_classify(struct vault_answer *answer, const struct vault_question *question,
+		    const struct http_response *response);
+/* Whether one of the warnings in `body` has these words. */
+bool vault_warns(const json_t *body, const char *words);

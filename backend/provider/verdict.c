@@ -37,13 +37,19 @@ void verdict_append(struct verdict *verdict, const char *format, ...)
 
 bool verdict_from_transport(struct verdict *verdict, const struct http_response *response)
 {
-	if (response->failure != HTTP_ANSWERED) {
-		verdict_set(verdict,
-			    response->failure == HTTP_TOO_LARGE ? OUTCOME_FAILED : OUTCOME_OUTAGE,
-			    "%s", response->error);
+	if (response->failure == HTTP_TOO_LARGE) {
+		verdict_set(verdict, OUTCOME_FAILED, "%s", response->error);
+		verdict->unsure = true;
+	} else if (response->failure == HTTP_WITHHELD) {
+		verdict_set(verdict, OUTCOME_DENIED, "%s", response->error);
+	} else if (response->failure != HTTP_ANSWERED) {
+		verdict_set(verdict, OUTCOME_OUTAGE, "%s", response->error);
+		verdict->reason =
+			response->failure == HTTP_TIMED_OUT ? REASON_TIMEOUT : REASON_UNREACHABLE;
 		verdict->unsure = response->sent;
 	} else if (response->status == 429) {
-		verdict_set(verdict, OUTCOME_OUTAGE, "the server's rate limit was exceeded (429)");
+		verdict_set(verdict, OUTCOME_TRANSIENT, "the server's rate limit was exceeded (429)");
+		verdict->reason = REASON_THROTTLED;
 		verdict->retry_after_ms = http_retry_after(response);
 	} else if (response->status == 414 || response->status == 431) {
 		verdict_set(verdict, OUTCOME_DENIED, "the path or the token is too long (%d)",
@@ -51,6 +57,7 @@ bool verdict_from_transport(struct verdict *verdict, const struct http_response 
 	} else if (response->status / 100 == 3) {
 		verdict_set(verdict, OUTCOME_OUTAGE, "a redirect that is not safe to follow (%d)",
 			    response->status);
+		verdict->reason = REASON_STRANGER;
 	} else {
 		return false;
 	}
@@ -67,6 +74,7 @@ void verdict_from_stranger(struct verdict *verdict, const struct http_response *
 		verdict_set(verdict, OUTCOME_OUTAGE,
 			    "the answer is not %s's, but perhaps a proxy's (%d)", product,
 			    response->status);
+	verdict->reason = REASON_STRANGER;
 	verdict->unsure = response->status / 100 != 4 && response->status != 503;
 	verdict->retry_after_ms = http_retry_after(response);
 }
@@ -157,5 +165,6 @@ void verdict_quote(struct verdict *verdict, enum outcome outcome, const char *sa
 	}
 	verdict_set(verdict, outcome, "%.*s (%d)", LONGEST_QUOTE,
 		    shown.len ? shown.data : "the server gave no reason", status);
+	verdict->quotes = true;
 	explicit_bzero(&quote, sizeof(quote));
 }

@@ -6,7 +6,9 @@
 
 struct verdict {
 	enum outcome outcome;
+	enum reason reason;
 	bool unsure; /* the server may have carried the request out all the same */
+	bool quotes; /* the cause has the server's words, which may echo the request */
 	msec_t retry_after_ms;
 	char cause[320];
 };

@@ -1,10 +1,10 @@
 /* Reaching each provider, and logging in to it. */
 #include "mount/doctor/doctor.h"
 
-#include "backend/base/file.h"
 #include "backend/base/http_message.h"
 #include "backend/base/limits.h"
 #include "backend/base/loop.h"
+#include "backend/base/path.h"
 #include "backend/provider/credential.h"
 #include "mount/daemon/sources.h"
 
@@ -203,7 +203,7 @@ static void look_at_wrapper(struct report *report, struct provider *provider, st
 	AUTO_JSON json_t *params = NULL;
 	struct err err;
 
-	if (file && file_read(file, MIB, &token, &err) == 0)
+	if (file && path_read(file, MIB, &token, &err) == 0)
 		credential_trim(&token);
 	params = json_pack("{s:o}", "token", json_text(buf_str(&token)));
 	result = fetch(provider, visit, QUERY_WRITE, "sys/wrapping/lookup", params);

@@ -183,11 +183,11 @@ before_each() {
 	assert prints 4 proxied v1/kv/data
 }
 
-@test "a rate limit is an outage, for as long as Vault asks" {
+@test "a rate limit refuses the call alone, for as long as Vault asks" {
 	vault_api POST sys/quotas/config '{"enable_rate_limit_response_headers":true}'
 	vault_api POST sys/quotas/rate-limit/one '{"path":"secret/","rate":1,"interval":"30s"}'
 	ask fetch path=secret/x times:=5
-	assert mentions true reply '.outcome == "outage" and .retry_after_ms >= 1000'
+	assert mentions true reply '.outcome == "transient" and .reason == "throttled" and .retry_after_ms >= 1000'
 }
 
 @test "a reply of 8 MiB is taken, and one byte more is refused by name" {

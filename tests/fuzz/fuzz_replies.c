@@ -2,7 +2,7 @@
  * the body. */
 #include "backend/provider/cluster.h"
 #include "backend/provider/nomad_reply.h"
-#include "backend/provider/vault_path.h"
+#include "backend/provider/vault_value.h"
 
 #include <assert.h>
 #include <string.h>
@@ -31,19 +31,25 @@ static void as_vault(const struct http_response *response, const char *text)
 	for (enum vault_ask ask = VAULT_ASK_READ; ask <= VAULT_ASK_HEALTH; ask++) {
 		AUTO_QUERY struct query query = { 0 };
 		AUTO_ROUTE struct vault_route route = { 0 };
+		AUTO_ROUTE struct vault_route decoded = { 0 };
+		struct vault_question question = { ask, (enum vault_raw)(ask % 3), hidden, NULL };
+		struct vault_source source = { &query, (enum vault_engine)(ask % 4), ask > 3 };
 		struct vault_answer answer;
+		struct lifetime lifetime;
 		struct reply reply = { 0 };
 
-		vault_classify(&answer, ask, response, hidden);
+		query_init(&query, PROVIDER_VAULT, (enum query_kind)((ask + 2) % 3), text, NULL);
+		vault_classify(&answer, &question, response);
 		check_verdict(&answer.verdict, response->status);
 		vault_read_grant(&reply, answer.body);
-		vault_read_secret(&reply, &answer, (enum vault_engine)(ask % 4), ask > 3,
-				  1000 * DAY);
+		vault_why_no_value(answer.body, &source);
+		vault_read_secret(&reply, &answer, &source, 1000 * DAY, &lifetime);
 		assert(reply.ttl_ms >= 0 && reply.ttl_ms < NEVER && reply.expires_in_ms >= 0 &&
 		       reply.expires_in_ms < NEVER);
-		query_init(&query, PROVIDER_VAULT, (enum query_kind)(ask % 3), text, NULL);
 		vault_route(&route, &query, vault_mount_from(answer.body, query.path));
 		check_target(route.target);
+		vault_route_decoded(&decoded, &query, vault_mount_from(answer.body, query.path));
+		check_target(decoded.target);
 		json_decref(reply.value);
 		json_decref(answer.body);
 	}

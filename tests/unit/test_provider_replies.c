@@ -1,7 +1,7 @@
 /* How answers from Vault and Nomad are classed. The bodies are shaped as the servers send them. */
 #include "backend/provider/cluster.h"
 #include "backend/provider/nomad_reply.h"
-#include "backend/provider/vault_reply.h"
+#include "backend/provider/vault_value.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -37,7 +37,7 @@ static struct vault_answer classify(enum vault_ask ask, int status, const char *
 	AUTO_JSON json_t *secrets = json_parse(hidden, strlen(hidden), &err);
 	struct vault_answer answer;
 
-	vault_classify(&answer, ask, &response, secrets);
+	vault_classify(&answer, &(struct vault_question){ .ask = ask, .hidden = secrets }, &response);
 	json_decref(answer.body);
 	answer.body = NULL;
 	return answer;
@@ -68,7 +68,7 @@ static void every_vault_failure_has_its_class(void **state UNUSED)
 		{ VAULT_ASK_READ, 405, ERRORS("unsupported operation"), OUTCOME_DENIED },
 		{ VAULT_ASK_READ, 412, ERRORS("required index state not present"),
 		  OUTCOME_TRANSIENT },
-		{ VAULT_ASK_READ, 429, ERRORS("rate limit quota exceeded"), OUTCOME_OUTAGE },
+		{ VAULT_ASK_READ, 429, ERRORS("rate limit quota exceeded"), OUTCOME_TRANSIENT },
 		{ VAULT_ASK_READ, 500, ERRORS("dial tcp: connection refused"), OUTCOME_TRANSIENT },
 		{ VAULT_ASK_READ, 500,
 		  ERRORS("local node not active but active cluster node not found"),
@@ -188,11 +188,14 @@ static struct reply read_secret(enum vault_engine engine, const char *body, msec
 {
 	AUTO_RESPONSE struct http_response response =
 		response_of(200, body, "date: Thu, 01 Jan 1970 01:00:00 GMT");
+	struct query query = { .provider = PROVIDER_VAULT, .path = (char[]){ "a/b" } };
+	struct vault_source source = { .query = &query, .engine = engine };
 	struct vault_answer answer;
+	struct lifetime lifetime;
 	struct reply reply = { 0 };
 
-	vault_classify(&answer, VAULT_ASK_READ, &response, NULL);
-	vault_read_secret(&reply, &answer, engine, false, wall);
+	vault_classify(&answer, &(struct vault_question){ 0 }, &response);
+	vault_read_secret(&reply, &answer, &source, wall, &lifetime);
 	json_decref(answer.body);
 	json_decref(reply.value);
 	return reply;
@@ -233,11 +236,12 @@ static void every_nomad_failure_has_its_class(void **state UNUSED)
 		enum outcome outcome;
 	} cases[] = {
 		{ 200, "{\"Items\":{\"\":\"a\\u0000b\"}}", OUTCOME_OK },
+		{ 200, "{\"Path\":\"lock\",\"Items\":null}", OUTCOME_OK },
 		{ 200, "{}", OUTCOME_OUTAGE },
 		{ 404, "variable not found", OUTCOME_MISSING },
 		{ 404, "404 page not found", OUTCOME_OUTAGE },
 		{ 403, "Permission denied", OUTCOME_DENIED },
-		{ 429, "Your IP is issuing too many concurrent connections", OUTCOME_OUTAGE },
+		{ 429, "Your IP is issuing too many concurrent connections", OUTCOME_TRANSIENT },
 		{ 500, "No cluster leader", OUTCOME_OUTAGE },
 		{ 500, "operation cancelled: no such key \"k\" in keyring", OUTCOME_TRANSIENT },
 	};

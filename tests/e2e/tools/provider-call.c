@@ -1,7 +1,7 @@
 /*
  * provider-call SERVER CALL...: drives a provider without the lease engine, and prints each reply
  * as a line of JSON. SERVER is as in provider.h. A CALL is an object with "op" and any of "auth",
- * "memo", "token", "lease_id", "path", "kind" and "params"; "times" sends that many at once.
+ * "memo", "token", "lease_id", "value", "path", "kind" and "params"; "times" sends that many at once.
  */
 #include "backend/base/loop.h"
 #include "backend/provider/provider.h"
@@ -10,9 +10,10 @@
 #include <string.h>
 
 static const char *const ops[] = { "login", "token-renew", "token-revoke", "fetch",
-				   "renew", "revoke",      "probe" };
+				   "renew", "revoke",      "probe", "confirm" };
 static const char *const outcomes[] = { "ok",      "outage", "transient", "gone",  "final",
 					"missing", "denied", "bad-token", "failed" };
+static const char *const reasons[] = { "none", "unreachable", "timeout", "sealed", "no-leader", "stranger", "throttled", "policy", "unknown-token" };
 static size_t unanswered;
 
 static void print_reply(struct call *call UNUSED, const struct reply *reply)
@@ -28,6 +29,9 @@ static void print_reply(struct call *call UNUSED, const struct reply *reply)
 		(json_int_t)reply->expires_in_ms, "refresh_in_ms", (json_int_t)reply->refresh_in_ms,
 		"token", reply->token, "memo", reply->memo);
 
+	json_object_update_new(json, json_pack("{s:s, s:I, s:I, s:I, s:b}", "reason", reasons[reply->reason],
+		"uses_spent", (json_int_t)reply->uses_spent, "uses_left", (json_int_t)reply->uses_left,
+		"server_wall_ms", (json_int_t)reply->server_wall_ms, "outlives_login", reply->outlives_login));
 	json_write(&line, json);
 	puts(buf_str(&line));
 	fflush(stdout);
@@ -56,10 +60,11 @@ static void make_calls(struct provider *provider, const json_t *server, json_t *
 		.memo = json_object_get(json, "memo"),
 		.token = json_get_str(json, "token"),
 		.lease_id = json_get_str(json, "lease_id"),
+		.value = json_object_get(json, "value"),
 		.done = print_reply,
 	};
 
-	while (call.op < CALL_PROBE && !streq(json_get_str(json, "op"), ops[call.op]))
+	while (call.op < CALL_CONFIRM && !streq(json_get_str(json, "op"), ops[call.op]))
 		call.op++;
 	json_object_set(json, "provider", json_object_get(server, "provider"));
 	if (!json_object_get(json, "kind"))
