@@ -11,6 +11,10 @@
 #define LIMIT_SANDBOX_OUTPUT_BYTES (16 * MIB)
 /* All that one sandbox makes the daemon hold. */
 #define LIMIT_SANDBOX_HELD_BYTES (64 * MIB)
+/* Of that, its parsed templates together. */
+#define LIMIT_SANDBOX_TREE_BYTES (32 * MIB)
+/* The values that one of its renderings makes, beyond the secrets that it reads. */
+#define LIMIT_SANDBOX_RENDERING_BYTES (16 * MIB)
 #define LIMIT_NESTING 64
 #define LIMIT_TEMPLATE_STEPS 1000000
 #define LIMIT_SECRETS_PER_TASK 4096

@@ -80,9 +80,9 @@ void budget_update(struct task *task)
 }
 
 /* The most that one task may hold, beside the others of its account, which may be NULL. */
-static size_t allowance(const struct account *account, size_t own)
+static size_t allowance(const struct account *account, size_t own, size_t waiting)
 {
-	size_t others = account ? account->weight - own : 0;
+	size_t others = waiting + (account ? account->weight - own : 0);
 	size_t left = others < most_per_user ? most_per_user - others : 0;
 
 	if (left > LIMIT_SANDBOX_HELD_BYTES)
@@ -103,20 +103,21 @@ static char *refusal(uid_t uid, size_t allowed)
 
 size_t budget_room(const struct task *task)
 {
-	size_t allowed = task->account ? allowance(task->account, task->weight) : SIZE_MAX;
+	size_t allowed = task->account ? allowance(task->account, task->weight, 0) : SIZE_MAX;
 
 	return allowed > task->weight ? allowed - task->weight : 0;
 }
 
 char *budget_refusal(const struct task *task)
 {
-	return refusal(task->spec->uid, allowance(task->account, task->weight));
+	return refusal(task->spec->uid, allowance(task->account, task->weight, 0));
 }
 
-int task_check_budget(const struct task_spec *spec, const struct task *replaced, struct err *err)
+int task_check_budget(const struct task_spec *spec, const struct task *replaced, size_t waiting,
+		      struct err *err)
 {
 	const struct account *account = map_get(&accounts, &spec->uid, sizeof(spec->uid));
-	size_t allowed = allowance(account, replaced ? replaced->weight : 0);
+	size_t allowed = allowance(account, replaced ? replaced->weight : 0, waiting);
 	AUTO_FREE char *why = NULL;
 
 	if (spec->weight <= allowed || (replaced && spec->weight <= replaced->spec->weight))

@@ -134,8 +134,8 @@ static int decode_change(const json_t *json, struct change_action *change, struc
 	return damaged(err, "change_mode");
 }
 
-static int decode_template(const struct task_spec *spec, struct block_spec *block,
-			   const json_t *origin, struct err *err)
+static int decode_template(struct task_spec *spec, struct block_spec *block, const json_t *origin,
+			   struct err *err)
 {
 	const json_t *json = block->json;
 	AUTO_JSON json_t *text = decode_bytes(json_object_get(json, "template"));
@@ -147,6 +147,8 @@ static int decode_template(const struct task_spec *spec, struct block_spec *bloc
 			!json_is_false(json_object_get(json, "error_on_missing_key")),
 		.env = json_get_bool(json, "env"),
 		.sandboxed = spec->sandboxed || json_get_bool(json, "confined"),
+		.guest = spec->sandboxed,
+		.others_size = spec->weight,
 	};
 
 	if (!text || !options.origin.file)
@@ -154,6 +156,7 @@ static int decode_template(const struct task_spec *spec, struct block_spec *bloc
 	block->sets_env = options.env;
 	block->template =
 		template_parse(json_string_value(text), json_string_length(text), &options, err);
+	spec->weight += template_size(block->template);
 	return block->template ? 0 : -1;
 }
 
@@ -301,7 +304,7 @@ static int decode_task(struct task_spec *spec, struct err *err)
 	if (decode_blocks(spec, err) < 0)
 		return -1;
 	spec->directory_mode = (spec->has_group ? 0750U : 0700U) | (has_guests(spec) ? 0011U : 0U);
-	spec->weight = spec->sandboxed ? weight_of_spec(spec) : 0;
+	spec->weight = spec->sandboxed ? spec->weight + weight_of_spec(spec) : 0;
 	if (spec->weight > LIMIT_SANDBOX_HELD_BYTES)
 		return err_set(err,
 			       "its blocks and directories need more than the limit of %lu MiB "

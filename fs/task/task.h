@@ -67,8 +67,12 @@ void task_republish(struct task *task);
 /* Grows whenever somebody may have lost the right to what was shown. A publication follows. */
 uint64_t task_access_revision(const struct task *task);
 
-/* Whether its uid has room for a sandbox with `spec`, in the place of `replaced` unless NULL. */
-int task_check_budget(const struct task_spec *spec, const struct task *replaced, struct err *err);
+/*
+ * Whether its uid has room for a sandbox with `spec`, in the place of `replaced` unless NULL, and
+ * beside specs of the weight `waiting` that are not tasks yet.
+ */
+int task_check_budget(const struct task_spec *spec, const struct task *replaced, size_t waiting,
+		      struct err *err);
 void task_set_budget_per_user(size_t bytes);
 /* What the observer holds for it, which counts towards a sandbox's budget. */
 void task_set_shown_weight(struct task *task, size_t bytes);

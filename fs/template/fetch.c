@@ -1,8 +1,13 @@
 #include "fs/template/fetch.h"
 
+#include "backend/base/digest.h"
 #include "fs/template/number.h"
 
 #include <string.h>
+#include <sys/param.h>
+
+/* A parameter is copied, and then again with escapes into its query's key. */
+#define COPIES_OF_PARAMETER 3
 
 /* Go's parseJSON makes every number a float. A whole one also keeps its digits, for printing. */
 static struct value import_number(struct run *run, const json_t *json, struct import import)
@@ -127,11 +132,13 @@ struct value fetch_fields(struct run *run, const json_t *reply)
 static json_t *write_params(struct run *run, const struct fetch *fetch)
 {
 	json_t *params = json_object();
+	size_t size = 0;
 
 	for (size_t i = 0; i < fetch->pair_count; i++) {
 		struct str pair = fetch->pairs[i].str, name, value;
 
-		if (!run_is_set(run, &fetch->pairs[i]) || pair.len == 0)
+		size += COPIES_OF_PARAMETER * pair.len;
+		if (!run_is_set(run, &fetch->pairs[i]) || !run_afford(run, size) || pair.len == 0)
 			continue;
 		if (!str_cut(pair, str_of("="), &name, &value) || !str_valid_utf8(pair) ||
 		    memchr(name.data, '\0', name.len)) {
@@ -149,19 +156,31 @@ static json_t *write_params(struct run *run, const struct fetch *fetch)
 static void make_query(struct run *run, const struct fetch *fetch, struct query *query)
 {
 	struct str path = str_trim_space(fetch->path->str);
-	AUTO_FREE char *text = xmemdup(path.data, path.len);
+	AUTO_FREE char *text = xmemdup(path.data, MIN(path.len, LIMIT_SECRET_PATH_BYTES));
 	AUTO_JSON json_t *params = fetch->kind == QUERY_WRITE ? write_params(run, fetch) : NULL;
 
 	query_init(query, fetch->provider, fetch->kind, text, params);
 	if (!run_is_set(run, fetch->path))
 		return;
-	if (strlen(text) != path.len || !str_valid_utf8(path))
-		run_fail(run, "the path is not text");
-	else if (path.len > LIMIT_SECRET_PATH_BYTES)
+	if (path.len > LIMIT_SECRET_PATH_BYTES)
 		run_fail(run, "the path is longer than the limit of %d bytes",
 			 LIMIT_SECRET_PATH_BYTES);
+	else if (strlen(text) != path.len || !str_valid_utf8(path))
+		run_fail(run, "the path is not text");
 	else if (!*query->path && fetch->kind != QUERY_LIST)
 		run_fail(run, "the path is empty");
+}
+
+/* A sandbox's budget has counted its secrets, so they take none of its rendering's share. */
+static struct value convert(struct run *run, const struct fetch *fetch, json_t *reply)
+{
+	size_t limit = run->memory_limit, before = run_memory(run);
+	struct value value;
+
+	run->memory_limit = LIMIT_TEMPLATE_MEMORY;
+	value = fetch->convert(run, reply);
+	run->memory_limit = MIN(limit + run_memory(run) - before, LIMIT_TEMPLATE_MEMORY);
+	return value;
 }
 
 static struct value ask(struct run *run, const struct fetch *fetch, const struct query *query)
@@ -173,11 +192,11 @@ static struct value ask(struct run *run, const struct fetch *fetch, const struct
 
 	if (answer == TEMPLATE_UNKNOWN)
 		return VALUE_UNKNOWN;
-	value = fetch->convert(run, answer == TEMPLATE_VALUE ? reply : NULL);
+	value = convert(run, fetch, answer == TEMPLATE_VALUE ? reply : NULL);
 	if (answer != TEMPLATE_WITHDRAWN || value.kind != KIND_UNKNOWN)
 		return value;
 	run->output->used_withdrawn = true;
-	return fetch->convert(run, reply);
+	return convert(run, fetch, reply);
 }
 
 struct value fetch_value(struct run *run, const struct fetch *fetch)
@@ -193,7 +212,7 @@ struct value fetch_value(struct run *run, const struct fetch *fetch)
 	if (run->fetched.kind != KIND_MAP)
 		run->fetched = value_map(run, &type_map);
 	buf_add(&key, &fetch->convert, sizeof(fetch->convert));
-	buf_add_str(&key, query.key);
+	buf_add_str(&key, digest_bytes(NULL, query.key, strlen(query.key)).hex);
 	known = dict_get(run->fetched.dict, str_of_buf(&key));
 	if (known)
 		return *known;

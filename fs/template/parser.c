@@ -106,9 +106,14 @@ static void expect_close(struct parser *parser, const char *where)
 
 struct node *parser_node(struct parser *parser, enum node_kind kind, uint32_t at)
 {
+	const struct template_options *options = &parser->template->options;
 	struct pool *pool = &parser->template->pool;
 	struct node *node = pool_alloc(pool, sizeof(*node));
 
+	if (options->guest && options->others_size + pool->size > LIMIT_SANDBOX_TREE_BYTES)
+		parser_fail(parser, at,
+			    "the templates need more than a sandbox's limit of %lu MiB of memory",
+			    LIMIT_SANDBOX_TREE_BYTES / MIB);
 	if (pool->size > LIMIT_TREE_BYTES)
 		parser_fail(parser, at,
 			    "the template needs more than the limit of %lu MiB of memory",

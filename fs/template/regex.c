@@ -4,7 +4,6 @@
 #include <pcre2.h>
 
 #define MATCH_LIMIT 10000000
-#define HEAP_LIMIT_KIB (32 * 1024)
 #define PATTERN_LIMIT (64 * 1024UL)
 #define WORK_PER_COMPILE 4096
 #define WORK_PER_ITEM 8
@@ -87,7 +86,8 @@ struct regex *regex_open(struct run *run, struct str pattern, struct str subject
 	if (!regex->match || !regex->context)
 		abort();
 	pcre2_set_match_limit(regex->context, MATCH_LIMIT);
-	pcre2_set_heap_limit(regex->context, HEAP_LIMIT_KIB);
+	/* Half, since PCRE2 holds its old frames while it moves them. */
+	pcre2_set_heap_limit(regex->context, (uint32_t)(run->memory_limit / 2 / 1024));
 	pcre2_set_callout(regex->context, charge, regex);
 	replace_invalid(regex);
 	return regex;

@@ -122,12 +122,19 @@ bool run_step(struct run *run)
 	return run_afford(run, 0) && run_work(run, WORK_PER_VALUE);
 }
 
+size_t run_memory(const struct run *run)
+{
+	return run->pool.size + run->other_memory;
+}
+
 bool run_afford(struct run *run, size_t bytes)
 {
-	if (bytes > LIMIT_TEMPLATE_MEMORY ||
-	    run->pool.size + run->other_memory > LIMIT_TEMPLATE_MEMORY - bytes)
-		run_fail(run, "the template's values need more than the limit of %lu MiB of memory",
-			 LIMIT_TEMPLATE_MEMORY / MIB);
+	bool guest = run->memory_limit < LIMIT_TEMPLATE_MEMORY;
+
+	if (bytes > run->memory_limit || run_memory(run) > run->memory_limit - bytes)
+		run_fail(run, "the template's values need more than %s limit of %lu MiB of memory",
+			 guest ? "a sandbox's" : "the",
+			 (guest ? LIMIT_SANDBOX_RENDERING_BYTES : LIMIT_TEMPLATE_MEMORY) / MIB);
 	return run_work(run, bytes);
 }
 

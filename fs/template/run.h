@@ -41,7 +41,7 @@ struct run {
 	bool blind;
 
 	struct pool pool;
-	size_t other_memory;
+	size_t other_memory, memory_limit;
 	struct growing growing;
 	struct dict *dicts;
 
@@ -67,6 +67,9 @@ struct value run_fail_absent(struct run *run, const struct value *absent);
 bool run_present(struct run *run, const struct value *value);
 /* False, having failed, if `value` was made from a variable that should be set. */
 bool run_is_set(struct run *run, const struct value *value);
+
+/* What its values take now. */
+size_t run_memory(const struct run *run);
 
 /* Each is false, having failed, past its limit. One statement, call or turn of a loop: */
 bool run_step(struct run *run);

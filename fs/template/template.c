@@ -37,6 +37,11 @@ void template_free(struct template *template)
 	free(template);
 }
 
+size_t template_size(const struct template *template)
+{
+	return template ? sizeof(*template) + template->pool.size : 0;
+}
+
 bool template_computes_variables(const struct template *template)
 {
 	const struct template_options *options = &template->options;
@@ -79,6 +84,8 @@ enum template_result template_render(const struct template *template,
 		.input = input,
 		.output = output,
 		.err = err,
+		.memory_limit = template->options.guest ? LIMIT_SANDBOX_RENDERING_BYTES
+							: LIMIT_TEMPLATE_MEMORY,
 		.deadline = input->time_limit_ms > 0 ? clock_now() + input->time_limit_ms : NEVER,
 	};
 

@@ -23,14 +23,18 @@ struct template_options {
 	struct template_origin origin;
 	const char *left_delimiter, *right_delimiter; /* NULL for {{ and }} */
 	bool error_on_missing_key;
-	bool env;       /* the output is an env file */
-	bool sandboxed; /* refuse the functions that look at the host */
+	bool env;           /* the output is an env file */
+	bool sandboxed;     /* refuse the functions that look at the host */
+	bool guest;         /* it has a sandbox's limits on memory */
+	size_t others_size; /* the template_size() of that sandbox's other templates, so far */
 };
 
 /* Copies what it needs. The error starts with "FILE:LINE:COLUMN: ". */
 struct template *template_parse(const char *text, size_t len,
 				const struct template_options *options, struct err *err);
 void template_free(struct template *template);
+/* The memory that it holds; 0 for NULL. */
+size_t template_size(const struct template *template);
 
 /* Whether an env file could set it: [A-Za-z_][A-Za-z0-9_./]* */
 bool template_is_variable_name(const char *name, size_t len);

@@ -3,6 +3,7 @@
 #include "mount/daemon/control.h"
 #include "mount/daemon/ledger.h"
 #include "mount/daemon/reload.h"
+#include "mount/daemon/sandbox.h"
 #include "mount/daemon/specs.h"
 #include "mount/daemon/status.h"
 #include "mount/daemon/tasks.h"
@@ -226,6 +227,7 @@ static void handle_remove(struct request *request)
 	if (!entry)
 		return;
 	log_info("task %s: removed", entry->name);
+	sandbox_bar(entry);
 	tasks_remove(entry);
 	request->ticket = ledger_sync_all();
 	control_wait(request, REMOVAL_PATIENCE, review_removed);

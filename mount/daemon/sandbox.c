@@ -21,6 +21,8 @@
 #include <unistd.h>
 
 #define CHANGE_INTERVAL_MS SECOND
+/* A mount costs a fork, so a caller waits this long after one that failed, or to repeat one. */
+#define MOUNT_PAUSE_MS 250
 
 struct registration {
 	struct sandbox_client *client;
@@ -29,7 +31,8 @@ struct registration {
 	struct task_spec *spec;
 	struct buf needs;
 	struct err err;
-	bool added;
+	enum verdict verdict; /* of a refusal that is delayed */
+	bool is_parsed, added;
 
 	struct job job;
 	struct keys_wait keys;
@@ -40,9 +43,12 @@ struct registration {
 
 /* The first is being parsed. One at a time, so that the threads that render stay free. */
 static TAILQ_HEAD(, registration) unparsed = TAILQ_HEAD_INITIALIZER(unparsed);
+static TAILQ_HEAD(, registration) parsed = TAILQ_HEAD_INITIALIZER(parsed);
 
 static void release(struct registration *request)
 {
+	if (request->is_parsed)
+		TAILQ_REMOVE(&parsed, request, link);
 	if (request->spec)
 		task_spec_free(request->spec);
 	free(request->caller.name);
@@ -100,23 +106,28 @@ static void answer(struct registration *request)
 	release(request);
 }
 
+static void on_pause_over(struct timer *timer)
+{
+	struct registration *request = container_of(timer, struct registration, delay);
+	struct sandbox_task *task = sandbox_task_of(&request->client->process);
+	bool ends = task && request->added && request->verdict != VERDICT_TRY_AGAIN;
+
+	refuse(request, request->verdict);
+	if (ends)
+		sandbox_task_end(task);
+}
+
 static void refuse_mount(struct registration *request, const struct err *why)
 {
-	struct sandbox_task *task = sandbox_task_of(&request->client->process);
-	enum verdict verdict = why->code == EAGAIN ? VERDICT_REOPEN : VERDICT_FAILED;
-	bool added = request->added;
-
 	/* An overloaded host looks the same as a mount point that hangs. */
-	if (why->code == ETIMEDOUT) {
-		verdict = VERDICT_TRY_AGAIN;
-		added = false;
-	}
+	if (why->code == ETIMEDOUT)
+		request->verdict = VERDICT_TRY_AGAIN;
+	else
+		request->verdict = why->code == EAGAIN ? VERDICT_REOPEN : VERDICT_FAILED;
 	err_set(&request->err, "%s: %s",
 		request->mount.link_count ? "cannot mount a link" : "cannot use the mount point",
 		why->text);
-	refuse(request, verdict);
-	if (task && added)
-		sandbox_task_end(task);
+	timer_set(&request->delay, timer_now() + MOUNT_PAUSE_MS, on_pause_over);
 }
 
 static void start_mount(struct registration *request, const char *source,
@@ -163,6 +174,7 @@ static void mount_task(struct registration *request, struct sandbox_task *task)
 	} else if (request->client->has_task && !count) {
 		answer(request);
 	} else {
+		task->mounted_at = timer_now();
 		request->mount.executable = has_programs(task_spec(entry->task));
 		request->mount.links = links;
 		request->mount.link_count = (size_t)count;
@@ -231,7 +243,9 @@ static void apply(struct registration *request)
 
 	if (recognise(request, &task) < 0)
 		return;
-	if (task)
+	if (task && !request->client->has_task && timer_now() < task->mounted_at + MOUNT_PAUSE_MS)
+		timer_set(&request->delay, task->mounted_at + MOUNT_PAUSE_MS, on_delay);
+	else if (task)
 		update(request, task);
 	else if ((task = sandbox_task_lingering(request->spec)))
 		resume(request, task);
@@ -279,11 +293,51 @@ static void parse(struct job *job)
 					  &request->needs, &request->err);
 }
 
+/* A spec counts towards its uid's budget from when it is parsed. Returns 0, or the verdict. */
+static enum verdict check_budget(struct registration *request)
+{
+	const struct sandbox_process *process = &request->client->process;
+	const struct sandbox_task *own = sandbox_task_of(process);
+	const struct sandbox_task *last = own ? own : sandbox_task_lingering(request->spec);
+	const struct task_entry *entry = last ? tasks_find(last->name) : NULL;
+	const struct task *replaced = entry ? entry->task : NULL;
+	const struct registration *other;
+	size_t waiting = 0;
+
+	if (task_check_budget(request->spec, replaced, 0, &request->err) < 0)
+		return own ? VERDICT_BAD_SPEC : VERDICT_FAILED;
+	TAILQ_FOREACH(other, &parsed, link) {
+		if (other == request || !other->spec || other->client->process.uid != process->uid)
+			continue;
+		if (sandbox_process_same(&other->client->process, process)) {
+			err_set(&request->err, "the caller has another request in progress");
+			return VERDICT_TRY_AGAIN;
+		}
+		waiting += other->spec->weight;
+	}
+	return task_check_budget(request->spec, replaced, waiting, &request->err) < 0
+		       ? VERDICT_TRY_AGAIN
+		       : 0;
+}
+
+static void prove(struct registration *request)
+{
+	bool decided = sandbox_identity_prove(request->spec);
+	enum verdict verdict = check_budget(request);
+
+	if (verdict)
+		refuse(request, verdict);
+	else if (decided || !nomad_keys_await(&request->keys))
+		examine(request);
+}
+
 static void on_parsed(struct job *job)
 {
 	struct registration *request = container_of(job, struct registration, job);
 
 	TAILQ_REMOVE(&unparsed, request, link);
+	TAILQ_INSERT_TAIL(&parsed, request, link);
+	request->is_parsed = true;
 	if (!TAILQ_EMPTY(&unparsed))
 		job_submit(JOB_COMPUTE, &TAILQ_FIRST(&unparsed)->job);
 	if (request->needs.len) {
@@ -291,8 +345,8 @@ static void on_parsed(struct job *job)
 		release(request);
 	} else if (!request->spec) {
 		refuse(request, VERDICT_BAD_SPEC);
-	} else if (sandbox_identity_prove(request->spec) || !nomad_keys_await(&request->keys)) {
-		examine(request);
+	} else {
+		prove(request);
 	}
 }
 
@@ -320,7 +374,7 @@ static void serve(struct sandbox_client *client)
 		.client = client,
 		.cookie = cookie.data,
 		.caller = describe_caller(&client->process),
-		.job = { .run = parse, .done = on_parsed },
+		.job = { .run = parse, .done = on_parsed, .guest = true },
 		.keys.done = on_keys,
 		.mount.process = &client->process,
 		.mount.descriptor = protocol_find_number(&client->request, TAG_MOUNT_POINT),

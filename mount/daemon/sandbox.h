@@ -12,10 +12,13 @@
  */
 #pragma once
 
-#include "backend/base/err.h"
+#include "mount/daemon/tasks.h"
 
 /* At the start and on a reload. NULL closes the socket; tasks that have registered stay. */
 int sandbox_configure(const char *socket_path, struct err *err);
+
+/* Before `task rm`: if it is a sandbox's task, no later worker lets its notifier register again. */
+void sandbox_bar(const struct task_entry *entry);
 
 /* Once, when the stored tasks are back: ends those whose notifiers ended meanwhile. */
 void sandbox_restore(void);

@@ -17,6 +17,8 @@
 #define MESSAGE_TIMEOUT_MS (5 * SECOND)
 #define ACCEPT_PAUSE_MS 100
 #define READ_BYTES (64 * 1024UL)
+/* A request of this size is always taken, so that no neighbour keeps a task from its new token. */
+#define SMALL_REQUEST_BYTES (128 * 1024UL)
 
 static TAILQ_HEAD(, sandbox_client) clients = TAILQ_HEAD_INITIALIZER(clients);
 static void (*serve_request)(struct sandbox_client *);
@@ -118,6 +120,73 @@ static void start_deadline(struct sandbox_client *client)
 		timer_set(&client->deadline, timer_now() + MESSAGE_TIMEOUT_MS, on_deadline);
 }
 
+static bool same_namespace(const struct sandbox_process *a, const struct sandbox_process *b)
+{
+	return a->mount_namespace == b->mount_namespace;
+}
+
+static bool same_user(const struct sandbox_process *a, const struct sandbox_process *b)
+{
+	return a->uid == b->uid;
+}
+
+static bool anybody(const struct sandbox_process *a UNUSED, const struct sandbox_process *b UNUSED)
+{
+	return true;
+}
+
+/* Narrowest first: Nomad's tasks share a uid, and one of them must not crowd out the others. */
+static const struct share {
+	bool (*includes)(const struct sandbox_process *, const struct sandbox_process *);
+	size_t most[2]; /* by enum resource */
+} shares[] = {
+	{ same_namespace, { 4, 4 * MIB } },
+	{ same_user, { 32, 16 * MIB } },
+	{ anybody, { 96, 64 * MIB } },
+};
+
+enum resource { STRANGERS, LARGE_REQUEST_BYTES };
+
+static size_t use_of(const struct sandbox_client *client, enum resource resource)
+{
+	if (resource == STRANGERS)
+		return !client->has_task;
+	return client->in.len > SMALL_REQUEST_BYTES ? client->in.capacity : 0;
+}
+
+/* Whoever has been sending the longest makes way, so that silence holds nothing. */
+static bool make_room_in(const struct share *share, enum resource resource,
+			 const struct sandbox_process *process, const struct sandbox_client *own)
+{
+	for (;;) {
+		struct sandbox_client *client, *oldest = NULL;
+		size_t used = 0;
+
+		TAILQ_FOREACH(client, &clients, link) {
+			if (client == own || !use_of(client, resource) ||
+			    !share->includes(&client->process, process))
+				continue;
+			used += use_of(client, resource);
+			if (!client->busy &&
+			    (!oldest || timer_at(&client->deadline) < timer_at(&oldest->deadline)))
+				oldest = client;
+		}
+		if (used < share->most[resource] || !oldest)
+			return used < share->most[resource];
+		drop(oldest);
+	}
+}
+
+/* For `process`, whose client is `own` once it has one. */
+static int make_room(enum resource resource, const struct sandbox_process *process,
+		     const struct sandbox_client *own, struct err *why)
+{
+	for (size_t i = 0; i < ARRAY_LEN(shares); i++)
+		if (!make_room_in(&shares[i], resource, process, own))
+			return err_set(why, "too many tasks are registering at once");
+	return 0;
+}
+
 /* Some of one message a turn, so that the loop serves everybody else in between. */
 static void on_readable(struct io *io, uint32_t events UNUSED)
 {
@@ -138,6 +207,9 @@ static void on_readable(struct io *io, uint32_t events UNUSED)
 	if (lacking < 0) {
 		sandbox_client_refuse(client, why.code == EFBIG ? VERDICT_BAD_SPEC : VERDICT_FAILED,
 				      &why);
+	} else if (use_of(client, LARGE_REQUEST_BYTES) &&
+		   make_room(LARGE_REQUEST_BYTES, &client->process, client, &why) < 0) {
+		sandbox_client_refuse(client, VERDICT_TRY_AGAIN, &why);
 	} else if (lacking > 0) {
 		start_deadline(client);
 	} else {
@@ -180,41 +252,6 @@ void sandbox_clients_drop(const struct sandbox_process *process, const struct sa
 	}
 }
 
-static bool same_namespace(const struct sandbox_process *a, const struct sandbox_process *b)
-{
-	return a->mount_namespace == b->mount_namespace;
-}
-
-static bool same_user(const struct sandbox_process *a, const struct sandbox_process *b)
-{
-	return a->uid == b->uid;
-}
-
-/* Narrowest first: Nomad's tasks share a uid, and one of them must not crowd out the others. */
-static const struct share {
-	bool (*includes)(const struct sandbox_process *, const struct sandbox_process *);
-	size_t strangers;
-} shares[] = { { same_namespace, 4 }, { same_user, 32 }, { NULL, 96 } };
-
-/* The stranger that has been silent the longest makes way, so that silence holds no slot. */
-static bool make_room(const struct share *share, const struct sandbox_process *newcomer)
-{
-	struct sandbox_client *client, *oldest = NULL;
-	size_t count = 0;
-
-	TAILQ_FOREACH(client, &clients, link) {
-		if (client->has_task ||
-		    (share->includes && !share->includes(&client->process, newcomer)))
-			continue;
-		count++;
-		if (!oldest && !client->busy)
-			oldest = client;
-	}
-	if (count >= share->strangers && oldest)
-		drop(oldest);
-	return count < share->strangers || oldest;
-}
-
 /* Returns 0, or the verdict. */
 static enum verdict admit(int fd, struct sandbox_process *process, struct err *why)
 {
@@ -226,13 +263,7 @@ static enum verdict admit(int fd, struct sandbox_process *process, struct err *w
 			     "`leasefs run` there");
 		return VERDICT_FAILED;
 	}
-	for (size_t i = 0; i < ARRAY_LEN(shares); i++) {
-		if (!make_room(&shares[i], process)) {
-			err_set(why, "too many tasks are registering at once");
-			return VERDICT_TRY_AGAIN;
-		}
-	}
-	return 0;
+	return make_room(STRANGERS, process, NULL, why) < 0 ? VERDICT_TRY_AGAIN : 0;
 }
 
 static void on_connection(struct io *io, uint32_t events);
@@ -327,7 +358,9 @@ int sandbox_listen(const char *path, void (*serve)(struct sandbox_client *), str
 	socket_dir = fd_take(&dir);
 	timer_cancel(&accept_pause);
 	loop_unwatch(&listener);
-	fd_close(&listener.fd);
+	/* Connections that were never accepted may carry descriptors. */
+	if (listener.fd >= 0)
+		sandbox_close_aside(fd_take(&listener.fd));
 	free(socket_path);
 	socket_path = xstrdup(path);
 	serve_request = serve;

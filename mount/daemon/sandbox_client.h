@@ -1,7 +1,7 @@
 /*
  * The sandbox socket and its connections. Anybody may connect, so a caller without a task (a
- * stranger) has a deadline and a small share of the slots, and each caller has one request at a
- * time. Loop thread.
+ * stranger) has a deadline and a small share of the slots, each connection has one request at a
+ * time, and large requests have a share of the memory. Loop thread.
  */
 #pragma once
 

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/queue.h>
 #include <sys/syscall.h>
@@ -13,6 +14,9 @@
 #include <unistd.h>
 
 #define TIMEOUT_MS (5 * SECOND)
+/* One child closes this many descriptors, or those of this long. */
+#define ASIDE_MOST 128
+#define ASIDE_MS SECOND
 
 struct answer {
 	int result;
@@ -20,7 +24,7 @@ struct answer {
 };
 
 /* The child must hold no /dev/fuse: it may wait on the mount, and would keep a dead one alive. */
-static pid_t fork_keeping(int first, int second)
+static pid_t fork_keeping(int *fds, size_t count)
 {
 	pid_t parent = getpid(), child = fork();
 
@@ -29,7 +33,7 @@ static pid_t fork_keeping(int first, int second)
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (getppid() != parent)
 		_exit(EXIT_FAILURE);
-	close_all_but((int[]){ first, second }, 2);
+	close_all_but(fds, count);
 	return 0;
 }
 
@@ -100,7 +104,7 @@ int sandbox_mount_start(struct sandbox_mount *mount, struct err *err)
 
 	if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
 		return err_sys(err, "cannot make a pipe");
-	mount->child = fork_keeping(ends[1], mount->process->pidfd);
+	mount->child = fork_keeping((int[]){ ends[1], mount->process->pidfd }, 2);
 	if (mount->child == 0) {
 		struct answer answer = { 0 };
 
@@ -120,23 +124,40 @@ int sandbox_mount_start(struct sandbox_mount *mount, struct err *err)
 	return 0;
 }
 
+static struct {
+	int fds[ASIDE_MOST];
+	size_t count;
+	struct timer timer;
+} aside;
+
 /* A socket does not linger when its last holder exits. */
-void sandbox_close_aside(int fd)
+static void close_in_child(struct timer *timer)
 {
-	int closed[2];
-	pid_t child;
+	int kept[ASIDE_MOST + 1], closed[2] = { -1, -1 };
+	pid_t child = -1;
 	char nothing;
 
-	if (pipe2(closed, O_CLOEXEC) < 0) {
-		close(fd);
-		return;
+	timer_cancel(timer);
+	if (pipe2(closed, O_CLOEXEC) == 0) {
+		memcpy(kept, aside.fds, sizeof(aside.fds));
+		kept[aside.count] = closed[0];
+		child = fork_keeping(kept, aside.count + 1);
 	}
-	child = fork_keeping(fd, closed[0]);
 	if (child == 0)
 		_exit(read(closed[0], &nothing, 1) != 0);
-	close(fd);
-	close(closed[0]);
-	close(closed[1]);
+	while (aside.count)
+		close(aside.fds[--aside.count]);
+	fd_close(&closed[0]);
+	fd_close(&closed[1]);
 	if (child > 0)
 		reap_later(child);
+}
+
+void sandbox_close_aside(int fd)
+{
+	aside.fds[aside.count++] = fd;
+	if (aside.count == ASIDE_MOST)
+		close_in_child(&aside.timer);
+	else if (!timer_pending(&aside.timer))
+		timer_set(&aside.timer, timer_now() + ASIDE_MS, close_in_child);
 }

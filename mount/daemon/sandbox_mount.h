@@ -40,7 +40,7 @@ struct sandbox_mount {
 /* The directory that is already mounted there is a success; a dead mount of it is replaced. */
 int sandbox_mount_start(struct sandbox_mount *mount, struct err *err);
 
-/* Closes `fd` without waiting for whatever its last close may wait for. */
+/* Closes `fd` within a second, without waiting for whatever its last close may wait for. */
 void sandbox_close_aside(int fd);
 
 /* What the child does (sandbox_graft.c). It leaves the caller in the other namespace. */

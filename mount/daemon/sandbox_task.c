@@ -1,7 +1,9 @@
 #include "mount/daemon/sandbox_task.h"
 
+#include "backend/base/digest.h"
 #include "backend/base/file.h"
 #include "backend/base/log.h"
+#include "mount/daemon/ledger.h"
 #include "mount/daemon/sandbox.h"
 #include "mount/daemon/sandbox_client.h"
 #include "mount/daemon/sandbox_identity.h"
@@ -12,6 +14,9 @@
 
 #define DEFAULT_MAX_TASKS 2048
 #define DEFAULT_MAX_TASKS_PER_USER 512
+/* Of a task that `task rm` removed, for as long as its notifier runs. */
+#define BARRED_PREFIX "barred-"
+#define BARRED_FORMAT 1
 
 static LIST_HEAD(, sandbox_task) tasks;
 
@@ -112,8 +117,16 @@ static void forget_notifier(struct sandbox_task *task)
 	task->process = (struct sandbox_process){ .uid = task->process.uid, .pidfd = -1 };
 }
 
+static char *barred_record(const char *name)
+{
+	return xasprintf(BARRED_PREFIX "%s", digest_bytes(NULL, name, strlen(name)).hex);
+}
+
 static void free_task(struct sandbox_task *task)
 {
+	AUTO_FREE char *record = barred_record(task->name);
+
+	ledger_records()->remove(ledger_records(), record);
 	forget_notifier(task);
 	timer_cancel(&task->linger);
 	LIST_REMOVE(task, link);
@@ -230,36 +243,66 @@ int sandbox_task_resume(struct sandbox_task *task, const struct sandbox_process 
 	return 0;
 }
 
-static void restore(struct task_entry *entry)
+void sandbox_bar(const struct task_entry *entry)
 {
-	struct sandbox_task *task = new_task(entry->name, task_spec(entry->task)->uid);
+	AUTO_FREE char *name = barred_record(entry->name);
+	AUTO_JSON json_t *record = NULL;
+
+	if (entry->origin != ORIGIN_SANDBOX || !json_object_get(entry->note, "pid"))
+		return;
+	record = json_pack("{s:i, s:s, s:I, s:O}", "format", BARRED_FORMAT, "name", entry->name,
+			   "uid", (json_int_t)task_spec(entry->task)->uid, "note", entry->note);
+	ledger_records()->put(ledger_records(), name, record);
+}
+
+static void restore(const char *name, uid_t uid, const json_t *note)
+{
+	struct sandbox_task *task = new_task(name, uid);
 	AUTO_BUF struct buf cookie = { 0 };
 	struct sandbox_process known = {
-		.pid = (pid_t)json_get_int(entry->note, "pid", 0),
-		.started = (uint64_t)json_get_int(entry->note, "started", 0),
+		.pid = (pid_t)json_get_int(note, "pid", 0),
+		.started = (uint64_t)json_get_int(note, "started", 0),
 	};
 	struct err err = { ESRCH, "" };
 
-	if (streq(json_get_str(entry->note, "boot_id"), clock_boot_id()) &&
-	    json_to_bytes(json_object_get(entry->note, "cookie"), &cookie) &&
+	if (streq(json_get_str(note, "boot_id"), clock_boot_id()) &&
+	    json_to_bytes(json_object_get(note, "cookie"), &cookie) &&
 	    cookie.len == PROTOCOL_COOKIE_BYTES && follow(task, &known, cookie.data, &err) == 0)
 		return;
 	/* Only a certain end is worth revoking what a task may still be using. */
 	if (err.code != ESRCH) {
-		log_error("task %s: cannot follow its notifier: %s", entry->name, err.text);
+		log_error("task %s: cannot follow its notifier: %s", name, err.text);
 		free_task(task);
 		return;
 	}
-	if (known.pid)
-		log_info("task %s ended while the daemon was away", entry->name);
+	if (known.pid && entry_of(task))
+		log_info("task %s ended while the daemon was away", name);
 	linger_or_end(task);
+}
+
+static void restore_barred(const char *record_name)
+{
+	AUTO_JSON json_t *record = ledger_get(record_name).json;
+	const char *name = json_get_str(record, "name");
+	struct task_entry *entry = tasks_find(name);
+
+	if (json_get_int(record, "format", 0) != BARRED_FORMAT || !name)
+		return;
+	/* The last worker died in the middle of the removal. */
+	if (entry && entry->origin == ORIGIN_SANDBOX)
+		tasks_remove(entry);
+	restore(name, (uid_t)json_get_int(record, "uid", 0), json_object_get(record, "note"));
 }
 
 void sandbox_restore(void)
 {
-	AUTO_FREE struct task_entry **all = tasks_all();
+	CLEANUP(ledger_free_names) char **barred = ledger_names(BARRED_PREFIX);
+	AUTO_FREE struct task_entry **all = NULL;
 
+	for (size_t i = 0; barred[i]; i++)
+		restore_barred(barred[i]);
+	all = tasks_all();
 	for (size_t i = 0; all[i]; i++)
 		if (all[i]->origin == ORIGIN_SANDBOX)
-			restore(all[i]);
+			restore(all[i]->name, task_spec(all[i]->task)->uid, all[i]->note);
 }

@@ -13,7 +13,7 @@ struct sandbox_task {
 	char *name; /* of its entry in tasks.h, which `task rm` may have removed */
 	struct sandbox_process process; /* while it lingers, only the uid is set */
 	uint8_t cookie[PROTOCOL_COOKIE_BYTES];
-	msec_t changed_at;
+	msec_t changed_at, mounted_at;
 	size_t links; /* how many this process has asked for */
 	struct io exit;
 	struct timer linger; /* pending while it lingers */

@@ -179,6 +179,31 @@ reads_by() {
 	eventually nothing_is_left
 }
 
+@test "it stays removed through an upgrade, a crash and a cold start, until its notifier ends" {
+	barred() { find "$LEASEFS_STATE_DIR" -name 'barred-*' | wc -l; }
+	is_refused_after() {
+		local before
+		"$@"
+		before=$(count_lines daemon.log 'refused pid .* was removed')
+		vault_token app >web.token
+		eventually at_least $((before + 1)) count_lines daemon.log 'refused pid .* was removed'
+		eventually nothing_is_left
+	}
+	crash() { kill -9 "$(worker_pid)" && eventually worker_pid; }
+	restart() { daemon_stop && daemon_start; }
+	echo 'task "web" { vault { auth "token" { file = "web.token" } } }' >web.hcl
+	sandbox_start web
+	notifier=$(sandbox_pid web)
+	leasefs task rm "$(sandbox_name web)"
+	is_refused_after leasefs upgrade
+	is_refused_after crash
+	is_refused_after restart
+	assert prints 1 barred
+	kill -9 "$notifier"
+	eventually prints 0 barred
+	run -0 sandbox_task web true
+}
+
 @test "reload moves the socket, and running tasks stay" {
 	sandbox_start web
 	sed -i 's|/socket/s|/socket/other|' leasefs.hcl

@@ -262,6 +262,7 @@ at() {
 	eventually grep -q sent caller.log
 	kill -CONT "$worker"
 	eventually grep -q closed caller.log
+	eventually prints 1 eval "ss -Hxa | grep -c '$T/socket/s'"
 	run -0 sandbox_task web true
 	assert prints "$worker" worker_pid
 }

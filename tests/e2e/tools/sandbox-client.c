@@ -5,7 +5,9 @@
  *   silent COUNT                  opens that many connections, and waits for all to be closed
  *   trickle                       sends a byte of a message ten times a second
  *   flood SPEC                    connects and registers SPEC, over and over
- *   descriptor                    passes a socket whose last close would take ten minutes
+ *   unfinished COUNT              sends all but the end of the largest message, on COUNT
+ * connections descriptor                    passes a socket whose last close would take ten minutes
+ *   descriptors COUNT             passes its standard input, on one connection after another
  *   register SPEC FD COOKIE...    registers once with each cookie, on one connection each
  *   link SPEC FD PATH NAME FILE_FD   registers, and asks for a link to PATH/NAME over that file
  */
@@ -102,6 +104,19 @@ static void trickle(void)
 	print_answer(fd);
 }
 
+static void leave_unfinished(size_t count)
+{
+	AUTO_FREE char *filler = xcalloc(PROTOCOL_MESSAGE_BYTES, 1);
+	AUTO_BUF struct buf out = { 0 };
+
+	protocol_begin(&out, MESSAGE_REGISTER);
+	protocol_add(&out, TAG_SPEC, filler, PROTOCOL_MESSAGE_BYTES - 64);
+	for (size_t i = 0; i < count; i++)
+		send(dial(), out.data, out.len - 1, MSG_NOSIGNAL);
+	puts("sent");
+	pause();
+}
+
 /* Connected to a listener of our own on loopback that never reads, with its buffers full. */
 static int lingering_socket(void)
 {
@@ -120,7 +135,8 @@ static int lingering_socket(void)
 	return fd;
 }
 
-static void pass_descriptor(void)
+/* Returns the connection. */
+static int send_descriptor(int passed)
 {
 	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = "";
 	char byte = 0;
@@ -131,7 +147,7 @@ static void pass_descriptor(void)
 		.msg_controllen = sizeof(control),
 	};
 	struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-	int passed = lingering_socket(), fd = dial();
+	int fd = dial();
 
 	header->cmsg_len = CMSG_LEN(sizeof(int));
 	header->cmsg_level = SOL_SOCKET;
@@ -139,6 +155,22 @@ static void pass_descriptor(void)
 	memcpy(CMSG_DATA(header), &passed, sizeof(passed));
 	if (sendmsg(fd, &message, 0) != 1)
 		err(1, "sendmsg");
+	return fd;
+}
+
+static void pass_many(size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		AUTO_CLOSE int fd = send_descriptor(STDIN_FILENO);
+
+		print_answer(fd);
+	}
+}
+
+static void pass_descriptor(void)
+{
+	int passed = lingering_socket(), fd = send_descriptor(passed);
+
 	close(passed);
 	puts("sent");
 	print_answer(fd);
@@ -157,6 +189,10 @@ int main(int argc, char **argv)
 		trickle();
 	else if (streq(mode, "descriptor"))
 		pass_descriptor();
+	else if (streq(mode, "descriptors") && argc == 4)
+		pass_many(strtoul(argv[3], NULL, 10));
+	else if (streq(mode, "unfinished") && argc == 4)
+		leave_unfinished(strtoul(argv[3], NULL, 10));
 	else if (streq(mode, "flood") && argc == 4)
 		for (;;)
 			close(send_request(argv[3], 0, "flood", NULL));
