@@ -5,17 +5,52 @@
 
 #include <grp.h>
 #include <limits.h>
+#include <pwd.h>
+#include <string.h>
 #include <unistd.h>
 
-/* What the command gets: the caller's environment less provider credentials. Borrowed strings. */
-static char **inherited_environment(void)
+/* Whether `variable` describes the caller's account or login, and so is false of any other user. */
+static bool is_personal(const char *variable)
+{
+	static const char *const starts[] = {
+		"HOME=",           "USER=",
+		"LOGNAME=",        "SHELL=",
+		"MAIL=",           "XDG_RUNTIME_DIR=",
+		"XDG_CACHE_HOME=", "XDG_CONFIG_HOME=",
+		"XDG_DATA_HOME=",  "XDG_STATE_HOME=",
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(starts); i++)
+		if (str_after(variable, starts[i]))
+			return true;
+	return false;
+}
+
+static void write_account(const json_t *task, uid_t uid, struct buf *out)
+{
+	const char *name = json_get_str(task, "user");
+	const struct passwd *user = name ? getpwnam(name) : getpwuid(uid);
+
+	buf_printf(out, "HOME=%s%c", user ? user->pw_dir : "/", '\0');
+	if (user)
+		buf_printf(out, "USER=%s%cLOGNAME=%s%cSHELL=%s%c", user->pw_name, '\0',
+			   user->pw_name, '\0', user->pw_shell, '\0');
+}
+
+/*
+ * What the command gets: the caller's environment less provider credentials, and with `account`, if
+ * there is one, for the caller's own. Borrowed strings.
+ */
+static char **inherited_environment(const struct buf *account)
 {
 	char **kept = NULL;
 	size_t count = 0;
 
 	for (char **variable = environ; *variable; variable++)
-		if (!config_is_credential(*variable))
+		if (!config_is_credential(*variable) && !(account->len && is_personal(*variable)))
 			*PUSH(kept, count) = *variable;
+	for (size_t at = 0; at < account->len; at += strlen(account->data + at) + 1)
+		*PUSH(kept, count) = account->data + at;
 	*PUSH(kept, count) = NULL;
 	return kept;
 }
@@ -39,9 +74,10 @@ static gid_t *choose_user(const json_t *task, struct notify_command *command)
 
 static int run_task(struct daemon_options *daemon, json_t *task, char **argv)
 {
-	AUTO_FREE char **environment = inherited_environment();
-	struct notify_command command = { .argv = argv, .environment = environment };
+	struct notify_command command = { .argv = argv, .drop_capabilities = true };
 	AUTO_FREE gid_t *groups = choose_user(task, &command);
+	AUTO_BUF struct buf account = { 0 };
+	AUTO_FREE char **environment = NULL;
 	struct daemon_run running;
 	struct err err;
 	int code;
@@ -52,6 +88,9 @@ static int run_task(struct daemon_options *daemon, json_t *task, char **argv)
 		json_decref(daemon->config);
 		return command_fail(EXIT_OWN_FAILURE, &err);
 	}
+	if (command.uid != geteuid())
+		write_account(task, command.uid, &account);
+	command.environment = environment = inherited_environment(&account);
 	json_object_set_new(daemon->config, "tasks", json_pack("[O]", task));
 	if (daemon_run_start(daemon, &running, &err) < 0) {
 		code = command_fail(EXIT_OWN_FAILURE, &err);
@@ -60,7 +99,7 @@ static int run_task(struct daemon_options *daemon, json_t *task, char **argv)
 		code = notify_run_command(&command);
 	}
 	daemon_run_finish(&running);
-	return code;
+	return notify_exit(code);
 }
 
 static int run(int argc, char **argv)

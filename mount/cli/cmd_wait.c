@@ -1,10 +1,27 @@
 #include "backend/base/clock.h"
 #include "backend/base/log.h"
+#include "backend/base/thread.h"
 #include "mount/cli/client.h"
 #include "mount/cli/command.h"
 
 #include <errno.h>
 #include <poll.h>
+#include <unistd.h>
+
+/* The task's own startup_timeout is unknown until the daemon has answered. */
+#define UNANSWERED_TIMEOUT_MS (30 * SECOND)
+#define LATE_ANSWER_MS SECOND
+
+static _Atomic msec_t give_up_at;
+
+/* The daemon keeps the time of a wait. This is for one that has stopped, wherever that holds us. */
+static void *watch_time(void *task)
+{
+	while (clock_now() < give_up_at + LATE_ANSWER_MS)
+		poll(NULL, 0, 100);
+	log_error("task %s is not ready in time: the daemon does not answer", (const char *)task);
+	_exit(EXIT_FAILURE);
+}
 
 static void list_lacking(const json_t *status)
 {
@@ -32,13 +49,15 @@ static json_t *ask(const char *task, msec_t timeout, struct err *err)
 }
 
 /* A task or a daemon that is not there may be starting: it gets the timeout, or else a second. */
-static int wait_for(const char *task, msec_t timeout)
+static int wait_for(char *task, msec_t timeout)
 {
 	msec_t start = clock_now(), deadline = start + (timeout < 0 ? SECOND : timeout);
 	char text[CLOCK_TEXT_SIZE];
 	bool mentioned = false;
 	struct err err;
 
+	give_up_at = start + (timeout < 0 ? UNANSWERED_TIMEOUT_MS : timeout);
+	thread_start(watch_time, task);
 	for (;;) {
 		msec_t until = mentioned ? deadline : msec_min(deadline, start + SECOND);
 		AUTO_JSON json_t *status = ask(task, until - clock_now(), &err);
@@ -46,7 +65,8 @@ static int wait_for(const char *task, msec_t timeout)
 		if (json_get_bool(status, "ready"))
 			return EXIT_SUCCESS;
 		if (status && timeout < 0)
-			deadline = start + json_get_int(status, "startup_timeout_ms", 0);
+			give_up_at = deadline =
+				start + json_get_int(status, "startup_timeout_ms", 0);
 		if (!status &&
 		    (clock_now() >= deadline || (err.code != ENOENT && err.code != ESRCH)))
 			return command_fail(EXIT_FAILURE, &err);

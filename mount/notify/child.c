@@ -26,9 +26,13 @@ static void take_report(struct child *child, const struct guard_message *report)
 		child->pid_in_proc = report->value;
 	} else if (report->word == GUARD_STOPPED) {
 		child->stopped_by = report->value;
+	} else if (report->word == GUARD_OUTLIVED) {
+		child->outlived = true;
 	} else if (report->word == GUARD_EXITED) {
 		child->exited = true;
-		child->code = report->value;
+		child->killed_by = WIFSIGNALED(report->value) ? WTERMSIG(report->value) : 0;
+		child->code =
+			child->killed_by ? 128 + child->killed_by : WEXITSTATUS(report->value);
 	} else if (report->word == GUARD_DONE) {
 		child->alive = false;
 	}
@@ -59,7 +63,8 @@ static void on_report(struct io *io, uint32_t events UNUSED)
 	child->changed(child);
 }
 
-int child_start(struct child *child, const struct guard_program *program, struct err *err)
+int child_start(struct child *child, enum guard_role role, const struct program *program,
+		struct err *err)
 {
 	int ends[2];
 	pid_t guard;
@@ -68,7 +73,7 @@ int child_start(struct child *child, const struct guard_program *program, struct
 		return err_sys(err, "cannot start %s", program->argv[0]);
 	guard = fork();
 	if (guard == 0)
-		guard_main(ends[1], program);
+		guard_main(ends[1], role, program);
 	fd_close(&ends[1]);
 	if (guard < 0) {
 		fd_close(&ends[0]);
@@ -83,6 +88,12 @@ void child_signal(const struct child *child, int signal)
 {
 	if (child->alive)
 		guard_send(child->io.fd, GUARD_SIGNAL_PROGRAM, signal);
+}
+
+void child_signal_group(const struct child *child, int signal)
+{
+	if (child->alive)
+		guard_send(child->io.fd, GUARD_SIGNAL_GROUP, signal);
 }
 
 void child_signal_tree(const struct child *child, int signal)

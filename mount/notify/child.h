@@ -11,6 +11,8 @@ struct child {
 	bool started; /* the program has been executed */
 	bool exited;  /* the program itself has ended, with `code` */
 	int code;
+	int killed_by;  /* the signal that ended it, or 0 */
+	bool outlived;  /* by others of its tree */
 	int stopped_by; /* the signal that has it stopped, on a terminal; or 0 */
 	pid_t guard;
 	pid_t pid_in_proc;
@@ -18,9 +20,14 @@ struct child {
 	struct io io;
 };
 
-int child_start(struct child *child, const struct guard_program *program, struct err *err);
-/* To the program alone, and to its whole tree. SIGKILL to the tree is repeated until it is gone. */
+int child_start(struct child *child, enum guard_role role, const struct program *program,
+		struct err *err);
+/*
+ * To the program alone, to the process group that it leads, and to its whole tree. SIGKILL to the
+ * tree is repeated until it is gone.
+ */
 void child_signal(const struct child *child, int signal);
+void child_signal_group(const struct child *child, int signal);
 void child_signal_tree(const struct child *child, int signal);
 
 /* Makes this process the reaper of orphans. The children that it already has are left alone. */

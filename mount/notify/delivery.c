@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #define HANDLER_POLL_MS 20
+#define PIDFILE_POLL_MS 250
 #define DEFAULT_SCRIPT_TIMEOUT_MS (5 * SECOND)
 
 static void on_timer(struct timer *timer)
@@ -28,8 +29,20 @@ void delivery_add(struct delivery *delivery, const struct plan *plan, struct pin
 		plan_add_script(&delivery->scripts, script);
 }
 
+/* What is owed holds nothing else back: the process may be down for good. */
 static void send_signals(struct delivery *delivery)
 {
+	struct err err;
+
+	if ((delivery->signals || delivery->owed) && target_find(delivery->target, &err) < 0) {
+		if (delivery->signals)
+			log_warn("holding the signal back: %s", err.text);
+		delivery->owed |= delivery->signals;
+		delivery->signals = 0;
+		return;
+	}
+	delivery->signals |= delivery->owed;
+	delivery->owed = 0;
 	for (int signal = 1; signal <= 64; signal++) {
 		if (!(delivery->signals & SIGNAL_BIT(signal)) ||
 		    !target_can_take(delivery->target, signal))
@@ -39,21 +52,30 @@ static void send_signals(struct delivery *delivery)
 	}
 }
 
+/* The path in `manifest` that a relative `command` spells, or NULL. */
+static const char *find_file(const json_t *manifest, const char *command)
+{
+	const char *path = str_after(command, "./") ? command + 2 : command;
+	json_t *file;
+	size_t index;
+
+	json_array_foreach(json_object_get(manifest, "files"), index, file)
+		if (streq(json_get_str(file, "path"), path))
+			return path;
+	return NULL;
+}
+
 static void start_script(struct delivery *delivery)
 {
 	json_t *script = json_incref(json_array_get(delivery->scripts, 0));
 	const json_t *args = json_object_get(script, "args");
 	AUTO_FREE const char **argv = xcalloc(json_array_size(args) + 2, sizeof(*argv));
 	msec_t timeout_ms = msec_min(json_get_int(script, "timeout_ms", 0), NEVER / 2);
-	struct guard_program program = {
-		.role = GUARD_SCRIPT,
-		.command = delivery->target->command,
-		.argv = (char *const *)argv,
-		.variables = &delivery->pinned->variables,
-	};
+	struct program program = program_helper(delivery->target->command, argv, delivery->pinned);
 	struct err err;
 
 	argv[0] = json_get_str(script, "command");
+	program.file = find_file(delivery->pinned->manifest, argv[0]);
 	for (size_t i = 0; i < json_array_size(args); i++)
 		argv[i + 1] = json_string_value(json_array_get(args, i));
 	json_array_remove(delivery->scripts, 0);
@@ -62,7 +84,7 @@ static void start_script(struct delivery *delivery)
 	delivery->script_deadline =
 		timer_now() + (timeout_ms > 0 ? timeout_ms : DEFAULT_SCRIPT_TIMEOUT_MS);
 	delivery->child.changed = on_child;
-	if (child_start(&delivery->child, &program, &err) < 0) {
+	if (child_start(&delivery->child, GUARD_SCRIPT, &program, &err) < 0) {
 		log_error("%s", err.text);
 		delivery->child.code = NOTIFY_EXIT_FAILURE;
 	}
@@ -109,6 +131,8 @@ enum delivery_state delivery_advance(struct delivery *delivery)
 	}
 	if (delivery->signals)
 		wake = msec_min(wake, timer_now() + HANDLER_POLL_MS);
+	if (delivery->owed)
+		wake = msec_min(wake, timer_now() + PIDFILE_POLL_MS);
 	timer_set(&delivery->timer, wake, on_timer);
 	return delivery->signals || delivery->child.alive ? DELIVERY_BUSY : DELIVERY_DONE;
 }
@@ -121,5 +145,5 @@ void delivery_clear(struct delivery *delivery)
 	json_decref(delivery->scripts);
 	json_decref(delivery->script);
 	delivery->scripts = delivery->script = NULL;
-	delivery->signals = 0;
+	delivery->signals = delivery->owed = 0;
 }

@@ -10,6 +10,7 @@ struct delivery {
 	struct target *target;
 	struct pinned *pinned; /* the generation being delivered; NULL while idle */
 	uint64_t signals;
+	uint64_t owed;   /* signals for a process that the pid file does not name yet */
 	json_t *scripts; /* still to run */
 	json_t *script;  /* running */
 	struct child child;

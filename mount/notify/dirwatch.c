@@ -1,46 +1,43 @@
 #include "mount/notify/dirwatch.h"
 
 #include "backend/base/file.h"
-#include "backend/base/limits.h"
-#include "backend/base/log.h"
+#include "mount/notify/errand.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <string.h>
 #include <sys/inotify.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#define LONGEST_STATUS (64 * MIB)
 #define POLL_MS 250
 #define FIRST_RETRY_MS 10
 #define LAST_RETRY_MS 500
-#define NAMES_PER_LINE 3
+#define SLOW_MS 250
+/* Longer than the keeper takes to replace a worker that hangs, which is only a pause. */
+#define SILENCE_MS (12 * SECOND)
 
-static void look_and_tell(struct dirwatch *dir)
-{
-	dirwatch_look(dir);
-	dir->changed(dir);
-}
+static struct dirwatch *watched;
+
+static void start_look(struct dirwatch *dir);
 
 static void on_timer(struct timer *timer)
 {
-	look_and_tell(container_of(timer, struct dirwatch, timer));
+	start_look(container_of(timer, struct dirwatch, timer));
 }
 
 static void on_mounts(struct io *io, uint32_t events UNUSED)
 {
-	look_and_tell(container_of(io, struct dirwatch, mounts));
+	start_look(container_of(io, struct dirwatch, mounts));
 }
 
 /* Returns whether it calls for a look. */
 static bool take_event(struct dirwatch *dir, const struct inotify_event *event)
 {
-	/* Giving up a watch is an event too: on a dead mount, each look would cause the next. */
-	if (event->wd != dir->inotify_watch)
-		return event->mask & IN_Q_OVERFLOW;
-	if (event->mask & IN_IGNORED)
+	if (event->mask & IN_IGNORED) {
+		/* Giving up a watch is an event too: on a dead mount, each look would cause the
+		 * next. */
+		if (event->wd != dir->inotify_watch)
+			return false;
 		dir->inotify_watch = -1;
+	}
 	return !event->len || streq(event->name, "current") || streq(event->name, "status.json");
 }
 
@@ -59,7 +56,7 @@ static void on_inotify(struct io *io, uint32_t events UNUSED)
 		}
 	}
 	if (matters)
-		look_and_tell(dir);
+		start_look(dir);
 }
 
 /* A descriptor would keep an unmounted filesystem alive. */
@@ -68,110 +65,112 @@ static void let_go(struct dirwatch *dir)
 	if (dir->inotify_watch >= 0)
 		inotify_rm_watch(dir->inotify.fd, dir->inotify_watch);
 	dir->inotify_watch = -1;
+	dir->identity.inode = 0;
 	fd_close(&dir->control);
 	pinned_release_all();
 }
 
-static void watch(struct dirwatch *dir, const char *control_path)
+static void take_findings(struct dirwatch *dir, struct look *look)
 {
-	int fd = dir->inotify.ready ? dir->inotify.fd : inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
-
-	if (fd < 0)
-		return;
-	loop_watch(&dir->inotify, fd, EPOLLIN, on_inotify);
-	dir->inotify_watch = inotify_add_watch(
-		fd, control_path, IN_MOVED_TO | IN_MOVED_FROM | IN_DELETE | IN_MOVE_SELF);
-}
-
-static bool same_file(int one, int other)
-{
-	struct stat a, b;
-
-	return fstat(one, &a) == 0 && fstat(other, &b) == 0 && a.st_dev == b.st_dev &&
-	       a.st_ino == b.st_ino;
-}
-
-static int find_control(struct dirwatch *dir, struct err *err)
-{
-	AUTO_FREE char *path = xasprintf("%s/.leasefs", dir->path);
-	AUTO_CLOSE int found = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-
-	if (found < 0)
-		return err_sys(err, "%s", path);
-	if (dir->control < 0 || !same_file(found, dir->control)) {
+	if (look->control >= 0) {
 		let_go(dir);
-		dir->control = fd_take(&found);
-		pinned_recover_all(dir->control);
+		dir->control = fd_take(&look->control);
+		dir->identity = look->identity;
 	}
-	if (dir->inotify_watch < 0)
-		watch(dir, path);
-	return 0;
+	if (look->watch >= 0)
+		dir->inotify_watch = look->watch;
+	for (size_t i = 0; i < look->recovered_count; i++)
+		pinned_recover(look->recovered[i]);
+	if (look->current)
+		pinned_set(&dir->latest, pinned_adopt(look->current));
+	if (look->status) {
+		json_decref(dir->status);
+		dir->status = json_incref(look->status);
+		pinned_update_all(dir->status, look->has_current);
+	}
 }
 
-static int read_status(struct dirwatch *dir, struct err *err)
+static void take_result(struct dirwatch *dir, const struct look *look)
 {
-	AUTO_BUF struct buf text = { 0 };
-	json_t *status;
+	msec_t now = timer_now(), pause_ms = NEVER;
 
-	if (file_read_at(dir->control, "status.json", LONGEST_STATUS, &text, err) < 0)
-		return -1;
-	status = json_parse(buf_str(&text), text.len, err);
-	if (!status)
-		return err_wrap(err, "status.json");
-	json_decref(dir->status);
-	dir->status = status;
-	return 0;
-}
-
-static int read_control(struct dirwatch *dir, struct err *err)
-{
-	struct pinned *current;
-
-	if (read_status(dir, err) < 0)
-		return -1;
-	current = pinned_open_current(dir->control, err);
-	/* Before the first generation there is no `current`; its arrival is an event. */
-	if (!current)
-		return err->code == ENOENT &&
-				       faccessat(dir->control, "current", F_OK, AT_SYMLINK_NOFOLLOW)
-			       ? 0
-			       : -1;
-	pinned_set(&dir->latest, current);
-	pinned_set(&current, NULL);
-	if (dir->latest->generation > json_get_int(dir->status, "generation", 0) &&
-	    read_status(dir, err) < 0)
-		return -1;
-	pinned_update_all(dir->status);
-	return 0;
-}
-
-static void note_trouble(struct dirwatch *dir, bool gone)
-{
-	int cause = dir->trouble.code;
-	msec_t now = timer_now();
-
-	/* Other causes, such as a lack of descriptors, are no reason to give up the pins. */
-	if ((gone && cause == ENOENT) || cause == ENOTCONN || cause == ECONNABORTED)
+	dir->lost_since = look->result == LOOK_READ ? NEVER : msec_min(dir->lost_since, now);
+	dir->away_since = look->result == LOOK_AWAY ? msec_min(dir->away_since, now) : NEVER;
+	dir->refused = look->result == LOOK_REFUSED;
+	dir->trouble = look->trouble;
+	if (look->result == LOOK_GONE || look->result == LOOK_AWAY)
 		let_go(dir);
-	dir->lost_since = msec_min(dir->lost_since, now);
-	dirwatch_look_by(
-		dir, now + msec_min(FIRST_RETRY_MS + (now - dir->lost_since) / 4, LAST_RETRY_MS));
+	if (look->result != LOOK_READ)
+		pause_ms = msec_min(FIRST_RETRY_MS + (now - dir->lost_since) / 4, LAST_RETRY_MS);
+	else if (dir->inotify_watch < 0)
+		pause_ms = POLL_MS;
+	else if (!dir->mounts.ready)
+		pause_ms = SECOND;
+	if (pause_ms < NEVER)
+		dirwatch_look_by(dir, now + pause_ms);
+}
+
+static void on_looked(struct job *job UNUSED)
+{
+	struct dirwatch *dir = watched;
+
+	timer_cancel(&dir->silence);
+	dir->looking_since = NEVER;
+	dir->outdated = dir->asked_again;
+	take_findings(dir, dir->look);
+	take_result(dir, dir->look);
+	look_free(dir->look);
+	dir->look = NULL;
+	if (dir->look_again)
+		start_look(dir);
+	dir->changed(dir);
+}
+
+static void blame_silence(struct dirwatch *dir)
+{
+	err_set(&dir->trouble, "%s: the mount does not answer", dir->path);
+}
+
+static void on_silence(struct timer *timer)
+{
+	struct dirwatch *dir = container_of(timer, struct dirwatch, silence);
+
+	blame_silence(dir);
+	dir->lost_since = msec_min(dir->lost_since, timer_now());
+	dir->changed(dir);
+}
+
+static void start_look(struct dirwatch *dir)
+{
+	int fd;
+
+	timer_cancel(&dir->timer);
+	dir->look_again = dir->look != NULL;
+	if (dir->look_again)
+		return;
+	if (!dir->inotify.ready && (fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK)) >= 0)
+		loop_watch(&dir->inotify, fd, EPOLLIN, on_inotify);
+	dir->look = NEW(struct look);
+	*dir->look = (struct look){
+		.job = { .run = look_take, .done = on_looked },
+		.path = xstrdup(dir->path),
+		.identity = dir->identity,
+		.latest = dir->latest && dir->latest->fd >= 0 ? dir->latest->inode : 0,
+		.lost = pinned_names(),
+		.inotify = dir->inotify.fd,
+		.watch = dir->inotify_watch,
+		.control = -1,
+	};
+	dir->asked_again = false;
+	dir->looking_since = timer_now();
+	timer_set(&dir->silence, timer_now() + SILENCE_MS, on_silence);
+	errand_start(&dir->look->job);
 }
 
 void dirwatch_look(struct dirwatch *dir)
 {
-	timer_cancel(&dir->timer);
-	if (find_control(dir, &dir->trouble) < 0) {
-		note_trouble(dir, true);
-	} else if (read_control(dir, &dir->trouble) < 0) {
-		err_wrap(&dir->trouble, "%s/.leasefs", dir->path);
-		note_trouble(dir, false);
-	} else {
-		dir->lost_since = NEVER;
-		if (dir->inotify_watch < 0 || !dir->mounts.ready)
-			dirwatch_look_by(dir,
-					 timer_now() + (dir->inotify_watch < 0 ? POLL_MS : SECOND));
-	}
+	dir->outdated = dir->asked_again = true;
+	start_look(dir);
 }
 
 void dirwatch_look_by(struct dirwatch *dir, msec_t at)
@@ -183,10 +182,13 @@ void dirwatch_open(struct dirwatch *dir, const char *path, void (*changed)(struc
 {
 	int mounts = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
 
+	watched = dir;
 	*dir = (struct dirwatch){
 		.path = path,
 		.changed = changed,
 		.lost_since = NEVER,
+		.away_since = NEVER,
+		.looking_since = NEVER,
 		.control = -1,
 		.inotify_watch = -1,
 		.inotify.fd = -1,
@@ -201,6 +203,7 @@ void dirwatch_close(struct dirwatch *dir)
 {
 	let_go(dir);
 	timer_cancel(&dir->timer);
+	timer_cancel(&dir->silence);
 	loop_unwatch(&dir->inotify);
 	loop_unwatch(&dir->mounts);
 	fd_close(&dir->inotify.fd);
@@ -216,90 +219,21 @@ const char *dirwatch_name(const struct dirwatch *dir)
 	return name ? name : dir->path;
 }
 
+bool dirwatch_readable(const struct dirwatch *dir)
+{
+	return dir->lost_since == NEVER && !dir->outdated && dir->latest && dir->latest->fd >= 0;
+}
+
 bool dirwatch_ready(const struct dirwatch *dir)
 {
-	return dir->lost_since == NEVER && json_get_bool(dir->status, "ready") && dir->latest &&
-	       dir->latest->fd >= 0;
+	return dirwatch_readable(dir) && json_get_bool(dir->status, "ready");
 }
 
-const json_t *dirwatch_withheld(const struct dirwatch *dir)
+const char *dirwatch_trouble(struct dirwatch *dir)
 {
-	json_t *file;
-	size_t index;
-
-	json_array_foreach(json_object_get(dir->status, "files"), index, file)
-		if (streq(json_get_str(file, "state"), "withheld"))
-			return file;
-	return NULL;
-}
-
-static bool is_lacking(const json_t *entry)
-{
-	const char *state = json_get_str(entry, "state");
-
-	return state && json_get_str(entry, "path") && !streq(state, "fresh") &&
-	       !streq(state, "stale") && !json_get_bool(entry, "lazy");
-}
-
-static void describe(struct buf *out, const json_t *entry)
-{
-	const char *provider = json_get_str(entry, "provider");
-	const char *error = json_get_str(entry, "error");
-
-	if (provider)
-		buf_printf(out, "%s secret ", provider);
-	else
-		buf_add_str(out, "file ");
-	buf_printf(out, "%s (%s%s%s)", json_get_str(entry, "path"), json_get_str(entry, "state"),
-		   error ? ": " : "", error ? error : "");
-}
-
-static size_t describe_some(struct buf *out, const json_t *entries)
-{
-	size_t index, count = 0;
-	json_t *entry;
-
-	json_array_foreach(entries, index, entry) {
-		if (!is_lacking(entry) || count++ >= NAMES_PER_LINE)
-			continue;
-		buf_add_str(out, count > 1 ? ", " : "");
-		describe(out, entry);
-	}
-	if (count > NAMES_PER_LINE)
-		buf_printf(out, " and %zu more", count - NAMES_PER_LINE);
-	return count;
-}
-
-void dirwatch_log_waiting(const struct dirwatch *dir)
-{
-	AUTO_BUF struct buf what = { 0 };
-
-	if (dir->lost_since != NEVER) {
-		log_info("waiting for %s", dir->trouble.text);
-		return;
-	}
-	if (!describe_some(&what, json_object_get(dir->status, "secrets")) &&
-	    !describe_some(&what, json_object_get(dir->status, "files")))
-		buf_add_str(&what, "its files");
-	log_info("task %s: waiting for %s", dirwatch_name(dir), buf_str(&what));
-}
-
-void dirwatch_log_lacking(const struct dirwatch *dir)
-{
-	static const char *const lists[] = { "secrets", "files" };
-	json_t *entry;
-	size_t index;
-
-	if (dir->lost_since != NEVER)
-		log_error("  cannot read %s", dir->trouble.text);
-	for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
-		json_array_foreach(json_object_get(dir->status, lists[i]), index, entry) {
-			AUTO_BUF struct buf line = { 0 };
-
-			if (!is_lacking(entry))
-				continue;
-			describe(&line, entry);
-			log_error("  %s", buf_str(&line));
-		}
-	}
+	if (dir->looking_since <= timer_now() - SLOW_MS)
+		blame_silence(dir);
+	else if (dir->lost_since == NEVER)
+		return NULL;
+	return dir->trouble.text;
 }

@@ -3,11 +3,9 @@
 #include "backend/base/file.h"
 #include "backend/base/log.h"
 #include "mount/notify/procfs.h"
-#include "mount/notify/program.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <grp.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -22,6 +20,8 @@
 struct guard {
 	enum guard_role role;
 	int socket;
+	int executing; /* a pipe that closes once the program has been executed, or has failed to be
+			*/
 	pid_t notifier, program;
 	pid_t program_in_proc;
 	bool reaped, stopped, killing;
@@ -34,32 +34,24 @@ void guard_send(int socket, enum guard_word word, int value)
 	send(socket, &message, sizeof(message), MSG_NOSIGNAL);
 }
 
-static bool become_user(const struct notify_command *command)
+static _Noreturn void execute(enum guard_role role, const struct program *program, pid_t guard,
+			      int executing)
 {
-	/* A user namespace may forbid setgroups(), which is harmless if the user stays the same. */
-	if (setgroups(command->group_count, command->groups) < 0 && command->uid != geteuid())
-		return false;
-	return setresgid(command->gid, command->gid, command->gid) == 0 &&
-	       setresuid(command->uid, command->uid, command->uid) == 0;
-}
+	pid_t in_proc = procfs_self();
 
-static _Noreturn void execute(const struct guard_program *program, pid_t guard)
-{
-	if (program->role == GUARD_TASK)
+	if (role == GUARD_TASK || role == GUARD_TASK_OFF_TERMINAL)
 		setpgid(0, 0);
-	if (program->role == GUARD_SCRIPT) {
+	if (role == GUARD_SCRIPT) {
 		setsid();
 		dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
 	}
-	if (program->command->switch_user && !become_user(program->command)) {
-		log_error("cannot become uid %u: %s", program->command->uid, strerror(errno));
-		_exit(NOTIFY_EXIT_FAILURE);
-	}
+	file_write_all(executing, &in_proc, sizeof(in_proc));
+	program_drop_rights(program);
 	/* For when notifier and guard are killed together. A change of user would clear it. */
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (getppid() != guard)
 		_exit(NOTIFY_EXIT_FAILURE);
-	program_execute(program->command, program->argv, program->variables);
+	program_execute(program);
 }
 
 static void keep_only(int first, int second)
@@ -72,37 +64,35 @@ static void keep_only(int first, int second)
 			close(fd);
 }
 
-/* Returns once the program has been executed, or has failed to be. */
-static void start_program(struct guard *guard, const struct guard_program *program)
+/* It does not wait for the execution, which may be of a file on a mount that hangs. */
+static void start_program(struct guard *guard, const struct program *program)
 {
-	pid_t self = getpid(), in_proc;
-	int executed[2];
+	pid_t self = getpid();
+	int executing[2];
 
-	if (pipe2(executed, O_CLOEXEC) < 0 || (guard->program = fork()) < 0) {
+	/* A terminal lets only its own session type into it. */
+	if (guard->role == GUARD_TASK_OFF_TERMINAL)
+		setsid();
+	if (pipe2(executing, O_CLOEXEC) < 0 || (guard->program = fork()) < 0) {
 		log_error("cannot start %s: %s", program->argv[0], strerror(errno));
-		guard_send(guard->socket, GUARD_EXITED, NOTIFY_EXIT_FAILURE);
+		guard_send(guard->socket, GUARD_EXITED, W_EXITCODE(NOTIFY_EXIT_FAILURE, 0));
 		guard_send(guard->socket, GUARD_DONE, 0);
 		_exit(EXIT_FAILURE);
 	}
-	if (guard->program == 0) {
-		in_proc = procfs_self();
-		file_write_all(executed[1], &in_proc, sizeof(in_proc));
-		execute(program, self);
-	}
+	if (guard->program == 0)
+		execute(guard->role, program, self, executing[1]);
 	/*
 	 * Out of reach of signals to the notifier's group. On a terminal it leaves the session too,
 	 * or it would keep that group from counting as orphaned, and so change what Ctrl-Z does.
 	 */
-	if (program->role == GUARD_TASK_ON_TERMINAL)
+	if (guard->role == GUARD_TASK_ON_TERMINAL)
 		setsid();
 	else
 		setpgid(0, 0);
 	/* Above all the pins: a copy here would keep an old lease renewed. */
-	keep_only(guard->socket, executed[0]);
-	while (read(executed[0], &in_proc, sizeof(in_proc)) == sizeof(in_proc))
-		guard->program_in_proc = in_proc;
-	close(executed[0]);
-	guard_send(guard->socket, GUARD_STARTED, guard->program_in_proc);
+	keep_only(guard->socket, executing[0]);
+	guard->executing = executing[0];
+	(void)!read(guard->executing, &guard->program_in_proc, sizeof(guard->program_in_proc));
 }
 
 static void signal_tree(const struct guard *guard, int signal)
@@ -131,9 +121,6 @@ static void report_program(struct guard *guard, int status)
 	guard->reaped = WIFEXITED(status) || WIFSIGNALED(status);
 	if (guard->stopped || was_stopped)
 		guard_send(guard->socket, GUARD_STOPPED, guard->stopped ? WSTOPSIG(status) : 0);
-	if (guard->reaped)
-		guard_send(guard->socket, GUARD_EXITED,
-			   WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
 	/* The notifier stopped itself along with the program. */
 	if (was_stopped && !guard->stopped && getppid() == guard->notifier)
 		kill(guard->notifier, SIGCONT);
@@ -142,13 +129,20 @@ static void report_program(struct guard *guard, int status)
 /* Returns whether there is anything left to guard. */
 static bool reap(struct guard *guard)
 {
-	int flags = WNOHANG | (guard->role == GUARD_TASK_ON_TERMINAL ? WUNTRACED | WCONTINUED : 0);
-	int status;
+	bool is_job =
+		guard->role == GUARD_TASK_ON_TERMINAL || guard->role == GUARD_TASK_OFF_TERMINAL;
+	bool was_reaped = guard->reaped;
+	int status, last = 0;
 	pid_t pid;
 
-	while ((pid = waitpid(-1, &status, flags)) > 0)
+	while ((pid = waitpid(-1, &status, WNOHANG | (is_job ? WUNTRACED | WCONTINUED : 0))) > 0)
 		if (pid == guard->program && !guard->reaped)
-			report_program(guard, status);
+			report_program(guard, last = status);
+	if (guard->reaped && !was_reaped) {
+		if (pid == 0)
+			guard_send(guard->socket, GUARD_OUTLIVED, 0);
+		guard_send(guard->socket, GUARD_EXITED, last);
+	}
 	return pid == 0 && (guard->role != GUARD_SCRIPT || !guard->reaped || guard->killing);
 }
 
@@ -159,9 +153,10 @@ static void obey(struct guard *guard)
 	if (recv(guard->socket, &order, sizeof(order), 0) != sizeof(order)) {
 		fd_close(&guard->socket);
 		guard->killing = true;
-	} else if (order.word == GUARD_SIGNAL_PROGRAM) {
+	} else if (order.word != GUARD_SIGNAL_TREE) {
 		if (!guard->reaped)
-			kill(guard->program, order.value);
+			kill(order.word == GUARD_SIGNAL_GROUP ? -guard->program : guard->program,
+			     order.value);
 	} else if (order.value == SIGKILL) {
 		guard->killing = true;
 	} else {
@@ -169,9 +164,9 @@ static void obey(struct guard *guard)
 	}
 }
 
-_Noreturn void guard_main(int socket, const struct guard_program *program)
+_Noreturn void guard_main(int socket, enum guard_role role, const struct program *program)
 {
-	struct guard guard = { .role = program->role, .socket = socket, .notifier = getppid() };
+	struct guard guard = { .role = role, .socket = socket, .notifier = getppid() };
 	struct signalfd_siginfo info;
 	sigset_t children;
 	int exits;
@@ -183,13 +178,19 @@ _Noreturn void guard_main(int socket, const struct guard_program *program)
 	sigaddset(&children, SIGCHLD);
 	exits = signalfd(-1, &children, SFD_NONBLOCK);
 	while (reap(&guard)) {
-		struct pollfd events[] = { { guard.socket, POLLIN, 0 }, { exits, POLLIN, 0 } };
+		struct pollfd events[] = { { guard.socket, POLLIN, 0 },
+					   { guard.executing, 0, 0 },
+					   { exits, POLLIN, 0 } };
 
 		if (guard.killing)
 			signal_tree(&guard, SIGKILL);
 		poll(events, ARRAY_LEN(events), guard.killing || exits < 0 ? KILL_AGAIN_MS : -1);
 		if (events[0].revents)
 			obey(&guard);
+		if (events[1].revents) {
+			fd_close(&guard.executing);
+			guard_send(guard.socket, GUARD_STARTED, guard.program_in_proc);
+		}
 		while (read(exits, &info, sizeof(info)) > 0)
 			continue;
 	}

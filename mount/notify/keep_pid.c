@@ -14,6 +14,7 @@ static _Noreturn void become_command(const struct notify_command *command, pid_t
 				     int from_notifier)
 {
 	AUTO_BUF struct buf variables = { 0 };
+	struct program program = program_command(command, &variables);
 	struct err ignored;
 	int status = 0;
 
@@ -21,7 +22,7 @@ static _Noreturn void become_command(const struct notify_command *command, pid_t
 	if (file_read_fd(from_notifier, "", SIZE_MAX / 2, &variables, &ignored) == 0 &&
 	    variables.len && !variables.data[variables.len - 1] &&
 	    (variables.len == 1 || !variables.data[variables.len - 2]))
-		program_execute(command, command->argv, &variables);
+		program_execute(&program);
 	waitpid(notifier, &status, 0);
 	exit(WIFEXITED(status) && WEXITSTATUS(status) ? WEXITSTATUS(status) : NOTIFY_EXIT_FAILURE);
 }
@@ -40,6 +41,7 @@ int keep_pid_split(struct notify_command *command, struct err *err)
 	setsid();
 	to_parent = ends[1];
 	command->pid = parent;
+	command->kept_argv = command->argv;
 	command->argv = NULL;
 	return 0;
 }

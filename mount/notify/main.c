@@ -203,5 +203,5 @@ int main(int argc, char **argv)
 	command.argv = optind < argc ? argv + optind : NULL;
 	check_usage(&command);
 	command.dir = dir = file_absolute(mount_point ? mount_point : command.dir);
-	return command.share_variables ? run_in_container(&command) : run(&command);
+	return notify_exit(command.share_variables ? run_in_container(&command) : run(&command));
 }

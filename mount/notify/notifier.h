@@ -9,6 +9,7 @@
 
 /* A longer wait is explained, and a shorter loss of the directory is not one. */
 #define PATIENCE_MS SECOND
+#define SHORTEST_LOOK_MS 250
 
 enum phase {
 	PHASE_WAITING, /* for the task to be ready */
@@ -28,23 +29,24 @@ struct notifier {
 
 	enum phase phase;
 	msec_t phase_since, wake_at;
-	bool explained, killed; /* in this phase */
-	bool ending;            /* no process is to be started any more */
+	bool explained, killed, looked_last; /* in this phase */
+	bool ending;                         /* no process is to be started any more */
+	bool interrupted;                    /* by a SIGINT that no command was there to answer */
 	bool told_lost;
 	int exit_code; /* -1 for the command's own */
 	int64_t ready_generation;
 
 	struct pinned *environment; /* has the running process's variables */
 	struct pinned *acted;       /* the last that the process was told of */
-	struct pinned *placed;      /* the last whose links and copies were made */
 	struct pinned *shared;      /* the last that went to shared_variables.h */
-	msec_t place_again_at;      /* after making them failed; or 0 */
 	json_t *known;              /* see plan.h */
 	json_t *causes;             /* of the action that is waiting for its time, or NULL */
 	struct plan_times times;
+	json_t *leases; /* its keys are the ids of the leases that the process was last told of */
+	int64_t too_large; /* the last generation that was said to be */
 
-	struct child restarter; /* --restart-command */
-	struct pinned *restarting;
+	struct child restarter;    /* --restart-command */
+	struct pinned *restarting; /* what the restart was decided on */
 	msec_t retry_at, retry_ms;
 	bool replaced; /* it has run, so --pid no longer names the task */
 };
@@ -58,9 +60,37 @@ void notifier_finish(int exit_code);
 bool notifier_due(msec_t at);
 /* True once in a phase, when it has lasted PATIENCE_MS. */
 bool notifier_time_to_explain(void);
+/* Why the directory is not the task's yet, or NULL. */
+const char *notifier_obstacle(void);
+/* A number from the latest manifest. */
+int64_t notifier_setting(const char *key, int64_t fallback, int64_t most);
 
-/* One step of each phase (phases.c). */
+/* start.c: the wait for the task, and each start. */
 void step_waiting(void);
+/* Whether the files have caught up with a status that allows a start. */
+bool start_has_files(bool allowed);
+msec_t start_timeout(void);
+void start_on(struct pinned *pinned);
+/* A process now runs on `pinned`. */
+void start_note(struct pinned *pinned);
+void start_share_variables(void);
+
+/* running.c: whether the task may run on. */
 void step_running(void);
+bool running_pid_has_ended(void);
+/* Logs why it must not, if that is so. */
+bool running_must_end(void);
+
+/* change.c: what is done about a new generation, and when. */
+void change_consider(void);
+void change_forget(void);
+void change_update_times(bool restart);
+
+/* restart.c: stopping the task, for good or to start it again. */
 void step_stopping(void);
 void step_restarting(void);
+bool restart_is_possible(void);
+/* Fails if what a restart on `pinned` would run cannot be executed. */
+int restart_check_size(const struct pinned *pinned, struct err *err);
+void restart_begin(void);
+void restart_stop(void);

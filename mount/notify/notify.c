@@ -3,7 +3,10 @@
 
 #include "backend/base/file.h"
 #include "backend/base/log.h"
+#include "mount/notify/errand.h"
 #include "mount/notify/notifier.h"
+#include "mount/notify/placing.h"
+#include "mount/notify/service_manager.h"
 #include "mount/notify/terminal.h"
 
 #include <signal.h>
@@ -15,7 +18,7 @@ void notifier_enter(enum phase phase)
 {
 	notifier.phase = phase;
 	notifier.phase_since = timer_now();
-	notifier.explained = notifier.killed = false;
+	notifier.explained = notifier.killed = notifier.looked_last = false;
 }
 
 bool notifier_due(msec_t at)
@@ -30,6 +33,18 @@ bool notifier_time_to_explain(void)
 	if (notifier.explained || !notifier_due(notifier.phase_since + PATIENCE_MS))
 		return false;
 	return notifier.explained = true;
+}
+
+const char *notifier_obstacle(void)
+{
+	return notifier.command->obstacle ? notifier.command->obstacle() : NULL;
+}
+
+int64_t notifier_setting(const char *key, int64_t fallback, int64_t most)
+{
+	int64_t value = json_get_int(notifier.dir.latest->manifest, key, -1);
+
+	return value >= 0 && value <= most ? value : fallback;
 }
 
 void notifier_finish(int exit_code)
@@ -52,6 +67,7 @@ void notifier_step(void)
 		[PHASE_RESTARTING] = step_restarting,
 	};
 
+	notifier.wake_at = NEVER;
 	for (enum phase last = PHASE_DONE;
 	     notifier.phase != last && notifier.phase != PHASE_DONE;) {
 		last = notifier.phase;
@@ -59,6 +75,7 @@ void notifier_step(void)
 		steps[last]();
 	}
 	timer_set(&notifier.timer, notifier.wake_at, on_timer);
+	service_manager_step();
 }
 
 static void on_dir(struct dirwatch *dir UNUSED)
@@ -78,6 +95,7 @@ static bool asks_to_end(int signal)
 static void pass_on(const struct signalfd_siginfo *info)
 {
 	int signal = (int)info->ssi_signo;
+	const struct child *child = &notifier.target.child;
 	bool typed = terminal_sent(info);
 
 	/*
@@ -87,7 +105,12 @@ static void pass_on(const struct signalfd_siginfo *info)
 	if (asks_to_end(signal) && (signal == SIGTERM || (signal == SIGINT && !typed) ||
 				    (notifier.phase == PHASE_STOPPING && signal != SIGHUP)))
 		notifier.ending = true;
-	if (!typed && (pid_t)info->ssi_pid != notifier.target.child.guard)
+	if ((pid_t)info->ssi_pid == child->guard)
+		return;
+	if (notifier.target.role == GUARD_TASK_OFF_TERMINAL && (typed || signal == SIGCONT))
+		child_signal_group(child, signal);
+	/* A key that was pressed as the command was being started may have missed it. */
+	else if (!typed || (signal == SIGINT && !child->started))
 		target_signal(&notifier.target, signal);
 }
 
@@ -98,6 +121,10 @@ static void take_signal(const struct signalfd_siginfo *info)
 	/* From a log line of the notifier's own. */
 	if (signal == SIGPIPE && (pid_t)info->ssi_pid == getpid())
 		return;
+	if (signal == SIGINT && asks_to_end(signal) && notifier.command->argv &&
+	    (!notifier.target.child.alive ||
+	     (terminal_sent(info) && notifier.phase != PHASE_RUNNING)))
+		notifier.interrupted = true;
 	if (signal == SIGCHLD)
 		children_reap();
 	else if (notifier.target.child.alive)
@@ -150,11 +177,13 @@ static void clean_up(void)
 	fd_close(&notifier.signals.fd);
 	pinned_set(&notifier.environment, NULL);
 	pinned_set(&notifier.acted, NULL);
-	pinned_set(&notifier.placed, NULL);
+	pinned_set(&notifier.restarting, NULL);
+	placing_close();
 	pinned_set(&notifier.shared, NULL);
 	dirwatch_close(&notifier.dir);
 	json_decref(notifier.causes);
 	json_decref(notifier.known);
+	json_decref(notifier.leases);
 }
 
 int notify_run_command(const struct notify_command *command)
@@ -168,7 +197,7 @@ int notify_run_command(const struct notify_command *command)
 		.ready_generation = INT64_MAX,
 		.known = json_object(),
 	};
-	if (loop_init(&err) < 0 || watch_signals(&err) < 0 ||
+	if (loop_init(&err) < 0 || errand_init(&err) < 0 || watch_signals(&err) < 0 ||
 	    target_open(&notifier.target, command, notifier_step, &err) < 0) {
 		log_error("%s", err.text);
 		return NOTIFY_EXIT_FAILURE;
@@ -178,8 +207,24 @@ int notify_run_command(const struct notify_command *command)
 	if (command->prepare)
 		command->prepare();
 	notifier_step();
-	while (notifier.phase != PHASE_DONE)
+	while (notifier.phase != PHASE_DONE || placing_is_under_way())
 		loop_turn();
 	clean_up();
 	return notifier.exit_code;
+}
+
+int notify_exit(int code)
+{
+	siginfo_t late = { 0 };
+	sigset_t interrupt;
+
+	sigemptyset(&interrupt);
+	sigaddset(&interrupt, SIGINT);
+	sigtimedwait(&interrupt, &late, &(struct timespec){ 0 });
+	if (notifier.interrupted || late.si_code == SI_KERNEL ||
+	    (code == 128 + SIGINT && notifier.target.child.killed_by == SIGINT)) {
+		raise(SIGINT);
+		sigprocmask(SIG_UNBLOCK, &interrupt, NULL);
+	}
+	return code;
 }

@@ -15,13 +15,15 @@ struct notify_command {
 	const char *dir;   /* the task's directory, absolute */
 	char *const *argv; /* the command */
 	char *const
-		*environment; /* what it inherits, before the task's variables and LEASEFS_DIR */
-	bool exec;            /* it is run once, in the notifier's place */
-	bool keep_pid;        /* see keep_pid.h */
-	bool expand;          /* ${leasefs:NAME} in its words stands for a variable */
-	const char *lookup;   /* directories to find it in, joined by colons; or NULL */
-	bool share_variables; /* see shared_variables.h */
-	bool switch_user;     /* run the command and change scripts as the following */
+		*environment;   /* what it inherits, before the task's variables and LEASEFS_DIR */
+	bool exec;              /* it is run once, in the notifier's place */
+	bool keep_pid;          /* see keep_pid.h */
+	char *const *kept_argv; /* under that, what `argv` was */
+	bool expand;            /* ${leasefs:NAME} in its words stands for a variable */
+	const char *lookup;     /* directories to find it in, joined by colons; or NULL */
+	bool share_variables;   /* see shared_variables.h */
+	bool drop_capabilities; /* ours were for the mount, and are not the task's */
+	bool switch_user;       /* run the command and change scripts as the following */
 	uid_t uid;
 	gid_t gid;
 	const gid_t *groups;
@@ -49,3 +51,8 @@ struct notify_command {
  * short. Once per process, which must have no other thread.
  */
 int notify_run_command(const struct notify_command *command);
+/*
+ * Call it last, with that code, which it returns. But after a Ctrl-C that ended the command it dies
+ * of SIGINT as well: only that makes a shell leave its script or loop.
+ */
+int notify_exit(int code);

@@ -2,6 +2,8 @@
 
 #include "backend/base/file.h"
 #include "backend/base/limits.h"
+#include "backend/base/path.h"
+#include "backend/base/timer.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,13 +12,13 @@
 #include <unistd.h>
 
 #define LONGEST_FILE (64 * MIB)
-#define LONGEST_NAME 256
 
 static LIST_HEAD(, pinned) all;
 
 static void pinned_free(struct pinned *pinned)
 {
-	LIST_REMOVE(pinned, link);
+	if (pinned->link.le_prev)
+		LIST_REMOVE(pinned, link);
 	fd_close(&pinned->fd);
 	json_decref(pinned->manifest);
 	buf_free(&pinned->variables);
@@ -43,6 +45,7 @@ static int read_generation(struct pinned *pinned, int control, struct err *err)
 	if (pinned->fd < 0 || fstat(pinned->fd, &info) < 0)
 		return err_sys(err, "current");
 	pinned->inode = info.st_ino;
+	pinned->owner = info.st_uid;
 	if (file_read_at(pinned->fd, ".manifest.json", LONGEST_FILE, &text, err) < 0)
 		return -1;
 	pinned->manifest = json_parse(buf_str(&text), text.len, err);
@@ -57,42 +60,34 @@ static int read_generation(struct pinned *pinned, int control, struct err *err)
 				format, MANIFEST_FORMAT);
 	if (format < 1 || !json_is_array(json_object_get(pinned->manifest, "files")))
 		return err_set(err, ".manifest.json is not a manifest");
+	if (json_get_bool(pinned->manifest, "sandboxed") && path_is_stranger(pinned->owner))
+		return err_code(err, EPERM, "it is the task of a sandbox of uid %u", pinned->owner);
 	pinned->generation = json_get_int(pinned->manifest, "generation", 0);
 	return file_read_at(pinned->fd, ".environ", LONGEST_FILE, &pinned->variables, err);
 }
 
-static struct pinned *open_named(int control, const char *name, struct err *err)
+struct pinned *pinned_read(int control, const char *name, struct err *err)
 {
 	struct pinned *pinned = NEW(struct pinned);
 
 	pinned->name = xstrdup(name);
 	pinned->ends = pinned->environment_ends = NEVER;
 	pinned->references = 1;
-	LIST_INSERT_HEAD(&all, pinned, link);
 	if (read_generation(pinned, control, err) == 0)
 		return pinned;
 	pinned_free(pinned);
 	return NULL;
 }
 
-struct pinned *pinned_open_current(int control, struct err *err)
+struct pinned *pinned_adopt(struct pinned *pinned)
 {
-	char name[LONGEST_NAME] = "";
 	struct pinned *known;
-	struct stat info;
 
-	if (readlinkat(control, "current", name, sizeof(name) - 1) < 0 ||
-	    fstatat(control, name, &info, 0) < 0) {
-		err_sys(err, "current");
-		return NULL;
-	}
-	LIST_FOREACH(known, &all, link) {
-		if (known->fd >= 0 && known->inode == info.st_ino) {
-			known->references++;
+	LIST_FOREACH(known, &all, link)
+		if (known->fd >= 0 && known->inode == pinned->inode)
 			return known;
-		}
-	}
-	return open_named(control, name, err);
+	LIST_INSERT_HEAD(&all, pinned, link);
+	return pinned;
 }
 
 static msec_t local_time(const json_t *entry, const char *key)
@@ -102,20 +97,36 @@ static msec_t local_time(const json_t *entry, const char *key)
 	return at >= NEVER ? NEVER : msec_max(at, 0) + clock_namespace_offset();
 }
 
-void pinned_update_all(const json_t *status)
+static const json_t *entry_of(const struct pinned *pinned, const json_t *status)
 {
-	struct pinned *pinned;
 	json_t *entry;
 	size_t index;
 
-	json_array_foreach(json_object_get(status, "generations"), index, entry) {
-		LIST_FOREACH(pinned, &all, link) {
-			/* Another mount may have given the number to another generation. */
-			if (pinned->fd < 0 ||
-			    pinned->generation != json_get_int(entry, "generation", -1))
-				continue;
+	/* Another mount may have given the number to another generation. */
+	json_array_foreach(json_object_get(status, "generations"), index, entry)
+		if (pinned->fd >= 0 && pinned->generation == json_get_int(entry, "generation", -1))
+			return entry;
+	return NULL;
+}
+
+static msec_t ended(msec_t end)
+{
+	return end < NEVER ? msec_min(end, timer_now()) : NEVER;
+}
+
+void pinned_update_all(const json_t *status, bool complete)
+{
+	struct pinned *pinned;
+
+	LIST_FOREACH(pinned, &all, link) {
+		const json_t *entry = entry_of(pinned, status);
+
+		if (entry) {
 			pinned->ends = local_time(entry, "ends_boot_ms");
 			pinned->environment_ends = local_time(entry, "environment_ends_boot_ms");
+		} else if (complete) {
+			pinned->ends = ended(pinned->ends);
+			pinned->environment_ends = ended(pinned->environment_ends);
 		}
 	}
 }
@@ -128,19 +139,25 @@ void pinned_release_all(void)
 		fd_close(&pinned->fd);
 }
 
-void pinned_recover_all(int control)
+json_t *pinned_names(void)
 {
-	struct pinned *lost, *found;
-	struct err err;
+	json_t *names = json_array();
+	const struct pinned *pinned;
+
+	LIST_FOREACH(pinned, &all, link)
+		json_array_append_new(names, json_text(pinned->name));
+	return names;
+}
+
+void pinned_recover(struct pinned *found)
+{
+	struct pinned *lost;
 
 	LIST_FOREACH(lost, &all, link) {
-		if (lost->fd >= 0 || !(found = open_named(control, lost->name, &err)))
-			continue;
-		if (json_equal(found->manifest, lost->manifest) &&
+		if (lost->fd < 0 && json_equal(found->manifest, lost->manifest) &&
 		    buf_equal(&found->variables, &lost->variables)) {
 			lost->fd = fd_take(&found->fd);
 			lost->inode = found->inode;
 		}
-		pinned_free(found);
 	}
 }

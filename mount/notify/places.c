@@ -11,8 +11,7 @@
 #include <string.h>
 
 struct update {
-	const struct notify_command *command;
-	const struct pinned *pinned;
+	struct places *places;
 	const char *name; /* of the block in hand */
 	json_t *mounts;   /* procfs_mount_points(), once they are needed */
 	json_t *asked;    /* its keys are the paths that the daemon is to cover */
@@ -21,28 +20,30 @@ struct update {
 
 static int cover(struct update *update, int dir, const char *name, const char *path)
 {
+	struct places *places = update->places;
 	int file;
 
-	if (json_object_get(update->asked, path))
+	if (json_object_get(update->asked, path) || places->cover_count == PROTOCOL_LINKS)
 		return 0;
 	file = openat(dir, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 	if (file < 0)
 		return err_sys(update->err, "cannot open it");
 	json_object_set_nocheck(update->asked, path, json_true());
-	update->command->cover(update->name, file);
+	places->covers[places->cover_count].name = update->name;
+	places->covers[places->cover_count++].file = file;
 	return 0;
 }
 
 static int make_link(struct update *update, int dir, const char *name, const char *path)
 {
-	AUTO_FREE char *target = xasprintf("%s/%s", update->command->dir, update->name);
+	AUTO_FREE char *target = xasprintf("%s/%s", update->places->dir, update->name);
 	struct stat info;
 
 	if (path_links_to(dir, name, target))
 		return 0;
 	if (fstatat(dir, name, &info, AT_SYMLINK_NOFOLLOW) < 0 || S_ISLNK(info.st_mode))
 		return path_replace_link(dir, name, target, update->err);
-	if (update->command->cover && S_ISREG(info.st_mode))
+	if (update->places->can_cover && S_ISREG(info.st_mode))
 		return cover(update, dir, name, path);
 	return err_set(update->err, "it exists, and is not a link; move it away");
 }
@@ -58,7 +59,7 @@ static bool is_like(int dir, const char *name, const struct stat *source)
 
 static int make_copy(struct update *update, int dir, const char *name, const char *path UNUSED)
 {
-	AUTO_CLOSE int fd = openat(update->pinned->fd, update->name, O_RDONLY | O_CLOEXEC);
+	AUTO_CLOSE int fd = openat(update->places->generation, update->name, O_RDONLY | O_CLOEXEC);
 	AUTO_BUF struct buf data = { 0 };
 	struct stat info;
 
@@ -127,23 +128,15 @@ static int update_block(struct update *update, const json_t *places, bool search
 	return searching && json_get_bool(places, "placeholder") ? cover_placeholders(update) : 0;
 }
 
-int places_update(const struct notify_command *command, const struct pinned *pinned,
-		  struct err *err)
+void places_update(struct job *job)
 {
-	static bool all_covered;
-	struct update update = {
-		.command = command, .pinned = pinned, .asked = json_object(), .err = err
-	};
-	json_t *places;
-	int result = 0;
+	struct places *places = container_of(job, struct places, job);
+	struct update update = { .places = places, .asked = json_object(), .err = &places->err };
+	json_t *block;
 
-	json_object_foreach(json_object_get(pinned->manifest, "places"), update.name, places)
-		if ((result = update_block(&update, places, command->cover && !all_covered)) < 0)
+	json_object_foreach(json_object_get(places->manifest, "places"), update.name, block)
+		if ((places->failed = update_block(&update, block, places->search) < 0))
 			break;
-	if (result == 0)
-		result = json_object_size(update.asked) > 0;
-	all_covered |= result == 0;
 	json_decref(update.mounts);
 	json_decref(update.asked);
-	return result;
 }

@@ -5,9 +5,28 @@
  */
 #pragma once
 
-#include "mount/notify/notify.h"
-#include "mount/notify/pinned.h"
+#include "backend/base/job.h"
+#include "backend/base/json.h"
+#include "mount/notify/protocol.h"
 
-/* Returns 0 when all are in place, 1 while the daemon has links to mount, or -1. */
-int places_update(const struct notify_command *command, const struct pinned *pinned,
-		  struct err *err);
+/* It reads the mount, so it is a job. */
+struct places {
+	struct job job;
+
+	const char *dir;        /* the task's */
+	const json_t *manifest; /* of the generation that is open as `generation` */
+	int generation;
+	bool can_cover, search; /* the daemon mounts links; and there may be placeholders left */
+
+	bool failed;
+	struct err err;
+	/* For the daemon. Any more are found the next time. The names are the manifest's. */
+	struct {
+		const char *name;
+		int file;
+	} covers[PROTOCOL_LINKS];
+	size_t cover_count;
+};
+
+/* For `job.run`. */
+void places_update(struct job *job);

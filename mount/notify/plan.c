@@ -4,6 +4,7 @@
 #define SPARE_MS (2 * SECOND)
 /* No task is given less time than this to stop, unless its kill_timeout says so. */
 #define LEAST_GRACE_MS 250
+#define LACKING_MS (2 * SECOND)
 #define LONGEST_MS (36500 * DAY)
 
 static bool has_mode(const json_t *file, const char *mode)
@@ -97,6 +98,7 @@ static void add_cause(struct plan *plan, const char *path, json_t *file)
 struct plan plan_make(json_t *known, const json_t *manifest, bool may_restart)
 {
 	AUTO_JSON json_t *changed = differences(known, manifest);
+	AUTO_JSON json_t *present = index_by(json_object_get(manifest, "files"), "path");
 	struct plan plan = { 0 };
 	const char *path;
 	json_t *file;
@@ -106,6 +108,8 @@ struct plan plan_make(json_t *known, const json_t *manifest, bool may_restart)
 	json_object_foreach(changed, path, file)
 		if (restarts(file) == plan.restart && !has_mode(file, "noop"))
 			add_cause(&plan, path, file);
+	json_object_foreach(plan.causes, path, file)
+		plan.removes |= !json_object_get(present, path);
 	return plan;
 }
 
@@ -171,22 +175,38 @@ static msec_t gone_by(const struct plan_times *times)
 	return msec_max(times->lease_end - SPARE_MS, times->first_change + usable_notice(times));
 }
 
-msec_t plan_act_at(const struct plan *plan, const struct plan_times *times)
+static msec_t act_by(const struct plan *plan, const struct plan_times *times)
 {
-	msec_t wait_max_ms = plan->wait_max_ms ? plan->wait_max_ms : 4 * plan->wait_min_ms;
-	msec_t quiet =
-		msec_min(times->last_change + plan->wait_min_ms, times->first_change + wait_max_ms);
 	msec_t latest = NEVER;
 
 	if (times->lease_end < NEVER)
 		latest = times->first_change + usable_notice(times);
 	if (times->lease_end < NEVER && plan->restart)
 		latest = msec_min(latest, gone_by(times) - times->kill_timeout_ms);
+	return latest;
+}
+
+msec_t plan_act_at(const struct plan *plan, const struct plan_times *times)
+{
+	msec_t wait_max_ms = plan->wait_max_ms ? plan->wait_max_ms : 4 * plan->wait_min_ms;
+	msec_t quiet =
+		msec_min(times->last_change + plan->wait_min_ms, times->first_change + wait_max_ms);
+	msec_t latest = act_by(plan, times);
+
 	if (quiet >= latest)
 		return latest;
 	/* Scaled rather than capped, so that tasks still spread out over what room there is. */
 	return quiet +
 	       (msec_t)(times->splay_share * (double)msec_min(plan->splay_ms, latest - quiet));
+}
+
+msec_t plan_wait_until(const struct plan *plan, const struct plan_times *times)
+{
+	msec_t until = times->first_change + LACKING_MS;
+
+	/* Haste does nothing for a lease that has ended. */
+	return times->lease_end <= times->first_change ? until
+						       : msec_min(until, act_by(plan, times));
 }
 
 msec_t plan_kill_at(const struct plan_times *times, msec_t stopping_since)

@@ -12,6 +12,7 @@
 
 struct plan {
 	bool restart;     /* it beats the rest, which is then empty */
+	bool removes;     /* one of the causes is a file that has gone */
 	uint64_t signals; /* of SIGNAL_BIT() */
 	json_t *scripts;  /* an array of distinct change_script objects, or NULL */
 	json_t *causes; /* as `known`, for the files behind all this; NULL if there is nothing to do
@@ -43,5 +44,7 @@ struct plan_times {
 
 /* After `wait` and `splay`, as far as the old lease leaves room for them. */
 msec_t plan_act_at(const struct plan *plan, const struct plan_times *times);
+/* Until when the action waits for values that are lacking, and may be on their way. */
+msec_t plan_wait_until(const struct plan *plan, const struct plan_times *times);
 /* When a task that was told to stop at `stopping_since` gets SIGKILL. */
 msec_t plan_kill_at(const struct plan_times *times, msec_t stopping_since);

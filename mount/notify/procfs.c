@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #define LONGEST_FILE (1024UL * 1024)
@@ -124,6 +125,57 @@ void procfs_signal(const struct procfs_entry *entry, int signal)
 		kill(entry->pid, signal);
 }
 
+bool procfs_is_descendant(pid_t pid)
+{
+	struct procfs_entry entry = { .parent = pid };
+
+	while (entry.parent != getpid())
+		if (!procfs_read(entry.parent, &entry))
+			return false;
+	return procfs_self() == getpid();
+}
+
+static bool read_status(pid_t pid, struct buf *status)
+{
+	AUTO_CLOSE int process = open_process(pid);
+	struct err err;
+
+	return process >= 0 && file_read_at(process, "status", LONGEST_FILE, status, &err) == 0;
+}
+
+bool procfs_has_id(pid_t pid, const char *kind, unsigned id)
+{
+	AUTO_FREE char *label = xasprintf("\n%s:", kind);
+	AUTO_BUF struct buf status = { 0 };
+	unsigned long ids[3]; /* real, effective, saved */
+	char *at;
+
+	if (procfs_self() != getpid() || !read_status(pid, &status) ||
+	    !(at = strstr(buf_str(&status), label)))
+		return false;
+	at += strlen(label);
+	for (size_t i = 0; i < ARRAY_LEN(ids); i++)
+		ids[i] = strtoul(at, &at, 10);
+	return ids[0] == id || ids[2] == id;
+}
+
+char *procfs_describe_mount(dev_t device)
+{
+	AUTO_FREE char *number = xasprintf("%u:%u ", major(device), minor(device));
+	AUTO_BUF struct buf table = { 0 };
+	struct err ignored;
+
+	if (file_read("/proc/self/mountinfo", 64 * LONGEST_FILE, &table, &ignored) < 0)
+		return NULL;
+	for (char *rest = table.data, *line; (line = strsep(&rest, "\n"));) {
+		strsep(&line, " ");
+		strsep(&line, " ");
+		if (line && str_after(line, number) && (line = strstr(line, " - ")))
+			return xstrdup(line + strlen(" - "));
+	}
+	return NULL;
+}
+
 static void unescape(char *field)
 {
 	char *to = field;
@@ -167,11 +219,9 @@ static bool mask_has(const struct buf *status, const char *label, int signal)
 
 enum disposition procfs_disposition(pid_t pid, int signal)
 {
-	AUTO_CLOSE int process = open_process(pid);
 	AUTO_BUF struct buf status = { 0 };
-	struct err err;
 
-	if (process < 0 || file_read_at(process, "status", LONGEST_FILE, &status, &err) < 0)
+	if (!read_status(pid, &status))
 		return DISPOSITION_NONE;
 	if (mask_has(&status, "\nSigCgt:", signal))
 		return DISPOSITION_CAUGHT;

@@ -30,6 +30,13 @@ struct procfs_entry *procfs_descendants(bool (*skip)(const struct procfs_entry *
 /* Never reaches a later process that took the pid. */
 void procfs_signal(const struct procfs_entry *entry, int signal);
 
+/* These two take a pid as kill() does, and are false unless /proc uses the same. */
+bool procfs_is_descendant(pid_t pid);
+/* Whether `id` is its real or saved "Uid" or "Gid". */
+bool procfs_has_id(pid_t pid, const char *kind, unsigned id);
+
+/* "TYPE SOURCE OPTIONS" of the filesystem on `device`, or NULL. The caller frees it. */
+char *procfs_describe_mount(dev_t device);
 /* An object whose keys are "/" and the caller's mount points, but for those of leasefs. */
 json_t *procfs_mount_points(struct err *err);
 

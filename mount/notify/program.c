@@ -1,63 +1,188 @@
 #include "mount/notify/program.h"
 
+#include "backend/base/limits.h"
 #include "backend/base/log.h"
 #include "backend/base/map.h"
+#include "mount/notify/service_manager.h"
 
 #include <errno.h>
+#include <grp.h>
+#include <limits.h>
+#include <linux/capability.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
+
+/* The kernel also counts the program's path, and for a script its interpreter's. */
+#define UNSEEN_BYTES (PATH_MAX + 1024)
+
+#define EACH_STRING(at, list)                                                                      \
+	for (char *at = (list)->data; at && at < (list)->data + (list)->len; at += strlen(at) + 1)
+
+/* What execve() is given. Both are NUL-separated. */
+struct strings {
+	struct buf words, environment;
+};
+
+struct program program_command(const struct notify_command *command, const struct buf *variables)
+{
+	return (struct program){ .command = command,
+				 .argv = command->argv ? command->argv : command->kept_argv,
+				 .variables = variables,
+				 .notifier = getpid() };
+}
+
+struct program program_helper(const struct notify_command *command, const char *const *argv,
+			      const struct pinned *pinned)
+{
+	uid_t uid = command->switch_user ? command->uid : geteuid();
+	/* Whoever runs the command is the task's user too. But root's command may change user. */
+	bool is_tasks = uid == pinned->owner || (uid != 0 && (command->argv || command->kept_argv));
+
+	return (struct program){ .command = command,
+				 .argv = (char *const *)argv,
+				 .variables = is_tasks ? &pinned->variables : NULL,
+				 .is_helper = true,
+				 .notifier = getpid() };
+}
+
+static void strings_free(struct strings *strings)
+{
+	buf_free(&strings->words);
+	buf_free(&strings->environment);
+}
 
 static void put_variable(struct map *variables, char *variable)
 {
 	map_put(variables, variable, strcspn(variable, "="), variable);
 }
 
-static char **make_environment(const struct notify_command *command, const struct buf *own)
+static void put_variables(struct map *variables, const struct buf *list)
 {
+	EACH_STRING(variable, list)
+	if (strchr(variable, '='))
+		put_variable(variables, variable);
+}
+
+/* A name that is not set stays ${NAME}, and a value is not looked at again. */
+static const char *expand(const char *word, const struct map *variables, struct buf *out)
+{
+	for (const char *start, *end;
+	     (start = strstr(word, NOTIFY_REFERENCE)) && (end = strchr(start, '}'));
+	     word = end + 1) {
+		const char *name = start + strlen(NOTIFY_REFERENCE);
+		size_t len = (size_t)(end - name);
+		const char *variable = map_get(variables, name, len);
+
+		buf_add(out, word, (size_t)(start - word));
+		if (variable && variable[len])
+			buf_add_str(out, variable + len + 1);
+		else
+			buf_printf(out, "${%.*s}", (int)len, name);
+	}
+	return word;
+}
+
+static void compose(const struct program *program, struct strings *out)
+{
+	const struct notify_command *command = program->command;
+	AUTO_BUF struct buf own = { 0 };
+	AUTO_FREE void **sorted = NULL;
 	struct map variables = { 0 };
 
 	for (char *const *at = command->environment; at && *at; at++)
 		put_variable(&variables, *at);
-	for (size_t at = 0; at < own->len; at += strlen(own->data + at) + 1)
-		if (strchr(own->data + at, '='))
-			put_variable(&variables, own->data + at);
-	put_variable(&variables, xasprintf("LEASEFS_DIR=%s", command->dir));
-	return (char **)map_values(&variables);
-}
+	if (program->variables)
+		put_variables(&variables, program->variables);
+	buf_printf(&own, "LEASEFS_DIR=%s%c", command->dir, '\0');
+	if (!program->is_helper)
+		service_manager_variables(program->notifier, &own);
+	put_variables(&variables, &own);
 
-/* A name that is not set stays ${NAME}, and a value is not looked at again. */
-static char *expand(const char *word)
-{
-	struct buf out = { 0 };
+	for (char *const *word = program->argv; *word; word++) {
+		bool expands = command->expand && !program->is_helper;
+		const char *rest = expands ? expand(*word, &variables, &out->words) : *word;
 
-	for (const char *start, *end;
-	     (start = strstr(word, NOTIFY_REFERENCE)) && (end = strchr(start, '}'));
-	     word = end + 1) {
-		const char *inside = start + strlen(NOTIFY_REFERENCE);
-		AUTO_FREE char *name = xmemdup(inside, (size_t)(end - inside));
-
-		buf_add(&out, word, (size_t)(start - word));
-		if (getenv(name))
-			buf_add_str(&out, getenv(name));
-		else
-			buf_printf(&out, "${%s}", name);
+		buf_add(&out->words, rest, strlen(rest) + 1);
 	}
-	buf_add_str(&out, word);
-	return buf_take(&out);
+	sorted = map_values(&variables);
+	for (void **variable = sorted; *variable; variable++)
+		buf_add(&out->environment, *variable, strlen(*variable) + 1);
+	map_clear(&variables, NULL);
 }
 
-static char **copy_words(char *const *argv, bool expanding)
+static size_t measure(const struct buf *list, size_t *longest)
 {
-	char **words = NULL;
+	size_t total = list->len;
+
+	EACH_STRING(at, list)
+	{
+		total += sizeof(at);
+		*longest = strlen(at) > *longest ? strlen(at) : *longest;
+	}
+	return total;
+}
+
+int program_check_size(const struct program *program, struct err *err)
+{
+	CLEANUP(strings_free) struct strings strings = { 0 };
+	size_t limit = (size_t)sysconf(_SC_ARG_MAX), total = UNSEEN_BYTES, longest = 0;
+
+	compose(program, &strings);
+	total += measure(&strings.words, &longest) + measure(&strings.environment, &longest);
+	if (longest >= LIMIT_VARIABLE_BYTES)
+		return err_set(err, "a word or a variable would pass the kernel's limit of %lu KiB",
+			       LIMIT_VARIABLE_BYTES / 1024);
+	if (total > limit)
+		return err_set(err,
+			       "its words and variables would take %zu KiB, and the kernel's limit "
+			       "is %zu KiB (a quarter of `ulimit -s`)",
+			       total / 1024 + 1, limit / 1024);
+	return 0;
+}
+
+static bool become_user(const struct notify_command *command)
+{
+	/* A user namespace may forbid setgroups(), which is harmless if the user stays the same. */
+	if (setgroups(command->group_count, command->groups) < 0 && command->uid != geteuid())
+		return false;
+	return setresgid(command->gid, command->gid, command->gid) == 0 &&
+	       setresuid(command->uid, command->uid, command->uid) == 0;
+}
+
+/* The ambient set goes with the others. */
+static bool clear_capabilities(void)
+{
+	struct __user_cap_header_struct self = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	return syscall(SYS_capset, &self, none) == 0;
+}
+
+void program_drop_rights(const struct program *program)
+{
+	const struct notify_command *command = program->command;
+
+	if (command->switch_user && !become_user(command))
+		log_error("cannot become uid %u: %s", command->uid, strerror(errno));
+	else if (command->drop_capabilities && geteuid() != 0 && !clear_capabilities())
+		log_error("cannot give up capabilities: %s", strerror(errno));
+	else
+		return;
+	_exit(NOTIFY_EXIT_FAILURE);
+}
+
+static char **split(const struct buf *list)
+{
+	char **strings = NULL;
 	size_t count = 0;
 
-	do
-		*PUSH(words, count) = expanding ? expand(*argv) : *argv;
-	while (*++argv);
-	*PUSH(words, count) = NULL;
-	return words;
+	EACH_STRING(at, list)
+	*PUSH(strings, count) = at;
+	*PUSH(strings, count) = NULL;
+	return strings;
 }
 
 /* As Nomad's exec driver finds a command, and makes it executable. */
@@ -78,24 +203,32 @@ static char *look_up(char *name, const char *directories)
 	return name;
 }
 
-_Noreturn void program_execute(const struct notify_command *command, char *const *argv,
-			       const struct buf *variables)
+_Noreturn void program_execute(const struct program *program)
 {
-	bool is_command = argv == command->argv;
+	const struct notify_command *command = program->command;
+	char *file = program->file ? xasprintf("%s/%s", command->dir, program->file) : NULL;
+	struct strings strings = { 0 };
 	sigset_t none;
 	char **words;
 	int cause;
 
-	environ = make_environment(command, variables);
-	words = copy_words(argv, is_command && command->expand);
-	if (is_command && command->lookup)
-		words[0] = look_up(words[0], command->lookup);
 	signal(SIGPIPE, SIG_DFL);
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
-	execvp(words[0], words);
+	compose(program, &strings);
+	words = split(&strings.words);
+	if (file && access(file, X_OK) == 0)
+		words[0] = file;
+	else if (command->lookup && !program->is_helper)
+		words[0] = look_up(words[0], command->lookup);
+	execvpe(words[0], words, split(&strings.environment));
 	cause = errno;
+	if (cause == ENOENT && file && words[0] != file) {
+		log_error("cannot run %s: it is not executable; give its block perms = \"755\"",
+			  file);
+		_exit(126);
+	}
 	/* Not its expanded name, which may hold a secret. */
-	log_error("cannot run %s: %s", argv[0], strerror(cause));
+	log_error("cannot run %s: %s", program->argv[0], strerror(cause));
 	_exit(cause == ENOENT ? 127 : 126);
 }

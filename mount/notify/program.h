@@ -1,12 +1,29 @@
-/* Becoming one of the task's programs: its variables, its words, and where it is found. */
+/* Becoming one of the task's programs: its user, its variables, its words, and where it is found.
+ */
 #pragma once
 
-#include "backend/base/buf.h"
 #include "mount/notify/notify.h"
+#include "mount/notify/pinned.h"
 
-/*
- * `variables` are NUL-separated, and override the command's environment. If `argv` is the command's
- * own, its `expand` and `lookup` apply. Exits with 126 or 127 if it cannot be run.
- */
-_Noreturn void program_execute(const struct notify_command *command, char *const *argv,
-			       const struct buf *variables);
+/* Everything in it is borrowed. */
+struct program {
+	const struct notify_command *command; /* for the user, the directory and the environment */
+	char *const *argv;
+	const struct buf *variables; /* NUL-separated, over the command's environment; or NULL */
+	bool is_helper;              /* a change script or the restart command */
+	const char *file; /* one of the task's, which is run if it is executable; or NULL */
+	pid_t notifier;
+};
+
+struct program program_command(const struct notify_command *command, const struct buf *variables);
+/* It gets the variables of `pinned` only if it runs as the task's user. */
+struct program program_helper(const struct notify_command *command, const char *const *argv,
+			      const struct pinned *pinned);
+
+/* Fails if execve() would refuse its words and its environment for their size. */
+int program_check_size(const struct program *program, struct err *err);
+
+/* Takes on its user, and gives up what capabilities it is not to have. Exits if it cannot. */
+void program_drop_rights(const struct program *program);
+/* It is looked for on this process's PATH. Exits with 126 or 127 if it cannot be run. */
+_Noreturn void program_execute(const struct program *program);

@@ -2,9 +2,11 @@
 
 #include "backend/base/file.h"
 #include "backend/base/log.h"
+#include "backend/base/path.h"
 #include "mount/notify/notifier.h"
 #include "mount/notify/protocol.h"
 #include "mount/notify/supplies.h"
+#include "mount/notify/trust.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -152,7 +154,6 @@ static void take_mounted(void)
 	else
 		supplies_accepted();
 	dirwatch_look(&notifier.dir);
-	notifier_step();
 }
 
 static void take_answer(const struct protocol_message *message)
@@ -226,18 +227,28 @@ static int connect_to_daemon(struct err *err)
 		snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d", place);
 	if (fd < 0 || place < 0 || connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
 		return err_sys(err, "cannot reach the daemon at %s", self.socket_path);
+	if (trust_daemon(fd, err) < 0)
+		return err_wrap(err, "%s is refused", self.socket_path);
 	self.io.fd = fd_take(&fd);
 	return 0;
 }
 
 static int open_mount_point(struct err *err)
 {
-	const char *path = self.command->dir;
+	AUTO_FREE char *path = xstrdup(self.command->dir);
+	AUTO_CLOSE int parent = -1;
+	const char *name;
 
-	if (file_make_dirs(path, 0700, err) < 0)
-		return -1;
-	self.mount_point = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	return self.mount_point < 0 ? err_sys(err, "%s", path) : 0;
+	for (size_t len = strlen(path); len > 1 && path[len - 1] == '/';)
+		path[--len] = '\0';
+	parent = path_open_parent(path, &name, err);
+	if (parent < 0)
+		return err_wrap(err, "cannot create %s", path);
+	/* This asks nothing of an earlier task's mount that lies there, dead or hung. */
+	self.mount_point = openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	if (self.mount_point < 0 && path_make_dirs(path, 0700, err) == 0)
+		self.mount_point = path_open(path, O_PATH | O_DIRECTORY, 0, err);
+	return self.mount_point < 0 ? -1 : 0;
 }
 
 static int write_request(struct buf *out, struct err *err)
@@ -277,7 +288,10 @@ static void ask(void)
 	}
 	if (write_request(&self.out, &self.obstacle) < 0 ||
 	    (self.io.fd < 0 && connect_to_daemon(&self.obstacle) < 0)) {
-		retry_later();
+		if (self.obstacle.code == EPERM)
+			fail(NOTIFY_EXIT_FAILURE);
+		else
+			retry_later();
 		return;
 	}
 	err_set(&self.obstacle, "no answer from the daemon at %s", self.socket_path);
@@ -311,7 +325,7 @@ int registration_setup(struct notify_command *command, const char *socket_path,
 	self.command = command;
 	self.socket_path = socket_path;
 	self.spec_path = spec_path;
-	if (file_read(spec_path, LIMIT_SANDBOX_CONFIG_BYTES, &self.spec, err) < 0)
+	if (path_read(spec_path, LIMIT_SANDBOX_CONFIG_BYTES, &self.spec, err) < 0)
 		return NOTIFY_EXIT_USAGE;
 	if (getrandom(self.cookie, sizeof(self.cookie), 0) != sizeof(self.cookie)) {
 		err_sys(err, "cannot get random bytes");

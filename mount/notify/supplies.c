@@ -2,6 +2,7 @@
 
 #include "backend/base/file.h"
 #include "backend/base/loop.h"
+#include "backend/base/path.h"
 #include "backend/provider/credential.h"
 #include "mount/notify/protocol.h"
 
@@ -94,10 +95,10 @@ static char *find(const char *name)
 static int read_supply(const char *path, bool is_credential, struct buf *out, struct err *err)
 {
 	/* Non-blocking, so that a FIFO in its place cannot hold up the notifier. */
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	AUTO_CLOSE int fd = path_open(path, O_RDONLY | O_NONBLOCK, 0, err);
 
 	if (fd < 0)
-		return err_sys(err, "%s", path);
+		return -1;
 	if (!is_credential)
 		return file_read_fd(fd, path, LIMIT_SANDBOX_CONFIG_BYTES, out, err);
 	if (file_read_fd(fd, path, LONGEST_CREDENTIAL, out, err) < 0)
@@ -203,7 +204,7 @@ int supplies_read(const char *name, struct buf *out, struct err *err)
 {
 	AUTO_FREE char *path = find(name);
 
-	return file_read(path, LIMIT_SANDBOX_CONFIG_BYTES, out, err);
+	return path_read(path, LIMIT_SANDBOX_CONFIG_BYTES, out, err);
 }
 
 int supplies_add(const char *name, bool is_credential, struct err *err)

@@ -3,10 +3,11 @@
 #include "backend/base/file.h"
 #include "backend/base/log.h"
 #include "backend/base/signals.h"
+#include "mount/notify/pidfile.h"
+#include "mount/notify/service_manager.h"
 #include "mount/notify/terminal.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -22,7 +23,7 @@ static void on_child(struct child *child)
 	int stopped_by = child->stopped_by;
 
 	child->stopped_by = 0;
-	if (!child->alive && target->on_terminal)
+	if (!child->alive && target->role == GUARD_TASK_ON_TERMINAL)
 		terminal_reclaim();
 	else if (stopped_by)
 		terminal_suspend(stopped_by);
@@ -44,47 +45,42 @@ static void on_foreign_exit(struct io *io, uint32_t events UNUSED)
 	target->changed();
 }
 
-static int follow(struct target *target, pid_t pid, struct err *err)
+/* It takes `pidfd`. */
+static void follow(struct target *target, pid_t pid, int pidfd)
 {
-	int fd;
-
-	if (pid == target->foreign.pid)
-		return 0;
-	forget_foreign(target);
-	fd = (int)syscall(SYS_pidfd_open, pid, 0);
-	if (fd < 0)
-		return err_sys(err, "process %d", pid);
 	if (procfs_self() != getpid() || !procfs_read(pid, &target->foreign))
 		target->foreign = (struct procfs_entry){ .pid = pid };
-	loop_watch(&target->foreign_exit, fd, EPOLLIN, on_foreign_exit);
+	loop_watch(&target->foreign_exit, pidfd, EPOLLIN, on_foreign_exit);
+}
+
+int target_find(struct target *target, struct err *err)
+{
+	pid_t pid;
+	int pidfd;
+
+	if (!target->command->pidfile)
+		return 0;
+	forget_foreign(target);
+	pidfd = pidfile_open(target->command->pidfile, &pid, err);
+	if (pidfd < 0)
+		return -1;
+	follow(target, pid, pidfd);
 	return 0;
 }
 
-static int follow_pidfile(struct target *target, struct err *err)
+static enum guard_role choose_role(const struct notify_command *command)
 {
-	const char *path = target->command->pidfile;
-	AUTO_BUF struct buf text = { 0 };
-	char *end;
-	long pid;
-
-	if (file_read(path, 4096, &text, err) < 0)
-		return -1;
-	pid = strtol(buf_str(&text), &end, 10);
-	if (pid <= 0 || pid > INT_MAX || !strchr(" \t\r\n", *end))
-		return err_set(err, "%s does not hold a pid", path);
-	return follow(target, (pid_t)pid, err) < 0 ? err_wrap(err, "%s", path) : 0;
-}
-
-static int find_foreign(struct target *target, struct err *err)
-{
-	if (target->command->pidfile)
-		return follow_pidfile(target, err);
-	return target->foreign.pid ? 0 : err_set(err, "process %d has ended", target->command->pid);
+	if (!terminal_open())
+		return GUARD_TASK;
+	return command->switch_user && command->uid != geteuid() ? GUARD_TASK_OFF_TERMINAL
+								 : GUARD_TASK_ON_TERMINAL;
 }
 
 int target_open(struct target *target, const struct notify_command *command, void (*changed)(void),
 		struct err *err)
 {
+	int pidfd;
+
 	*target = (struct target){
 		.command = command,
 		.changed = changed,
@@ -92,10 +88,17 @@ int target_open(struct target *target, const struct notify_command *command, voi
 		.foreign_exit.fd = -1,
 	};
 	if (command->argv && !command->exec) {
-		target->on_terminal = terminal_open();
+		target->role = choose_role(command);
 		children_adopt();
+		service_manager_open();
 	}
-	return command->pid ? follow(target, command->pid, err) : 0;
+	if (!command->pid)
+		return 0;
+	pidfd = (int)syscall(SYS_pidfd_open, command->pid, 0);
+	if (pidfd < 0)
+		return err_sys(err, "process %d", command->pid);
+	follow(target, command->pid, pidfd);
+	return 0;
 }
 
 void target_close(struct target *target)
@@ -105,16 +108,9 @@ void target_close(struct target *target)
 		children_kill_all();
 }
 
-int target_start(struct target *target, const struct buf *variables, struct err *err)
+int target_start(struct target *target, const struct program *program, struct err *err)
 {
-	struct guard_program program = {
-		.role = target->on_terminal ? GUARD_TASK_ON_TERMINAL : GUARD_TASK,
-		.command = target->command,
-		.argv = target->command->argv,
-		.variables = variables,
-	};
-
-	return child_start(&target->child, &program, err);
+	return child_start(&target->child, target->role, program, err);
 }
 
 bool target_is_foreign(const struct target *target)
@@ -132,10 +128,9 @@ bool target_can_take(struct target *target, int signal)
 	msec_t started_at = target->child.started_at;
 	pid_t pid = target->child.pid_in_proc;
 	enum disposition disposition;
-	struct err err;
 
 	if (!target->command->argv) {
-		if (find_foreign(target, &err) < 0)
+		if (!target->foreign.pid)
 			return true;
 		pid = target->foreign.pid;
 		started_at = procfs_started_at(&target->foreign);
@@ -149,12 +144,11 @@ bool target_can_take(struct target *target, int signal)
 
 static void signal_foreign(struct target *target, int signal)
 {
-	struct err err;
-
 	if (!target_is_foreign(target))
 		return;
-	if (find_foreign(target, &err) < 0)
-		log_warn("cannot send SIG%s: %s", signal_name(signal), err.text);
+	if (!target->foreign.pid)
+		log_warn("cannot send SIG%s: process %d has ended", signal_name(signal),
+			 target->command->pid);
 	else if (syscall(SYS_pidfd_send_signal, target->foreign_exit.fd, signal, NULL, 0) < 0)
 		log_warn("cannot send SIG%s to process %d: %s", signal_name(signal),
 			 target->foreign.pid, strerror(errno));
@@ -170,8 +164,12 @@ void target_signal(struct target *target, int signal)
 
 void target_stop(struct target *target, int signal)
 {
+	struct err err;
+
 	if (target->command->argv)
 		child_signal_tree(&target->child, signal);
+	else if (target_find(target, &err) < 0)
+		log_warn("cannot send SIG%s: %s", signal_name(signal), err.text);
 	else
 		signal_foreign(target, signal);
 }

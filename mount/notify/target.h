@@ -8,7 +8,7 @@
 struct target {
 	const struct notify_command *command;
 	void (*changed)(void);
-	bool on_terminal;
+	enum guard_role role;
 	struct child child;          /* its own command */
 	struct procfs_entry foreign; /* or the other process; the pid is 0 while that is unknown */
 	struct io foreign_exit;
@@ -19,11 +19,14 @@ int target_open(struct target *target, const struct notify_command *command, voi
 		struct err *err);
 void target_close(struct target *target);
 
-int target_start(struct target *target, const struct buf *variables, struct err *err);
+int target_start(struct target *target, const struct program *program, struct err *err);
 bool target_is_foreign(const struct target *target);
 /* Whether any process of it runs; for a pid file, the one that was last signalled. */
 bool target_alive(const struct target *target);
 
+/* Reads the pid file, if any, for the next two. Fails if it names no process that they may reach.
+ */
+int target_find(struct target *target, struct err *err);
 /* False while `signal` would find a process that is too young to have set its handler. */
 bool target_can_take(struct target *target, int signal);
 void target_signal(struct target *target, int signal);

@@ -194,9 +194,34 @@ watch() {
 	leasefs store put a value=two
 	eventually grep -q 'task.pid does not hold a pid' web.log
 	background other sh task
-	eventually grep -q start events
+	settles_on 'start,HUP two'
+	stop other
+	background other sh task
+	eventually prints 2 count_lines events start
 	leasefs store put a value=three
-	settles_on 'start,HUP three'
+	settles_on 'start,HUP two,start,HUP three'
+}
+
+@test "a signal is held until there is a pid file, is sent once, and holds no script back" {
+	blocks "$HUP" "$(script 'echo script >>events')"
+	watch --pidfile task.pid
+	leasefs store put a value=two
+	eventually prints script events
+	leasefs store put a value=three
+	eventually prints script,script events
+	assert grep -q 'holding the signal back: task.pid: No such file' web.log
+	background other sh task
+	settles_on 'script,script,start,HUP three'
+}
+
+@test "a signal is held while the pid file names a process that has ended" {
+	blocks "$HUP"
+	sh -c 'echo $$ >task.pid'
+	watch --pidfile task.pid
+	leasefs store put a value=two
+	eventually grep -q 'holding the signal back' web.log
+	background other sh task
+	settles_on 'start,HUP two'
 }
 
 @test "a task that restarts needs --restart-command" {

@@ -1,0 +1,11 @@
+/*
+ * Runs a job (job.h) on a thread that lasts only as long. The daemon's pool would keep threads and
+ * their stacks in every idle notifier, and cannot do without them where a sandbox allows none.
+ */
+#pragma once
+
+#include "backend/base/err.h"
+#include "backend/base/job.h"
+
+int errand_init(struct err *err);
+void errand_start(struct job *job);

@@ -1,0 +1,153 @@
+/* The wait for the task to be ready, and each start of its command. */
+#include "backend/base/log.h"
+#include "mount/notify/keep_pid.h"
+#include "mount/notify/lacking.h"
+#include "mount/notify/notifier.h"
+#include "mount/notify/placing.h"
+#include "mount/notify/shared_variables.h"
+
+#define DEFAULT_STARTUP_TIMEOUT_MS (30 * SECOND)
+#define LAST_LOOK_MS 500
+
+static struct notifier *const self = &notifier;
+
+void start_share_variables(void)
+{
+	if (self->command->share_variables && self->shared != self->dir.latest) {
+		shared_variables_put(&self->dir.latest->variables, self->command->dir);
+		pinned_set(&self->shared, self->dir.latest);
+	}
+}
+
+void start_note(struct pinned *pinned)
+{
+	json_object_clear(self->known);
+	plan_commit(self->known, pinned->manifest, true);
+	pinned_set(&self->environment, pinned);
+	pinned_set(&self->acted, pinned);
+	pinned_set(&self->restarting, NULL);
+	change_forget();
+	notifier_enter(PHASE_RUNNING);
+}
+
+void start_on(struct pinned *pinned)
+{
+	const char *restarting = plan_restarting_file(pinned->manifest);
+	struct program program = program_command(self->command, &pinned->variables);
+	struct err err;
+
+	if (self->command->exec)
+		program_execute(&program);
+	if (self->command->keep_pid)
+		keep_pid_release(&pinned->variables);
+	if (target_is_foreign(&self->target) && !restart_is_possible() && restarting) {
+		log_error("task %s: %s has change_mode \"restart\", which needs --restart-command",
+			  dirwatch_name(&self->dir), restarting);
+		notifier_finish(NOTIFY_EXIT_USAGE);
+	} else if (self->command->argv && target_start(&self->target, &program, &err) < 0) {
+		log_error("%s", err.text);
+		notifier_finish(NOTIFY_EXIT_FAILURE);
+	} else {
+		start_note(pinned);
+		start_share_variables();
+	}
+}
+
+/* Later generations are not waited for, or a secret that never rests would put it off for ever. */
+bool start_has_files(bool allowed)
+{
+	int64_t announced = json_get_int(self->dir.status, "generation", 0);
+
+	if (!allowed || !dirwatch_readable(&self->dir)) {
+		self->ready_generation = INT64_MAX;
+		return false;
+	}
+	if (announced < self->ready_generation)
+		self->ready_generation = announced;
+	return self->dir.latest->generation >= self->ready_generation;
+}
+
+msec_t start_timeout(void)
+{
+	if (self->command->timeout_ms)
+		return self->command->timeout_ms;
+	return msec_min(
+		json_get_int(self->dir.status, "startup_timeout_ms", DEFAULT_STARTUP_TIMEOUT_MS),
+		NEVER / 2);
+}
+
+/* A process that runs already, on the files that there are, needs to hear of their changes. */
+static bool joins_late(void)
+{
+	struct err ignored;
+
+	return !self->command->argv && !self->command->keep_pid && !self->command->timeout_ms &&
+	       self->dir.latest && lacking_any(self->dir.status) &&
+	       !lacking_file(self->dir.status, "withheld") &&
+	       json_array_size(json_object_get(self->dir.latest->manifest, "files")) &&
+	       target_find(&self->target, &ignored) == 0 && target_alive(&self->target);
+}
+
+static void start_first(void)
+{
+	CLEANUP(plan_free) struct plan plan = plan_first(self->dir.latest->manifest);
+
+	if (!dirwatch_ready(&self->dir))
+		lacking_log_waiting(&self->dir);
+	start_on(self->dir.latest);
+	if (self->phase == PHASE_RUNNING)
+		delivery_add(&self->delivery, &plan, self->acted);
+}
+
+static void time_out(void)
+{
+	char text[CLOCK_TEXT_SIZE];
+
+	if (!self->looked_last)
+		dirwatch_look(&self->dir);
+	self->looked_last = true;
+	if (placing_is_under_way() ||
+	    (self->dir.outdated && !notifier_due(self->dir.looking_since + LAST_LOOK_MS)))
+		return;
+	clock_format_duration(start_timeout(), text);
+	if (notifier_obstacle()) {
+		log_error("the task is not registered after %s: %s", text, notifier_obstacle());
+	} else {
+		log_error("task %s is not ready after %s:", dirwatch_name(&self->dir), text);
+		lacking_log_each(&self->dir);
+	}
+	notifier_finish(NOTIFY_EXIT_FAILURE);
+}
+
+static void keep_waiting(void)
+{
+	bool explain = notifier_time_to_explain();
+
+	if (explain && notifier_obstacle())
+		log_info("waiting to register the task: %s", notifier_obstacle());
+	else if (explain)
+		lacking_log_waiting(&self->dir);
+	/* These reads also tell the daemon that somebody is waiting. */
+	dirwatch_look_by(&self->dir, timer_now() + SECOND / 2);
+}
+
+void step_waiting(void)
+{
+	/* A little early, so that the exit too falls within the timeout. */
+	msec_t deadline = self->phase_since + start_timeout() - msec_min(start_timeout() / 20, 200);
+
+	if (running_pid_has_ended()) {
+		notifier_finish(EXIT_SUCCESS);
+	} else if (!notifier_obstacle() &&
+		   start_has_files(dirwatch_ready(&self->dir) || joins_late()) &&
+		   placing_is_done()) {
+		start_first();
+	} else if (self->dir.refused && !self->dir.outdated && !notifier_obstacle()) {
+		log_error("refusing %s", self->dir.trouble.text);
+		notifier_finish(NOTIFY_EXIT_FAILURE);
+	} else if (notifier_due(deadline)) {
+		time_out();
+	} else {
+		keep_waiting();
+	}
+}
