@@ -180,8 +180,8 @@ static void adapt_to_pace(struct exchange *exchange)
 	struct http_request *request = &exchange->request;
 	const struct cluster *cluster = exchange->cluster;
 	msec_t longest = request->timeout_ms << MOST_DOUBLINGS;
-	msec_t took_ms = msec_max(cluster->lanes[request->lane].took_ms,
-				  cluster->lanes[HTTP_READS].took_ms);
+	msec_t took_ms =
+		msec_max(cluster->lanes[request->lane].took_ms, cluster->lanes[HTTP_READS].took_ms);
 
 	request->timeout_ms <<= cluster->lanes[request->lane].timeouts;
 	request->timeout_ms = msec_min(msec_max(request->timeout_ms, 2 * took_ms), longest);
@@ -226,7 +226,8 @@ static bool move_on(struct exchange *exchange, const struct verdict *verdict)
 {
 	struct cluster *cluster = exchange->cluster;
 	size_t next = (exchange->first.address + 1) % cluster_size(cluster);
-	size_t tried = ++exchange->failed + (verdict->reason == REASON_TIMEOUT ? exchange->repeats : 0);
+	size_t tried =
+		++exchange->failed + (verdict->reason == REASON_TIMEOUT ? exchange->repeats : 0);
 
 	if (cluster->preferred == exchange->first.address)
 		cluster->preferred = next;

@@ -63,15 +63,16 @@ const char *cluster_name(const struct cluster *cluster);
 /* How many addresses it has; at least 1. */
 size_t cluster_size(const struct cluster *cluster);
 
-/* Both times of a request that is repeated grow for a server that has shown that it needs longer. */
+/* Both times of a request that is repeated grow for a server that has shown that it needs longer.
+ */
 void exchange_send(struct exchange *exchange, struct cluster *cluster);
 /* To that address alone, if its `done` does not call exchange_fail_over(). */
 void exchange_send_to(struct exchange *exchange, struct cluster *cluster, size_t address);
 /*
  * Call it from `done` with every verdict. True if that was an outage and the request is still on
- * its way to some address, so that `done` will be called again. A request marked `once` goes on only
- * if it surely had no effect. Otherwise an outage's cause gains the address. A timeout
- * becomes TRANSIENT if that address has been serving other requests meanwhile.
+ * its way to some address, so that `done` will be called again. A request marked `once` goes on
+ * only if it surely had no effect. Otherwise an outage's cause gains the address. A timeout becomes
+ * TRANSIENT if that address has been serving other requests meanwhile.
  */
 bool exchange_fail_over(struct exchange *exchange, const struct http_response *response,
 			struct verdict *verdict);

@@ -29,7 +29,8 @@ static void ask(struct op *op, char *target, const char *token,
 	struct cluster *cluster = &op->remote->cluster;
 	enum http_lane lane = op->call->op == CALL_PROBE ? HTTP_UNQUEUED : HTTP_READS;
 
-	nomad_prepare(&op->exchange, target, token, lane, lane == HTTP_READS ? TIMEOUT : PROBE_TIMEOUT);
+	nomad_prepare(&op->exchange, target, token, lane,
+		      lane == HTTP_READS ? TIMEOUT : PROBE_TIMEOUT);
 	op->exchange.repeat_after_ms = REPEAT_AFTER;
 	op->exchange.done = done;
 	exchange_send(&op->exchange, cluster);

@@ -72,7 +72,9 @@ static json_t *value_from(enum query_kind kind, json_t *body)
 	if (!json_is_object(items) && !json_get_str(body, "Path"))
 		return NULL;
 	/* A Variable that is only a lock has no items. */
-	value = json_pack("{s:o, s:O}", "data", json_is_object(items) ? json_incref(items) : json_object(), "variable", body);
+	value = json_pack("{s:o, s:O}", "data",
+			  json_is_object(items) ? json_incref(items) : json_object(), "variable",
+			  body);
 	json_object_del(body, "Items");
 	return value;
 }

@@ -75,9 +75,10 @@ static void op_free(struct op *op)
 static void describe(struct buf *out, const struct op *op)
 {
 	static const char *const actions[] = {
-		[CALL_LOGIN] = "login",   [CALL_TOKEN_RENEW] = "token renewal",
-		[CALL_RENEW] = "renew",   [CALL_TOKEN_REVOKE] = "token revocation",
-		[CALL_REVOKE] = "revoke", [CALL_PROBE] = "probe", [CALL_CONFIRM] = "confirm",
+		[CALL_LOGIN] = "login",     [CALL_TOKEN_RENEW] = "token renewal",
+		[CALL_RENEW] = "renew",     [CALL_TOKEN_REVOKE] = "token revocation",
+		[CALL_REVOKE] = "revoke",   [CALL_PROBE] = "probe",
+		[CALL_CONFIRM] = "confirm",
 	};
 	const struct call *call = op->call;
 	const char *subject = NULL;
@@ -180,7 +181,9 @@ static void finish_read(struct job *job)
 		buf_add(&op->credential.text, buf_str(&read->text), read->text.len);
 		op->credential.recent = read->recent;
 		if (read->failed)
-			verdict_set(&op->verdict, read->err.code == EPERM ? OUTCOME_DENIED : OUTCOME_TRANSIENT, "%s", read->err.text);
+			verdict_set(&op->verdict,
+				    read->err.code == EPERM ? OUTCOME_DENIED : OUTCOME_TRANSIENT,
+				    "%s", read->err.text);
 		else
 			examine_credential(op);
 		op->next(op);

@@ -136,7 +136,7 @@ static void begin(struct op *op)
 		[CALL_LOGIN] = vault_login, [CALL_TOKEN_RENEW] = vault_renew,
 		[CALL_FETCH] = vault_fetch, [CALL_TOKEN_REVOKE] = vault_revoke_token,
 		[CALL_RENEW] = vault_renew, [CALL_REVOKE] = vault_revoke_lease,
-		[CALL_PROBE] = probe, [CALL_CONFIRM] = vault_confirm,
+		[CALL_PROBE] = probe,       [CALL_CONFIRM] = vault_confirm,
 	};
 	const struct call *call = op->call;
 

@@ -9,9 +9,12 @@ static const struct {
 	const char *method, *on_itself, *on_accessor;
 	enum vault_ask ask;
 } deeds[] = {
-	[CALL_RENEW] = { "PUT", "auth/token/renew-self", "auth/token/renew-accessor", VAULT_ASK_RENEW },
-	[CALL_REVOKE] = { "PUT", "auth/token/revoke-self", "auth/token/revoke-accessor", VAULT_ASK_REVOKE },
-	[CALL_CONFIRM] = { "GET", "auth/token/lookup-self", "auth/token/lookup-accessor", VAULT_ASK_RENEW },
+	[CALL_RENEW] = { "PUT", "auth/token/renew-self", "auth/token/renew-accessor",
+			 VAULT_ASK_RENEW },
+	[CALL_REVOKE] = { "PUT", "auth/token/revoke-self", "auth/token/revoke-accessor",
+			  VAULT_ASK_REVOKE },
+	[CALL_CONFIRM] = { "GET", "auth/token/lookup-self", "auth/token/lookup-accessor",
+			   VAULT_ASK_RENEW },
 };
 
 static const json_t *child_of(const struct op *op)

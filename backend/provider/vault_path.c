@@ -90,8 +90,10 @@ static bool may_mint(const char *rest, enum query_kind kind, enum vault_engine e
 static bool is_published(const char *path)
 {
 	static const char *const patterns[] = {
-		"*/ca", "*/ca/pem", "*/ca_chain", "*/crl", "*/crl/*", "*/cert/*", "*/issuer/*/pem",
-		"*/issuer/*/der", "*/issuer/*/json", "*/public_key", "*/.well-known/*",
+		"*/ca",           "*/ca/pem",        "*/ca_chain",
+		"*/crl",          "*/crl/*",         "*/cert/*",
+		"*/issuer/*/pem", "*/issuer/*/der",  "*/issuer/*/json",
+		"*/public_key",   "*/.well-known/*",
 	};
 
 	for (size_t i = 0; i < ARRAY_LEN(patterns); i++)
@@ -116,7 +118,8 @@ static bool route_to(struct vault_route *route, const char *name, const char *pa
 
 	if (!http_path_is_plain(name))
 		return false;
-	route->path = xasprintf("%.*s%s%s", (int)mount.len, name, kv2 ? kv2_infix(rest, kind) : "", rest);
+	route->path =
+		xasprintf("%.*s%s%s", (int)mount.len, name, kv2 ? kv2_infix(rest, kind) : "", rest);
 	route->shown = xasprintf("%s%s", route->path, parameters);
 	route->versioned = kv2 && starts_with(route->path + mount.len, "/data", 5);
 	route->may_mint = may_mint(rest, kind, mount.engine);

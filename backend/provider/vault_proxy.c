@@ -31,8 +31,9 @@ static void on_checked(struct exchange *exchange, const struct http_response *re
 		check->holds_until = timer_now() + CHECK_HOLDS_FOR;
 	} else if (answer.verdict.outcome == OUTCOME_OK || answer.refusal == VAULT_REFUSED_POLICY) {
 		refusal.failure = HTTP_WITHHELD;
-		refusal.error = "the address is a proxy that puts its own token in place of any other "
-				"(use_auto_auth_token = \"force\")";
+		refusal.error =
+			"the address is a proxy that puts its own token in place of any other "
+			"(use_auto_auth_token = \"force\")";
 	} else if (answer.verdict.reason == REASON_THROTTLED) {
 		refusal = *response;
 	} else if (answer.verdict.reason == REASON_TIMEOUT) {
@@ -49,7 +50,8 @@ static void start_check(struct proxy_check *check, struct cluster *cluster, size
 
 	check->asking = true;
 	exchange_reset(exchange);
-	exchange->request = (struct http_request){ .method = "GET", .lane = HTTP_UNQUEUED,
+	exchange->request = (struct http_request){ .method = "GET",
+						   .lane = HTTP_UNQUEUED,
 						   .timeout_ms = CHECK_TIMEOUT };
 	exchange->target = xstrdup("/v1/auth/token/lookup-self");
 	exchange->headers[0] = xstrdup("X-Vault-Request: true");

@@ -37,9 +37,9 @@ const char *vault_why_no_value(const json_t *body, const struct vault_source *so
 	const struct query *query = source->query;
 
 	if (json_is_object(json_object_get(body, "wrap_info")))
-		return strstr(query->path, "sys/wrapping/")
-			       ? NULL
-			       : "the answer is wrapped, as by a control group that awaits approval";
+		return strstr(query->path, "sys/wrapping/") ? NULL
+							    : "the answer is wrapped, as by a "
+							      "control group that awaits approval";
 	if (json_is_object(json_object_get(auth, "mfa_requirement")))
 		return "the answer asks for MFA";
 	if (query->kind == QUERY_WRITE || json_is_object(auth))
@@ -83,7 +83,7 @@ static bool looks_versioned(const json_t *data)
 static json_t *value_from(const json_t *body, const struct vault_source *source)
 {
 	static const char *const kept[] = { "request_id", "lease_id", "lease_duration", "renewable",
-					    "warnings",   "auth",     "wrap_info", "binary" };
+					    "warnings",   "auth",     "wrap_info",      "binary" };
 	json_t *data = json_object_get(body, "data");
 	json_t *value = json_pack("{s:o}", "data",
 				  json_is_object(data) ? json_incref(data) : json_object());

@@ -48,7 +48,8 @@ bool verdict_from_transport(struct verdict *verdict, const struct http_response 
 			response->failure == HTTP_TIMED_OUT ? REASON_TIMEOUT : REASON_UNREACHABLE;
 		verdict->unsure = response->sent;
 	} else if (response->status == 429) {
-		verdict_set(verdict, OUTCOME_TRANSIENT, "the server's rate limit was exceeded (429)");
+		verdict_set(verdict, OUTCOME_TRANSIENT,
+			    "the server's rate limit was exceeded (429)");
 		verdict->reason = REASON_THROTTLED;
 		verdict->retry_after_ms = http_retry_after(response);
 	} else if (response->status == 414 || response->status == 431) {

@@ -37,7 +37,8 @@ static struct vault_answer classify(enum vault_ask ask, int status, const char *
 	AUTO_JSON json_t *secrets = json_parse(hidden, strlen(hidden), &err);
 	struct vault_answer answer;
 
-	vault_classify(&answer, &(struct vault_question){ .ask = ask, .hidden = secrets }, &response);
+	vault_classify(&answer, &(struct vault_question){ .ask = ask, .hidden = secrets },
+		       &response);
 	json_decref(answer.body);
 	answer.body = NULL;
 	return answer;

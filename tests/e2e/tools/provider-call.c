@@ -1,7 +1,8 @@
 /*
  * provider-call SERVER CALL...: drives a provider without the lease engine, and prints each reply
  * as a line of JSON. SERVER is as in provider.h. A CALL is an object with "op" and any of "auth",
- * "memo", "token", "lease_id", "value", "path", "kind" and "params"; "times" sends that many at once.
+ * "memo", "token", "lease_id", "value", "path", "kind" and "params"; "times" sends that many at
+ * once.
  */
 #include "backend/base/loop.h"
 #include "backend/provider/provider.h"
@@ -10,10 +11,12 @@
 #include <string.h>
 
 static const char *const ops[] = { "login", "token-renew", "token-revoke", "fetch",
-				   "renew", "revoke",      "probe", "confirm" };
+				   "renew", "revoke",      "probe",        "confirm" };
 static const char *const outcomes[] = { "ok",      "outage", "transient", "gone",  "final",
 					"missing", "denied", "bad-token", "failed" };
-static const char *const reasons[] = { "none", "unreachable", "timeout", "sealed", "no-leader", "stranger", "throttled", "policy", "unknown-token" };
+static const char *const reasons[] = { "none",      "unreachable", "timeout",
+				       "sealed",    "no-leader",   "stranger",
+				       "throttled", "policy",      "unknown-token" };
 static size_t unanswered;
 
 static void print_reply(struct call *call UNUSED, const struct reply *reply)
@@ -29,9 +32,12 @@ static void print_reply(struct call *call UNUSED, const struct reply *reply)
 		(json_int_t)reply->expires_in_ms, "refresh_in_ms", (json_int_t)reply->refresh_in_ms,
 		"token", reply->token, "memo", reply->memo);
 
-	json_object_update_new(json, json_pack("{s:s, s:I, s:I, s:I, s:b}", "reason", reasons[reply->reason],
-		"uses_spent", (json_int_t)reply->uses_spent, "uses_left", (json_int_t)reply->uses_left,
-		"server_wall_ms", (json_int_t)reply->server_wall_ms, "outlives_login", reply->outlives_login));
+	json_object_update_new(json, json_pack("{s:s, s:I, s:I, s:I, s:b}", "reason",
+					       reasons[reply->reason], "uses_spent",
+					       (json_int_t)reply->uses_spent, "uses_left",
+					       (json_int_t)reply->uses_left, "server_wall_ms",
+					       (json_int_t)reply->server_wall_ms, "outlives_login",
+					       reply->outlives_login));
 	json_write(&line, json);
 	puts(buf_str(&line));
 	fflush(stdout);
