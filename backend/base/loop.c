@@ -8,6 +8,7 @@
 
 /* Due timers give way to descriptors after this long, so a burst cannot stall readers. */
 #define TIMER_SLICE_MS 1
+#define SMALLEST_STEP_MS (2 * SECOND)
 
 static int epoll_fd = -1;
 static struct io alarm_io;
@@ -15,6 +16,9 @@ static msec_t alarm_at = NEVER;
 static struct epoll_event events[32];
 static int event_count;
 static void (*busy_hook)(bool busy);
+static void (*step_hook)(msec_t step_ms);
+static struct io step_io;
+static msec_t wall_offset;
 
 void loop_watch(struct io *io, int fd, uint32_t wanted, void (*ready)(struct io *, uint32_t))
 {
@@ -62,6 +66,38 @@ void loop_set_busy_hook(void (*hook)(bool busy))
 	busy_hook = hook;
 }
 
+/* It is set far ahead, but the kernel cancels it when the wall clock is set. */
+static void await_step(struct io *io, uint32_t ready UNUSED)
+{
+	const struct itimerspec far = { .it_value.tv_sec = (clock_wall() + 365 * DAY) / SECOND };
+
+	timerfd_settime(io->fd, TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET, &far, NULL);
+}
+
+int loop_set_step_hook(void (*hook)(msec_t step_ms), struct err *err)
+{
+	int fd = timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK);
+
+	if (fd < 0)
+		return err_sys(err, "cannot watch the clock");
+	loop_watch(&step_io, fd, EPOLLIN, await_step);
+	await_step(&step_io, 0);
+	wall_offset = clock_wall() - clock_now();
+	step_hook = hook;
+	return 0;
+}
+
+static void look_for_step(void)
+{
+	msec_t step = clock_wall() - timer_now() - wall_offset;
+
+	/* A process that was stopped between the two readings has seen no step. */
+	if (llabs(step) < SMALLEST_STEP_MS || clock_now() - timer_now() > SECOND / 4)
+		return;
+	wall_offset += step;
+	step_hook(step);
+}
+
 static void set_alarm(msec_t at)
 {
 	struct itimerspec when = { 0 };
@@ -87,6 +123,8 @@ void loop_turn(void)
 	timer_advance(clock_now());
 	if (busy_hook)
 		busy_hook(true);
+	if (step_hook)
+		look_for_step();
 	for (int i = 0; i < event_count; i++) {
 		struct io *io = events[i].data.ptr;
 

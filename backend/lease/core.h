@@ -18,6 +18,7 @@
 /* How long a restart keeps what nobody has claimed again. */
 #define RESTORE_GRACE_MS MINUTE
 #define HURRY_MS SECOND
+#define TOKEN_SPENT "the token has too few uses left (num_uses)"
 
 TAILQ_HEAD(secret_queue, secret);
 
@@ -35,7 +36,8 @@ struct engine {
 	struct login *host_logins[PROVIDER_KINDS];
 	uint64_t random, serial, tick;
 	uint64_t revoked, unrevoked;
-	size_t minting; /* calls in flight that may make a lease or a token */
+	msec_t last_doubt; /* when the last doubted lease has its turn */
+	size_t minting;    /* calls in flight that may make a lease or a token */
 	bool quiet, expecting_records;
 };
 
@@ -58,13 +60,15 @@ struct login {
 	struct map spellings; /* shares whose path is not canonical, by the key of that which is */
 
 	struct secret_queue waiters;
-	bool wanted;  /* try once more, although nobody waits */
-	bool recheck; /* the supplied token may have been replaced */
-	bool futile;  /* the last try gave no better token */
+	bool wanted;   /* try once more, although nobody waits */
+	bool recheck;  /* the supplied token may have been replaced */
+	bool futile;   /* the last try gave no better token */
+	bool outdated; /* a new token may carry policies that the current one lacks */
+	unsigned outdatings;
 	char *error;
 	enum outcome outcome;
 	unsigned failures, rejections;
-	msec_t not_before, hurry_until, logged_in_at;
+	msec_t not_before, hurry_until, logged_in_at, tried_at;
 	struct request *request;
 	struct timer timer;
 };
@@ -75,8 +79,10 @@ struct token {
 	char *text;
 	struct term term;
 	LIST_HEAD(, lease) leases;
-	size_t requests;  /* that use it */
-	size_t abandoned; /* leases that only its own revocation can end */
+	size_t requests;         /* that use it */
+	size_t abandoned;        /* leases that only its own revocation can end */
+	int64_t uses, uses_left; /* at its login, and now; both 0 if they are not limited */
+	unsigned spenders;       /* calls in flight, whose uses are not counted yet */
 	bool supplied, ended;
 	bool doubted; /* a renewal must tell whether it still lives */
 	bool tried;   /* to revoke it */
@@ -140,6 +146,7 @@ struct secret {
 	uint64_t ticket;
 
 	uint64_t wanted_tick; /* only a read sent after this is news */
+	msec_t urged_at;      /* when somebody last asked for it, and may have granted it before */
 	msec_t not_before, fetching_since, trouble_since;
 	char *error;
 	enum secret_state verdict; /* its state while it has no value */
@@ -156,6 +163,8 @@ struct secret {
 };
 
 enum revoke { REVOKE_NO, REVOKE_UNHELD, REVOKE_NOW };
+/* How to find out whether a lease still stands. */
+enum doubt { DOUBT_NONE, DOUBT_CONFIRM, DOUBT_RENEW };
 
 struct lease {
 	struct secret *secret; /* NULL once the engine is done with it */
@@ -170,7 +179,10 @@ struct lease {
 	msec_t grace_until; /* it counts as held until then */
 	enum revoke revoke;
 	enum duty duty;
+	enum doubt doubt;
+	msec_t doubt_at;
 	bool minted, superseded, ended, restored, recorded_held;
+	bool outlives_token;
 	bool rescue; /* renewals keep failing: see whether a fetch does better */
 	bool tried;  /* to revoke it */
 	char *error; /* of its last renewal */
@@ -205,6 +217,8 @@ struct token *login_token(struct login *login, msec_t outlast);
 void login_set_current(struct login *login, struct token *token);
 /* A fetch was refused because of `token`. */
 void login_reject(struct login *login, struct token *token);
+/* `token` lacks a policy. True if a newer one, which may have it, is there or on its way. */
+bool login_outdate(struct login *login, const struct token *token, msec_t urged_at);
 /* Forgets the last failure, and with it the pause. */
 void login_urge(struct login *login);
 void login_hurry(struct login *login, msec_t until);
@@ -223,6 +237,12 @@ void token_free(struct token *token);
 void token_wake(struct token *token);
 void token_set_term(struct token *token, struct term term);
 void token_end(struct token *token);
+/* From then on, it is too near its end or its last use to give new leases a fair life. */
+msec_t token_worn_at(const struct token *token);
+/* A token is revoked at its last use, and its leases with it. */
+bool token_can_spend(const struct token *token, enum call_op op);
+void token_reserve_uses(struct token *token);
+void token_settle_uses(struct token *token, unsigned spent);
 /* Whether leasefs obtained it for one task, which has ended. */
 bool token_to_be_revoked(const struct token *token);
 
@@ -293,9 +313,24 @@ struct lease *lease_new(struct secret *secret, json_t *value, const char *id, st
 			struct term term);
 void lease_detach(struct lease *lease);
 void lease_wake(struct lease *lease);
+/* That of the token that it would end with, or NULL. */
+const struct term *lease_bound(const struct lease *lease);
 msec_t lease_end(const struct lease *lease);
 bool lease_is_held(const struct lease *lease);
 void lease_finish(struct lease *lease);
+
+/* renew.c */
+/* When the lease is to be renewed or confirmed, its pause aside. */
+msec_t renew_due_at(const struct lease *lease, bool old);
+void renew_lease(struct lease *lease);
+
+/* doubt.c */
+/* Has the server asked soon whether it still stands. The caller wakes it. */
+void doubt_lease(struct lease *lease);
+/* Whether it has ended if the wall clock's last step was time that really passed. */
+bool doubt_outweighs(const struct lease *lease);
+/* `server_wall_ms` may be 0. */
+void doubt_settle_step(struct server *server, msec_t server_wall_ms);
 
 /* revoke.c */
 bool revoke_lease_is_due(const struct lease *lease);

@@ -20,7 +20,8 @@ struct lease;
 
 /* Something that happened, for the audit log and the metrics. Strings may be NULL. */
 struct engine_event {
-	/* "login", "fetch", "renew", "revoke", "token-renew", "token-revoke", "probe", "expire" */
+	/* "login", "fetch", "renew", "confirm", "revoke", "token-renew", "token-revoke", "probe",
+	 * "expire" */
 	const char *what;
 	const char *task, *provider, *path, *lease_id, *error;
 	enum outcome outcome;
@@ -56,6 +57,8 @@ void engine_resume(struct engine *engine);
  */
 void engine_expect_records(struct engine *engine, bool expect);
 void engine_records_settled(struct engine *engine, uint64_t ticket);
+/* The wall clock has jumped against the boot clock, as after a pause: checks every end again. */
+void engine_clock_stepped(struct engine *engine, msec_t step_ms);
 
 /* Before a clean stop: sends no more calls but revocations. */
 void engine_quiesce(struct engine *engine);
@@ -68,13 +71,13 @@ void engine_revoke_logins(struct engine *engine);
 bool engine_busy(const struct engine *engine);
 
 struct revocations {
-	size_t left;   /* leases and tokens that engine_busy() waits for, now or in their turn */
-	uint64_t done; /* answered for good; only grows, so it shows progress */
-	uint64_t
-		refused; /* leases that the server would not revoke, and that are left to run out */
+	size_t leases, tokens; /* that engine_busy() waits for, now or in their turn */
+	uint64_t refused; /* leases that the server would not revoke, and are left to run out */
 };
 
 struct revocations engine_revocations(const struct engine *engine);
+/* How many were answered for good. It only grows, so it shows progress. Constant time. */
+uint64_t engine_revocations_done(const struct engine *engine);
 /* [{"provider", "address", "up", "down_for_ms", "error", "unseen_credentials", "revocations_due"}]
  */
 json_t *engine_servers_status(const struct engine *engine);
@@ -114,6 +117,8 @@ void owner_close(struct owner *owner);
 
 /* Reads every secret without a lease again. */
 void owner_refresh(struct owner *owner);
+/* Tries what was denied again at once, with a new login if the token is older than this call. */
+void owner_retry_denied(struct owner *owner);
 /* Replaces every lease, certificate and write; the old are revoked once not held, or at once. */
 void owner_rotate(struct owner *owner, bool revoke_now);
 /*
@@ -157,6 +162,7 @@ struct secret_view {
 	enum secret_state state;
 	struct lease *lease;  /* the current value, already stored; NULL if there never was one */
 	const char *error;    /* the last attempt's, or NULL */
+	const char *delay;    /* what the present attempt waits for, if it is late; or NULL */
 	msec_t trouble_since; /* when it stopped being fresh, or 0 */
 	msec_t next_attempt;  /* NEVER if none is planned */
 	msec_t poll_ms;       /* not 0 if a watch had no room and is polled */

@@ -17,7 +17,7 @@ msec_t fetch_needed_at(const struct secret *secret)
 		return 0;
 	if (secret->repeat_ms && !lease->token && lease->term.end >= NEVER)
 		return lease->term.start + secret->repeat_ms;
-	return schedule_replace_at(&lease->term, lease->token ? &lease->token->term : NULL, margin);
+	return schedule_replace_at(&lease->term, lease_bound(lease), margin);
 }
 
 /* The lease that a fetch is to take over from before it ends, if that is why it is made. */
@@ -84,16 +84,26 @@ static void fail(struct secret *secret, const struct reply *reply, msec_t at)
 	const struct lease *lease = predecessor(secret);
 	msec_t pause = server_retry_ms(secret->share->login->server, ++secret->failures,
 				       lease ? lease_end(lease) : NEVER, reply);
-	bool expected = reply->outcome == OUTCOME_OUTAGE ||
-			(reply->outcome == OUTCOME_MISSING && !secret->current);
+	/* An outage is the server's to log, and a verdict the task's. */
+	bool told_elsewhere = reply->outcome == OUTCOME_OUTAGE ||
+			      reply->outcome == OUTCOME_MISSING || reply->outcome == OUTCOME_DENIED;
 
 	if (!secret->error)
-		log_at(expected ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN, "task %s: %s",
+		log_at(told_elsewhere ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN, "task %s: %s",
 		       secret->owner->task, reply->error);
 	if (is_awaited(secret))
 		pause = msec_min(pause, msec_max(HURRY_MS, reply->retry_after_ms));
 	secret->not_before = at + pause;
 	note_error(secret, reply->outcome, reply->error);
+}
+
+static void refuse(struct secret *secret, enum outcome outcome, const char *cause)
+{
+	AUTO_FREE char *error = secret_describe(secret, cause);
+
+	fail(secret, &(struct reply){ .outcome = outcome, .error = error }, timer_now());
+	secret_answer(secret, error);
+	secret_wake(secret);
 }
 
 static void take_plain(struct secret *secret, json_t *value)
@@ -166,14 +176,9 @@ static bool is_usable(struct secret *secret, const struct lease *lease)
 	const struct lease *last = predecessor(secret);
 	msec_t now = timer_now(), limit = term_limit(&lease->term);
 
-	if (lease->token)
-		limit = msec_min(limit, term_limit(&lease->token->term));
+	limit = msec_min(limit, term_limit(lease_bound(lease)));
 	if (lease_end(lease) <= now) {
-		AUTO_FREE char *error =
-			secret_describe(secret, "it had ended by the time it arrived");
-
-		fail(secret, &(struct reply){ .outcome = OUTCOME_TRANSIENT, .error = error }, now);
-		secret_answer(secret, error);
+		refuse(secret, OUTCOME_TRANSIENT, "it had ended by the time it arrived");
 		return false;
 	}
 	/* Its issuer's own end cuts a certificate short, or its token has just met its limit. */
@@ -196,6 +201,7 @@ static void take_minted(struct secret *secret, const struct request *request,
 		lease_new(secret, reply->value, reply->lease_id, request->token, term);
 
 	lease->minted = true;
+	lease->outlives_token = reply->outlives_login;
 	lease->confirmed_tick = request->sent_tick;
 	if (secret->owner->closed)
 		lease->revoke = REVOKE_NOW;
@@ -255,6 +261,12 @@ static void fetch_done(struct request *request, const struct reply *reply)
 	secret_wake(secret);
 	if (reply->outcome == OUTCOME_BAD_TOKEN)
 		login_reject(login, request->token);
+	if (wanted && reply->reason == REASON_POLICY &&
+	    login_outdate(login, request->token, secret->urged_at)) {
+		if (login->outdated)
+			secret_park(secret, &login->waiters);
+		return;
+	}
 	if (minted)
 		take_minted(secret, request, reply, wanted);
 	else if (wanted && share_learn(secret->share, request, reply))
@@ -299,7 +311,7 @@ static bool fetch_prepare(struct request *request)
 		secret_park(secret, &share->waiters);
 		return false;
 	}
-	token = login_token(share->login, last && last->token
+	token = login_token(share->login, last && lease_bound(last)
 						  ? term_to_outlast(&last->term, lease_end(last))
 						  : timer_now());
 	if (!token) {
@@ -307,17 +319,19 @@ static bool fetch_prepare(struct request *request)
 		return false;
 	}
 	if (share->query.kind == QUERY_TOKEN) {
-		take_token(secret, token);
+		if (str_after(token->text, PROVIDER_STAND_IN))
+			refuse(secret, OUTCOME_DENIED,
+			       "a proxy keeps its token to itself: add an auth block");
+		else
+			take_token(secret, token);
 		return false;
 	}
 	secret->request = request;
-	if (!share->plain)
-		request->lane = LANE_MINT;
+	request->may_mint = !share->plain;
 	if (secret->current) {
 		request->replaces = secret->current->minted;
 		secret->current->rescue = false;
 	}
-	request_describe(request, secret->owner->task, &share->query, NULL);
 	request_use_token(request, token);
 	share_begin_read(secret, token);
 	return true;
@@ -356,6 +370,7 @@ void fetch_start(struct secret *secret)
 		return;
 	secret_begin_fetching(secret);
 	secret->request = request_new(share->login->server, CALL_FETCH, &fetch_ops, secret);
+	request_describe(secret->request, secret->owner->task, &share->query);
 	secret->request->urgent = secret->asked;
 	request_submit(secret->request, share->plain ? LANE_READ : LANE_MINT, deadline_of(secret),
 		       secret->asked ? 0 : secret->failures);
@@ -365,7 +380,7 @@ void fetch_stop(struct secret *secret)
 {
 	if (!secret->incoming)
 		secret_unpark(secret);
-	if (secret->request && secret->request->sent_tick && secret->request->lane == LANE_MINT)
+	if (secret->request && secret->request->sent_tick && secret->request->may_mint)
 		return;
 	request_cancel(&secret->request);
 	share_end_read(secret);

@@ -1,5 +1,4 @@
 /* One fetched value: renewed while it is in use, and forgotten when it ends. */
-#include "backend/base/log.h"
 #include "backend/lease/core.h"
 
 static void step(struct timer *timer);
@@ -59,9 +58,16 @@ bool lease_is_held(const struct lease *lease)
 	return lease->holds || (lease->grace_until && timer_now() < lease->grace_until);
 }
 
+const struct term *lease_bound(const struct lease *lease)
+{
+	return lease->token && !lease->outlives_token ? &lease->token->term : NULL;
+}
+
 msec_t lease_end(const struct lease *lease)
 {
-	return lease->token ? msec_min(lease->term.end, lease->token->term.end) : lease->term.end;
+	const struct term *bound = lease_bound(lease);
+
+	return bound ? msec_min(lease->term.end, bound->end) : lease->term.end;
 }
 
 struct lease_view lease_view(const struct lease *lease)
@@ -123,92 +129,6 @@ void lease_finish(struct lease *lease)
 		secret_unpark(lease->secret);
 }
 
-static void renewal_failed(struct lease *lease, const struct reply *reply)
-{
-	struct secret *secret = lease->secret;
-	msec_t now = timer_now(), end = lease_end(lease);
-
-	lease->not_before =
-		now + server_retry_ms(lease->token->login->server, ++lease->failures, end, reply);
-	if (reply->outcome == OUTCOME_TRANSIENT) {
-		if (!lease->error)
-			log_warn("task %s: %s", secret->owner->task, reply->error);
-		/*
-		 * If its database is down, a fetch right now fails too and the lease may yet be
-		 * saved. If only renewing is broken, this is the last chance to replace it in time.
-		 */
-		if (lease == secret->current && lease->failures > 2 &&
-		    end - now < lease->term.ttl_ms / 3) {
-			lease->rescue = true;
-			secret->not_before = 0;
-			secret_wake(secret);
-		}
-	}
-	if (engine_set_text(&lease->error, reply->error))
-		secret_changed(secret);
-}
-
-static void renew_done(struct request *request, const struct reply *reply)
-{
-	struct lease *lease = request->context;
-	struct secret *secret = lease->secret;
-	msec_t now = timer_now();
-
-	lease->request = NULL;
-	lease_wake(lease);
-	switch (reply->outcome) {
-	case OUTCOME_OK:
-		term_extend(&lease->term, reply, request->sent_at, now,
-			    engine_jitter(secret->owner->engine));
-		break;
-	case OUTCOME_OUTAGE:
-	case OUTCOME_TRANSIENT:
-		renewal_failed(lease, reply);
-		return;
-	case OUTCOME_BAD_TOKEN:
-		token_end(lease->token);
-		/* fall through */
-	case OUTCOME_GONE:
-	case OUTCOME_MISSING:
-		log_warn("task %s: %s", secret->owner->task, reply->error);
-		engine_set_text(&lease->error, reply->error);
-		term_cut(&lease->term, now);
-		return;
-	default:
-		term_finalise(&lease->term, now);
-	}
-	engine_set_text(&lease->error, NULL);
-	lease->confirmed_tick = request->sent_tick;
-	lease->rescue = false;
-	lease->failures = 0;
-	lease->not_before = 0;
-	secret_modified(secret);
-}
-
-static void renew_held(struct request *request, const char *cause)
-{
-	struct lease *lease = request->context;
-	AUTO_FREE char *error = secret_describe(lease->secret, cause);
-
-	if (engine_set_text(&lease->error, error))
-		secret_changed(lease->secret);
-}
-
-static const struct request_ops renew_ops = { NULL, renew_held, renew_done };
-
-static void renew(struct lease *lease)
-{
-	struct secret *secret = lease->secret;
-	struct request *request =
-		request_new(lease->token->login->server, CALL_RENEW, &renew_ops, lease);
-
-	request_describe(request, secret->owner->task, &secret->share->query, lease->id);
-	request_use_token(request, lease->token);
-	request->call.increment_ms = lease->term.ttl_ms;
-	lease->request = request;
-	request_submit(request, LANE_RENEW, lease->term.end, lease->failures);
-}
-
 static void expire(struct lease *lease)
 {
 	const struct secret *secret = lease->secret;
@@ -227,21 +147,13 @@ static void expire(struct lease *lease)
 	lease_finish(lease);
 }
 
-/* If what minted it may have changed, a renewal tells whether it still stands. */
-static msec_t renew_at(const struct lease *lease, bool old)
-{
-	if (!old && lease->confirmed_tick < lease->secret->share->change_tick)
-		return 0;
-	return term_renew_at(&lease->term);
-}
-
 /* Sends the call that is due, and returns when the next one is. */
 static msec_t act(struct lease *lease, bool old)
 {
 	bool revoke = revoke_lease_is_due(lease), in_use = !old || lease_is_held(lease);
-	msec_t due = revoke ? 0 : in_use ? renew_at(lease, old) : NEVER;
+	msec_t due = revoke ? 0 : in_use ? renew_due_at(lease, old) : NEVER;
 
-	if (lease->request && lease->request->call.op == CALL_RENEW &&
+	if (lease->request && lease->request->call.op != CALL_REVOKE &&
 	    (revoke || (!in_use && !lease->request->sent_tick)))
 		request_cancel(&lease->request);
 	if (lease->request || !lease->token)
@@ -253,7 +165,7 @@ static msec_t act(struct lease *lease, bool old)
 	if (revoke)
 		revoke_lease(lease);
 	else
-		renew(lease);
+		renew_lease(lease);
 	return NEVER;
 }
 
@@ -282,7 +194,8 @@ static void step(struct timer *timer)
 	if (!old && lease->token && secret->share->login)
 		share_watch(secret->share, lease->token);
 	revoke_count_lease(lease);
-	next = msec_min(act(lease, old), lease_end(lease));
+	next = act(lease, old);
+	next = msec_min(next, lease_end(lease));
 	if (lease->grace_until > timer_now())
 		next = msec_min(next, lease->grace_until);
 	timer_set(timer, next, step);

@@ -2,6 +2,9 @@
 #include "backend/base/log.h"
 #include "backend/lease/core.h"
 
+/* A denial is worth a new login once the token is this old, and then ever less often. */
+#define OUTDATED_AFTER_MS (30 * SECOND)
+
 static void step(struct timer *timer);
 
 /* A task's own JWT or token changes while the task stays who it is. */
@@ -173,7 +176,7 @@ void login_close(struct login *login)
 		return;
 	login->users -= login->engine->host_logins[login->server->kind] == login;
 	login->closed = true;
-	login->wanted = false;
+	login->wanted = login->outdated = false;
 	unlist(login);
 	if (login->request && !login->request->sent_tick)
 		request_cancel(&login->request);
@@ -213,13 +216,13 @@ struct token *login_token(struct login *login, msec_t outlast)
 	if (token->request && token->failures < 2 &&
 	    (outlast > now || token->term.end - now < token->term.ttl_ms / 3))
 		return NULL;
-	if (!login->recheck && now < term_worn_at(&token->term))
-		return token;
+	if (!login->recheck && now < token_worn_at(token))
+		return token_can_spend(token, CALL_FETCH) ? token : NULL;
 	if (!login->futile)
 		return NULL;
 	login->wanted = true;
 	login_wake(login);
-	return token;
+	return token_can_spend(token, CALL_FETCH) ? token : NULL;
 }
 
 void login_reject(struct login *login, struct token *token)
@@ -243,6 +246,25 @@ void login_reject(struct login *login, struct token *token)
 	} else {
 		token_end(token);
 	}
+}
+
+bool login_outdate(struct login *login, const struct token *token, msec_t urged_at)
+{
+	msec_t since = msec_max(token->term.start, login->tried_at);
+	msec_t pause = msec_min(OUTDATED_AFTER_MS << msec_min(login->outdatings, 8), HOUR);
+
+	if (token->supplied || login->closed)
+		return false;
+	if (token != login->current || login->outdated)
+		return true;
+	/* Refused logins can lock a role out, so only a person's word is worth another. */
+	if (since >= urged_at && (login->outcome == OUTCOME_DENIED || timer_now() < since + pause))
+		return false;
+	login->outdatings = since < urged_at ? 0 : login->outdatings + 1;
+	login->outdated = login->wanted = true;
+	login->not_before = msec_max(login->not_before, since + HURRY_MS);
+	login_wake(login);
+	return true;
 }
 
 static void pause_login(struct login *login, const struct reply *reply)
@@ -277,7 +299,16 @@ static void login_gained_nothing(struct login *login, const struct reply *reply)
 {
 	char left[CLOCK_TEXT_SIZE];
 
-	if (!login->warned_end && !LIST_EMPTY(&login->current->leases))
+	if (!token_can_spend(login->current, CALL_FETCH) && !login->current->spenders) {
+		login->outcome = OUTCOME_DENIED;
+		engine_set_text(&login->error, TOKEN_SPENT);
+		login_wake_waiters(login);
+	}
+	if (!login->warned_end && !LIST_EMPTY(&login->current->leases) && login->current->uses)
+		log_warn("the supplied %s token has a limited number of uses; its leases end "
+			 "with it unless it is replaced",
+			 provider_name(login->server->kind));
+	else if (!login->warned_end && !LIST_EMPTY(&login->current->leases))
 		log_warn("the supplied %s token ends in %s and cannot be renewed; its leases end "
 			 "with it unless it is replaced",
 			 provider_name(login->server->kind),
@@ -301,6 +332,11 @@ static void login_succeeded(struct login *login, const struct request *request,
 		token = token_new(login, text, term, reply->supplied || !*text);
 	else if (term.end < NEVER && term.end > term_to_outlast(&token->term, token->term.end))
 		token_set_term(token, term); /* whoever supplies it has renewed it */
+	if (reply->uses_left) {
+		token->uses_left = reply->uses_left;
+		token->uses = msec_max(token->uses, reply->uses_left);
+	}
+	login->outcome = OUTCOME_OK;
 	token->doubted = false;
 	login->logged_in_at = now;
 	if (request->call.auth == login->auth)
@@ -309,7 +345,7 @@ static void login_succeeded(struct login *login, const struct request *request,
 		login->wanted = login->recheck;
 	engine_set_text(&login->error, NULL);
 	login_set_current(login, token);
-	if (now >= term_worn_at(&token->term)) {
+	if (now >= token_worn_at(token)) {
 		if (token->supplied)
 			login_gained_nothing(login, reply);
 		else
@@ -328,6 +364,10 @@ static void login_done(struct request *request, const struct reply *reply)
 
 	login->request = NULL;
 	login->wanted = false;
+	login->tried_at = request->sent_at;
+	if (login->outdated)
+		login_wake_waiters(login);
+	login->outdated = false;
 	memo_update(login, reply);
 	if (reply->outcome == OUTCOME_OK)
 		login_succeeded(login, request, reply);
@@ -342,7 +382,11 @@ static bool login_prepare(struct request *request)
 {
 	struct login *login = request->context;
 
+	json_decref(request->call.auth);
 	request->call.auth = json_incref(login->auth);
+	/* To look a token up spends a use of it. */
+	if (login->current && login->current->supplied && login->current->uses)
+		request_use_token(request, login->current);
 	request->call.memo = json_incref(memo_get(login));
 	return true;
 }
@@ -394,13 +438,15 @@ static void step(struct timer *timer)
 	if (login->engine->expecting_records &&
 	    streq(json_get_str(login->auth, "method"), "approle"))
 		return;
-	if (login->current && !login->recheck)
-		due = msec_max(due, term_worn_at(&login->current->term));
+	if (login->current && !login->recheck && !login->outdated)
+		due = msec_max(due, token_worn_at(login->current));
 	if (due > timer_now()) {
 		timer_set(timer, due, step);
 		return;
 	}
 	login->request = request_new(login->server, CALL_LOGIN, &login_ops, login);
-	request_describe(login->request, login->task, NULL, NULL);
+	login->request->call.auth = json_incref(login->auth);
+	login->request->may_mint = true;
+	request_describe(login->request, login->task, NULL);
 	request_submit(login->request, LANE_TOKEN, 0, login->failures);
 }

@@ -1,8 +1,9 @@
-/* Noticing that a server is down, probing it, and saying so without flooding the log. */
+/*
+ * Whether a server is down. Any task can provoke a failure that looks like an outage, so only a
+ * probe decides, and only a probe's words are shown to every task.
+ */
 #include "backend/base/log.h"
 #include "backend/lease/core.h"
-
-#include <string.h>
 
 #define PROBE_EVERY_MS SECOND
 #define LONGEST_PROBE_PAUSE_MS MINUTE
@@ -20,19 +21,11 @@ static const char *place(const struct server *server)
 	return address ? address : "its default address";
 }
 
-/* Every task is shown the cause, so it must not name the path that one of them asked for. */
-static const char *cause_of(const char *error, const char *path)
-{
-	const char *named = path ? strstr(error, path) : NULL;
-	const char *colon = strstr(named ? named + strlen(path) : error, ": ");
-
-	return colon ? colon + 2 : error;
-}
-
 static void log_progress(struct server *server)
 {
 	msec_t now = timer_now(), lasted = now - server->outage_since;
 	char text[CLOCK_TEXT_SIZE];
+	const struct request *request;
 	size_t waiting = 0;
 
 	if (!server->announced) {
@@ -43,8 +36,8 @@ static void log_progress(struct server *server)
 		server->announced = true;
 		server->logged_at = now;
 	} else if (now - server->logged_at >= SUMMARY_EVERY_MS) {
-		for (enum lane lane = 0; lane < LANES; lane++)
-			waiting += server->lanes[lane].count;
+		LIST_FOREACH(request, &server->requests, link)
+			waiting++;
 		log_warn("%s at %s is still down after %s, with %zu calls waiting: %s",
 			 provider_name(server->kind), place(server),
 			 clock_format_duration(lasted, text), waiting, server->error);
@@ -52,36 +45,50 @@ static void log_progress(struct server *server)
 	}
 }
 
-static void end_outage(struct server *server)
+static void found_up(struct server *server)
 {
 	char text[CLOCK_TEXT_SIZE];
+	msec_t now = timer_now();
 
 	if (server->announced)
 		log_info("%s at %s is back after %s", provider_name(server->kind), place(server),
-			 clock_format_duration(server->recovered_at - server->outage_since, text));
-	timer_cancel(&server->probe_timer);
-	engine_set_text(&server->error, NULL);
-	server->announced = false;
-	server->outage_ended = timer_now();
+			 clock_format_duration(now - server->outage_since, text));
+	if (server->down) {
+		server->down = server->announced = false;
+		engine_set_text(&server->error, NULL);
+		dispatch_resume(server);
+	} else if (server->suspicion && now >= server->next_suspicion_log) {
+		log_warn("%s at %s answers its probe, but a call failed: %s",
+			 provider_name(server->kind), place(server), server->suspicion);
+		server->next_suspicion_log = now + SUMMARY_EVERY_MS;
+	}
 }
 
-static void nothing_failed(struct timer *timer)
+static void found_down(struct server *server, const struct reply *reply)
 {
-	end_outage(container_of(timer, struct server, probe_timer));
-}
+	msec_t now = timer_now(), pause = PROBE_EVERY_MS;
+	msec_t asked = now + msec_min(reply->retry_after_ms, LONGEST_PROBE_PAUSE_MS);
 
-static void probe_later(struct server *server, msec_t at, const struct reply *reply)
-{
-	msec_t asked = timer_now() + msec_min(reply->retry_after_ms, LONGEST_PROBE_PAUSE_MS);
+	if (!server->down) {
+		bool flap = server->recovered_at && now - server->recovered_at < FLAP_WITHIN_MS;
 
-	timer_set(&server->probe_timer, msec_max(at, asked), probe);
+		server->flaps = flap ? server->flaps + 1 : 0;
+		server->outage_since = server->probe_sent_at;
+		server->down = server->untold = true;
+		/* Hosts that met the outage together must not probe together. */
+		pause -= pause * engine_jitter(server->engine) / JITTER_MAX / 2;
+	}
+	engine_set_text(&server->error, reply->cause ? reply->cause : "its probe failed");
+	if (server->untold)
+		request_tell_held(server);
+	log_progress(server);
+	timer_set(&server->probe_timer, msec_max(server->probe_sent_at + pause, asked), probe);
 }
 
 static void probe_done(struct call *call, const struct reply *reply)
 {
 	struct server *server = container_of(call, struct server, probe);
 	bool ok = reply->outcome == OUTCOME_OK;
-	msec_t now = timer_now();
 
 	server->probing = false;
 	engine_emit(server->engine, &(struct engine_event){
@@ -89,66 +96,48 @@ static void probe_done(struct call *call, const struct reply *reply)
 					    .provider = provider_name(server->kind),
 					    .error = ok ? NULL : reply->error,
 					    .outcome = reply->outcome,
-					    .took_ms = now - server->probe_sent_at,
+					    .took_ms = timer_now() - server->probe_sent_at,
 				    });
-	if (!ok) {
-		if (reply->error)
-			engine_set_text(&server->error, cause_of(reply->error, NULL));
-		if (server->untold)
-			server_tell_held(server);
-		log_progress(server);
-		probe_later(server, server->probe_sent_at + PROBE_EVERY_MS, reply);
-		return;
-	}
-	server->down = false;
-	server->paced = true;
-	server->recovered_at = server->next_send = now;
-	/* A probe can pass while calls still fail, so the outage is over only when one succeeds. */
-	timer_set(&server->probe_timer, now + 2 * server->backoff.max_ms, nothing_failed);
-	server_wake(server);
+	if (reply->outcome == OUTCOME_OUTAGE)
+		found_down(server, reply);
+	else
+		found_up(server);
+	engine_set_text(&server->suspicion, NULL);
+	if (server->probe_again)
+		outage_probe_now(server);
+	else if (server->step_ms && !server->down)
+		doubt_settle_step(server, reply->server_wall_ms);
 }
 
 static void probe(struct timer *timer)
 {
 	struct server *server = container_of(timer, struct server, probe_timer);
+	struct provider *provider = server_provider(server);
 
 	server->probe = (struct call){ .op = CALL_PROBE, .done = probe_done };
 	server->probing = true;
+	server->probe_again = false;
 	server->probe_sent_at = timer_now();
-	server->provider->ops->send(server->provider, &server->probe);
+	provider->ops->send(provider, &server->probe);
 }
 
 void outage_probe_now(struct server *server)
 {
-	if (!server->probing)
+	if (server->probing)
+		server->probe_again = true;
+	else
 		timer_set(&server->probe_timer, timer_now(), probe);
 }
 
-void outage_observe(struct server *server, const struct request *request, const struct reply *reply)
+void outage_suspect(struct server *server, const char *error)
 {
-	msec_t now = timer_now(), pause = PROBE_EVERY_MS;
-
-	/* The fate of a call from before the recovery says nothing of the present. */
-	if (server->down || (server->recovered_at && request->sent_at < server->recovered_at))
+	if (server->down)
 		return;
-	if (reply->outcome != OUTCOME_OUTAGE) {
-		if (server->error)
-			end_outage(server);
-		return;
-	}
-	if (!server->error) {
-		bool flap = server->outage_ended && now - server->outage_ended < FLAP_WITHIN_MS;
-
-		server->flaps = flap ? server->flaps + 1 : 0;
-		server->outage_since = now;
-		/* Hosts that met the outage together must not probe together. */
-		pause -= pause * engine_jitter(server->engine) / JITTER_MAX / 2;
-	}
-	server->down = true;
-	engine_set_text(&server->error, cause_of(reply->error, request->query.path));
-	server_tell_held(server);
-	log_progress(server);
-	probe_later(server, now + pause, reply);
+	if (error)
+		engine_set_text(&server->suspicion, error);
+	if (!server->probing)
+		timer_set_by(&server->probe_timer,
+			     msec_max(timer_now(), server->probe_sent_at + PROBE_EVERY_MS), probe);
 }
 
 void outage_stop(struct server *server)
@@ -157,4 +146,5 @@ void outage_stop(struct server *server)
 		server->provider->ops->cancel(server->provider, &server->probe);
 	timer_cancel(&server->probe_timer);
 	engine_set_text(&server->error, NULL);
+	engine_set_text(&server->suspicion, NULL);
 }

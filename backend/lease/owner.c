@@ -135,6 +135,19 @@ void owner_refresh(struct owner *owner)
 	}
 }
 
+void owner_retry_denied(struct owner *owner)
+{
+	AUTO_FREE void **secrets = map_values(&owner->secrets);
+
+	for (size_t i = 0; secrets[i]; i++) {
+		struct secret *secret = secrets[i];
+
+		secret->urged_at = timer_now();
+		if (secret->verdict == SECRET_DENIED)
+			secret_want(secret);
+	}
+}
+
 void owner_rotate(struct owner *owner, bool revoke_now)
 {
 	AUTO_FREE void **secrets = map_values(&owner->secrets);

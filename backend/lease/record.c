@@ -8,21 +8,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-static json_t *term_json(const struct term *term)
-{
-	return json_pack("{s:I, s:I, s:o, s:I, s:i, s:b}", "start", (json_int_t)term->start,
-			 "granted_at", (json_int_t)term->granted_at, "end",
-			 term->end < NEVER ? json_integer(term->end) : json_null(), "ttl_ms",
-			 (json_int_t)term->ttl_ms, "jitter", (int)term->jitter, "final",
-			 term->final);
-}
-
-static json_t *token_json(const struct token *token)
-{
-	return json_pack("{s:o, s:b, s:o}", "text", json_text(token->text), "supplied",
-			 token->supplied, "term", term_json(&token->term));
-}
-
 static json_t *login_json(const struct login *login)
 {
 	return json_pack("{s:I, s:O, s:O*, s:o, s:b, s:b, s:b}", "serial",
@@ -49,6 +34,30 @@ static void set_text(json_t *object, const char *key, const char *text)
 		json_object_set_new(object, key, json_text(text));
 }
 
+static json_t *term_json(const struct term *term)
+{
+	json_t *json = json_pack("{s:I, s:I, s:o, s:I, s:i, s:b}", "start", (json_int_t)term->start,
+				 "granted_at", (json_int_t)term->granted_at, "end",
+				 term->end < NEVER ? json_integer(term->end) : json_null(),
+				 "ttl_ms", (json_int_t)term->ttl_ms, "jitter", (int)term->jitter,
+				 "final", term->final);
+
+	set_number(json, "server_end", term->server_end);
+	return json;
+}
+
+static json_t *token_json(const struct token *token)
+{
+	json_t *json = json_pack("{s:o, s:b, s:o}", "text", json_text(token->text), "supplied",
+				 token->supplied, "term", term_json(&token->term));
+
+	set_number(json, "uses", token->uses);
+	if (token->uses)
+		set_number(json, "uses_left",
+			   token->uses_left - (int64_t)token->spenders * CALL_MOST_USES);
+	return json;
+}
+
 static json_t *lease_json(struct lease *lease)
 {
 	const struct secret *secret = lease->secret;
@@ -58,13 +67,17 @@ static json_t *lease_json(struct lease *lease)
 	set_number(json, "serial", (int64_t)lease->serial);
 	set_flag(json, "current", lease == secret->current);
 	set_flag(json, "incoming", lease == secret->incoming);
-	if (lease == secret->current || lease == secret->incoming || lease->recorded_held)
+	/* A token that was fetched as a secret is needed for its own revocation. */
+	if (lease == secret->current || lease == secret->incoming || lease->recorded_held ||
+	    json_object_get(lease->value, "auth"))
 		json_object_set(json, "value", lease->value);
 	if (!lease->minted)
 		return json;
 	json_object_set_new(json, "term", term_json(&lease->term));
 	set_text(json, "id", lease->id);
 	set_text(json, "error", lease->error);
+	set_flag(json, "outlives_token", lease->outlives_token);
+	set_flag(json, "doubted", lease->doubt);
 	set_flag(json, "held", lease->recorded_held);
 	set_number(json, "held_until", lease->grace_until > timer_now() ? lease->grace_until : 0);
 	set_flag(json, "revoke_unheld", lease->revoke == REVOKE_UNHELD);

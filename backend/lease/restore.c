@@ -33,6 +33,7 @@ static struct term get_term(const json_t *holder, const struct stored_record *re
 		.start = get_time(json, "start", record, 0),
 		.granted_at = get_time(json, "granted_at", record, 0),
 		.end = get_time(json, "end", record, NEVER),
+		.server_end = bounded(json_get_int(json, "server_end", 0)),
 		.ttl_ms = bounded(json_get_int(json, "ttl_ms", 0)),
 		.jitter = (unsigned)((uint64_t)json_get_int(json, "jitter", 0) % (JITTER_MAX + 1)),
 		.final = !json || json_get_bool(json, "final"),
@@ -74,6 +75,12 @@ static struct login *restore_login(struct engine *engine, json_t *json)
 	return login;
 }
 
+static void restore_uses(struct token *token, const json_t *json)
+{
+	token->uses = bounded(json_get_int(json, "uses", 0));
+	token->uses_left = bounded(json_get_int(json, "uses_left", 0));
+}
+
 static struct token *restore_token(struct login *login, const json_t *json,
 				   const struct stored_record *record)
 {
@@ -87,6 +94,7 @@ static struct token *restore_token(struct login *login, const json_t *json,
 		token = token_new(login, text, get_term(json, record),
 				  json_get_bool(json, "supplied"));
 		token->doubted = !token->term.final;
+		restore_uses(token, json);
 	}
 	return token;
 }
@@ -113,6 +121,7 @@ static bool restore_login_record(struct engine *engine, const struct stored_reco
 			continue;
 		token->term = get_term(entry, record);
 		token->doubted = false;
+		restore_uses(token, entry);
 		if (json_get_bool(entry, "current")) {
 			login->current = token;
 			login->recheck = token->supplied && *token->text;
@@ -141,10 +150,13 @@ static void restore_lease(struct secret *secret, json_t *json, const struct stor
 	lease->serial = serial;
 	lease->minted = minted;
 	lease->restored = true;
+	lease->outlives_token = json_get_bool(json, "outlives_token");
+	if (record->cold || json_get_bool(json, "doubted"))
+		lease->doubt = DOUBT_CONFIRM;
 	lease->error = xstrdup(json_get_str(json, "error"));
 	map_put(&engine->restored_leases, &serial, sizeof(serial), lease);
 	/* The login's record is lost, or still to come: this copy of the token may be outdated. */
-	if (token && token->doubted && lease->term.end < NEVER)
+	if (lease_bound(lease) && token->doubted && lease->term.end < NEVER)
 		token->term.end = msec_max(token->term.end, lease->term.end);
 
 	lease->recorded_held = json_get_bool(json, "held");
@@ -255,6 +267,43 @@ bool engine_restore(struct engine *engine, const struct stored_record *record)
 	return restore_secret_record(engine, record);
 }
 
+/* Format 1 has values whose end, or whose being a token, stands only in the value itself. */
+static void learn_lifetime(struct lease *lease)
+{
+	const struct share *share = lease->secret->share;
+	struct lifetime lifetime = provider_lifetime(&share->query, lease->value);
+	struct token *parent = share->login ? share->login->current : NULL;
+	struct term *term = &lease->term;
+
+	if (term->end >= NEVER && (lifetime.end_wall_ms || lifetime.ttl_ms)) {
+		term->end = lifetime.end_wall_ms ? lifetime.end_wall_ms - clock_to_wall(0)
+						 : term->start + lifetime.ttl_ms;
+		term->server_end = lifetime.end_wall_ms;
+		term->ttl_ms = term->end - term->start;
+		secret_modified(lease->secret);
+	}
+	if (*lifetime.lease_id && parent) {
+		lease->id = xstrdup(lifetime.lease_id);
+		lease->outlives_token = lifetime.outlives_login;
+		lease->doubt = DOUBT_CONFIRM;
+		term->final = !lifetime.renewable;
+		lease->token = parent;
+		LIST_INSERT_HEAD(&parent->leases, lease, of_token);
+		secret_modified(lease->secret);
+	}
+}
+
+static void resume_lease(struct lease *lease)
+{
+	if (lease->minted && !lease->id && !lease->token)
+		learn_lifetime(lease);
+	if (lease->doubt) {
+		lease->doubt = DOUBT_NONE;
+		doubt_lease(lease);
+	}
+	lease_wake(lease);
+}
+
 static void resume_owner(struct owner *owner)
 {
 	AUTO_FREE void **secrets = NULL;
@@ -273,7 +322,7 @@ static void resume_owner(struct owner *owner)
 		struct lease *lease;
 
 		LIST_FOREACH(lease, &secret->leases, of_secret)
-			lease_wake(lease);
+			resume_lease(lease);
 		if (secret->incoming && !secret->parked_on)
 			fetch_store(secret, secret->incoming);
 		secret_wake(secret);

@@ -46,7 +46,7 @@ void revoke_count_token(struct token *token)
 
 struct revocations engine_revocations(const struct engine *engine)
 {
-	struct revocations count = { .done = engine->revoked, .refused = engine->unrevoked };
+	struct revocations count = { .refused = engine->unrevoked };
 	AUTO_FREE void **logins = map_values(&engine->logins);
 
 	for (size_t i = 0; logins[i]; i++) {
@@ -57,13 +57,18 @@ struct revocations engine_revocations(const struct engine *engine)
 			bool awaited = token->duty == DUTY_AWAITED;
 
 			LIST_FOREACH(lease, &token->leases, of_token) {
-				count.left += lease->duty == DUTY_AWAITED;
+				count.leases += lease->duty == DUTY_AWAITED;
 				awaited |= lease->duty == DUTY_AWAITED;
 			}
-			count.left += awaited && token_to_be_revoked(token);
+			count.tokens += awaited && token_to_be_revoked(token);
 		}
 	}
 	return count;
+}
+
+uint64_t engine_revocations_done(const struct engine *engine)
+{
+	return engine->revoked;
 }
 
 static bool is_transient(const struct reply *reply)
@@ -89,7 +94,7 @@ static void lease_refused(struct lease *lease, const struct reply *reply)
 {
 	struct secret *secret = lease->secret;
 
-	if (token_to_be_revoked(lease->token))
+	if (token_to_be_revoked(lease->token) && !lease->outlives_token)
 		lease->token->abandoned++;
 	else
 		give_up(lease->token->login, 1, reply->error);
@@ -104,7 +109,8 @@ static void lease_done(struct request *request, const struct reply *reply)
 {
 	struct lease *lease = request->context;
 	struct token *token = lease->token;
-	bool token_follows = lease->secret->owner->closed && token_to_be_revoked(token);
+	bool token_follows = lease->secret->owner->closed && token_to_be_revoked(token) &&
+			     !lease->outlives_token;
 
 	lease->request = NULL;
 	lease->failures = lease->tried ? lease->failures + 1 : 1;
@@ -132,13 +138,24 @@ static void lease_held(struct request *request, const char *error UNUSED)
 
 static const struct request_ops lease_ops = { NULL, lease_held, lease_done };
 
+/* A caching proxy may have given one lease twice. */
+static bool has_twin_in_use(const struct lease *lease)
+{
+	const struct lease *other;
+
+	LIST_FOREACH(other, &lease->token->leases, of_token)
+		if (!revoke_lease_is_due(other) && streq(other->id, lease->id))
+			return true;
+	return false;
+}
+
 void revoke_lease(struct lease *lease)
 {
-	struct secret *secret = lease->secret;
-
-	lease->request = request_new(lease->token->login->server, CALL_REVOKE, &lease_ops, lease);
-	request_describe(lease->request, secret->owner->task, &secret->share->query, lease->id);
-	request_use_token(lease->request, lease->token);
+	if (has_twin_in_use(lease)) {
+		lease_finish(lease);
+		return;
+	}
+	lease->request = request_for_lease(lease, CALL_REVOKE, &lease_ops);
 	request_submit(lease->request, LANE_REVOKE, timer_now() + REVOKE_WITHIN_MS,
 		       lease->tried ? lease->failures : 0);
 }
@@ -174,7 +191,7 @@ static const struct request_ops token_ops = { NULL, token_held, token_done };
 void revoke_token(struct token *token)
 {
 	token->request = request_new(token->login->server, CALL_TOKEN_REVOKE, &token_ops, token);
-	request_describe(token->request, token->login->task, NULL, NULL);
+	request_describe(token->request, token->login->task, NULL);
 	request_use_token(token->request, token);
 	request_submit(token->request, LANE_REVOKE, timer_now() + REVOKE_WITHIN_MS,
 		       token->tried ? token->failures : 0);

@@ -11,7 +11,8 @@ static msec_t portion(msec_t span, unsigned jitter)
 	return span / JITTER_MAX * jitter + span % JITTER_MAX * jitter / JITTER_MAX;
 }
 
-static void grant(struct term *term, msec_t ttl_ms, msec_t sent, msec_t now)
+static void grant(struct term *term, const struct reply *reply, msec_t ttl_ms, msec_t sent,
+		  msec_t now)
 {
 	term->granted_at = sent;
 	term->ttl_ms = msec_max(term->ttl_ms, ttl_ms);
@@ -19,6 +20,9 @@ static void grant(struct term *term, msec_t ttl_ms, msec_t sent, msec_t now)
 	/* A slow server starts counting late. Leave time for a renewal, which will tell. */
 	if (!term->final && term->end < NEVER)
 		term->end = msec_max(term->end, now + ttl_ms / 3);
+	term->server_end = reply->server_wall_ms && term->end < NEVER
+				   ? reply->server_wall_ms + term->end - now
+				   : 0;
 }
 
 struct term term_begin(const struct reply *reply, msec_t sent, msec_t now, unsigned jitter)
@@ -31,7 +35,7 @@ struct term term_begin(const struct reply *reply, msec_t sent, msec_t now, unsig
 		ttl_ms = ttl_ms > 0 ? msec_min(ttl_ms, reply->expires_in_ms) : reply->expires_in_ms;
 		term.final = true;
 	}
-	grant(&term, ttl_ms, sent, now);
+	grant(&term, reply, ttl_ms, sent, now);
 	return term;
 }
 
@@ -46,7 +50,7 @@ void term_extend(struct term *term, const struct reply *reply, msec_t sent, msec
 	term->final =
 		!reply->renewable || reply->capped || reply->ttl_ms < term->ttl_ms - PRECISION_MS;
 	term->jitter = jitter;
-	grant(term, reply->ttl_ms, sent, now);
+	grant(term, reply, reply->ttl_ms, sent, now);
 }
 
 void term_finalise(struct term *term, msec_t now)
@@ -59,6 +63,25 @@ void term_cut(struct term *term, msec_t now)
 {
 	term_finalise(term, now);
 	term->end = msec_min(term->end, now);
+}
+
+void term_shorten(struct term *term, msec_t left_ms, msec_t now)
+{
+	msec_t lost = term->end - now - left_ms;
+
+	if (term->end >= NEVER || lost <= 2 * PRECISION_MS)
+		return;
+	term->start -= lost;
+	term->granted_at -= lost;
+	term->end -= lost;
+}
+
+void term_catch_up(struct term *term, msec_t server_wall_ms, msec_t guess_ms, msec_t now)
+{
+	bool told = server_wall_ms && term->server_end;
+
+	term_shorten(term, told ? term->server_end - server_wall_ms : term->end - now - guess_ms,
+		     now);
 }
 
 msec_t term_limit(const struct term *term)

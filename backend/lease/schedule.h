@@ -11,6 +11,7 @@ struct term {
 	msec_t start;      /* when it was asked for */
 	msec_t granted_at; /* when `end` or `final` was last learnt */
 	msec_t end;        /* NEVER if it has none */
+	msec_t server_end; /* `end` by the server's wall clock, or 0 */
 	msec_t ttl_ms;     /* the longest grant so far */
 	unsigned jitter;
 	bool final; /* no renewal can move `end` */
@@ -23,6 +24,11 @@ void term_extend(struct term *term, const struct reply *reply, msec_t sent, msec
 /* No further renewal is possible; with term_cut(), it is also over. */
 void term_finalise(struct term *term, msec_t now);
 void term_cut(struct term *term, msec_t now);
+/* The server says that no more than `left_ms` remain. */
+void term_shorten(struct term *term, msec_t left_ms, msec_t now);
+/* Allows for time that has passed unseen: as much as the server's clock shows, or else `guess_ms`.
+ */
+void term_catch_up(struct term *term, msec_t server_wall_ms, msec_t guess_ms, msec_t now);
 
 /* The end that no renewal can move; NEVER if none is known, or for NULL. */
 msec_t term_limit(const struct term *term);

@@ -22,6 +22,7 @@ static void bind_to(struct secret *secret, struct login *login, const struct que
 {
 	share_join(secret, login, query);
 	secret->wanted_tick = engine_tick(secret->owner->engine);
+	secret->urged_at = timer_now();
 	secret->verdict = login ? SECRET_PENDING : SECRET_FAILED;
 	if (!login)
 		secret->error = secret_describe(secret, unconfigured[query->provider]);
@@ -206,6 +207,7 @@ void secret_ask(struct secret *secret)
 {
 	secret->owner->asked += !secret->asked;
 	secret->asked = true;
+	secret->urged_at = timer_now();
 	/* It starts again, so that the answer is not an error from before the question. */
 	if (!secret->request || !secret->request->sent_tick)
 		fetch_stop(secret);
@@ -262,6 +264,28 @@ void secret_rebind(struct secret *secret, struct login *login)
 		secret_begin_fetching(secret);
 }
 
+static const char *error_of(const struct secret *secret)
+{
+	const struct lease *lease = secret->current;
+
+	if (secret->error || !lease)
+		return secret->error;
+	if (!lease->error && timer_now() < lease_end(lease) && doubt_outweighs(lease))
+		return "the clock has jumped past its end, and the server has not told the time "
+		       "yet";
+	return lease->error;
+}
+
+static const char *delay_of(const struct secret *secret)
+{
+	const struct share *share = secret->share;
+
+	if (share->login && secret->parked_on == &share->login->waiters)
+		return dispatch_delay(share->login->request);
+	return dispatch_delay(secret->parked_on == &share->waiters ? share->reader->request
+								   : secret->request);
+}
+
 static enum secret_state state_of(const struct secret *secret)
 {
 	const struct lease *lease = secret->current;
@@ -270,7 +294,7 @@ static enum secret_state state_of(const struct secret *secret)
 		return secret->verdict;
 	if (timer_now() >= lease_end(lease))
 		return SECRET_EXPIRED;
-	return secret->error || lease->error ? SECRET_STALE : SECRET_FRESH;
+	return error_of(secret) ? SECRET_STALE : SECRET_FRESH;
 }
 
 static msec_t trouble_since(const struct secret *secret)
@@ -307,7 +331,8 @@ struct secret_view secret_view(const struct secret *secret)
 		.path = share->canonical_path ? share->canonical_path : share->query.path,
 		.state = state_of(secret),
 		.lease = lease,
-		.error = secret->error || !lease ? secret->error : lease->error,
+		.error = error_of(secret),
+		.delay = delay_of(secret),
 		.trouble_since = trouble_since(secret),
 		.next_attempt = next_attempt(secret),
 		.poll_ms = share->watch.poll_ms,

@@ -49,6 +49,45 @@ bool token_to_be_revoked(const struct token *token)
 	return token->login->closed && !token->supplied && !token->ended;
 }
 
+msec_t token_worn_at(const struct token *token)
+{
+	int64_t left = token->uses_left - token->spenders;
+
+	if (left < token->uses && token->uses && left <= msec_max(token->uses / 2, CALL_MOST_USES))
+		return 0;
+	return term_worn_at(&token->term);
+}
+
+bool token_can_spend(const struct token *token, enum call_op op)
+{
+	const struct lease *first = LIST_FIRST(&token->leases);
+
+	if (!token->uses || token->ended ||
+	    token->uses_left > ((int64_t)token->spenders + 1) * CALL_MOST_USES)
+		return true;
+	/* Nothing would end with it that is not meant to. */
+	return !token->spenders && (!first || (op == CALL_REVOKE && !LIST_NEXT(first, of_token)));
+}
+
+void token_reserve_uses(struct token *token)
+{
+	token->spenders++;
+	if (token->uses)
+		record_save_login(token->login);
+}
+
+void token_settle_uses(struct token *token, unsigned spent)
+{
+	token->spenders--;
+	if (!token->uses)
+		return;
+	token->uses_left -= spent;
+	token->login->dirty = true;
+	login_wake_waiters(token->login);
+	login_wake(token->login);
+	token_wake(token);
+}
+
 void token_set_term(struct token *token, struct term term)
 {
 	bool limit_moved = term_limit(&term) != term_limit(&token->term);
@@ -160,7 +199,7 @@ static void step(struct timer *timer)
 	bool revoke;
 	msec_t due;
 
-	if (timer_now() >= token->term.end)
+	if (timer_now() >= token->term.end || (token->uses && token->uses_left <= 0))
 		token_end(token);
 	if (is_unused(token)) {
 		if (login->current == token)
@@ -187,7 +226,7 @@ static void step(struct timer *timer)
 		return;
 	}
 	token->request = request_new(login->server, CALL_TOKEN_RENEW, &renew_ops, token);
-	request_describe(token->request, login->task, NULL, NULL);
+	request_describe(token->request, login->task, NULL);
 	request_use_token(token->request, token);
 	request_submit(token->request, LANE_TOKEN, token->doubted ? 0 : token->term.end,
 		       token->failures);

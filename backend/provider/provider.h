@@ -107,7 +107,7 @@ struct call {
 	enum call_op op;
 	json_t *auth;
 	json_t *memo;
-	const char *token;
+	const char *token; /* for CALL_LOGIN, a supplied one that is not to be looked up again */
 	const struct query *query; /* CALL_FETCH; also calls on a lease, for messages */
 	const char *lease_id;
 	json_t *value;       /* with `lease_id`: that lease's value */

@@ -5,7 +5,8 @@
 
 #include <string.h>
 
-#define CONNECTIONS_PER_LANE 16
+/* As many as the engine can have open in the two of its lanes that share one of these. */
+#define CONNECTIONS_PER_LANE 128
 
 static const struct {
 	enum http_lane lane;

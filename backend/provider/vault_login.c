@@ -73,12 +73,21 @@ static void on_token_looked_up(struct op *op)
 	op_finish(op);
 }
 
+static void keep_token(struct op *op)
+{
+	op->reply.token = op->call->token;
+	op->reply.supplied = true;
+	op_finish(op);
+}
+
 static void on_token_read(struct op *op)
 {
 	const char *token = buf_str(&op->credential.text);
 
 	if (op->verdict.outcome != OUTCOME_OK)
 		op_finish(op);
+	else if (streq(token, op->call->token))
+		keep_token(op);
 	else if (!op_refuses_token(op, token))
 		vault_look_up(op, token, on_token_looked_up);
 }

@@ -46,11 +46,11 @@ static void judge_use(const struct block *block, const struct use *use, struct v
 		worsen(verdict, SECRET_STALE, view.error, view.trouble_since);
 		if (view.withdrawn || view.state == SECRET_MISSING)
 			verdict->refusal = SECRET_MISSING;
-		else if (view.state == SECRET_DENIED)
+		else if (view.denied || view.state == SECRET_DENIED)
 			verdict->refusal = SECRET_DENIED;
 	}
 	if (end <= timer_now())
-		worsen(verdict, SECRET_EXPIRED, view.error, end);
+		worsen(verdict, SECRET_EXPIRED, view.error ? view.error : view.delay, end);
 }
 
 static struct verdict judge_shown(const struct task *task, const struct block *block)
@@ -89,7 +89,7 @@ static struct verdict judge_unshown(const struct block *block)
 			continue;
 		undecided |= view.state == SECRET_PENDING;
 		if (view.state != SECRET_MISSING)
-			worsen(&verdict, view.state, view.error, 0);
+			worsen(&verdict, view.state, view.error ? view.error : view.delay, 0);
 		else if (!missing)
 			missing = view.error ? view.error : "no such secret";
 	}

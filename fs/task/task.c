@@ -249,6 +249,7 @@ void task_set_aside(struct task *task)
 
 void task_retry(struct task *task)
 {
+	owner_retry_denied(task->owner);
 	if (!task->set_aside)
 		return;
 	task->set_aside = false;

@@ -57,6 +57,7 @@ void task_abandon(struct task *task);
 /* Stops rendering and calls the task `failed`, until task_update() or task_retry(). Its files stay.
  */
 void task_set_aside(struct task *task);
+/* Also tries what was denied again. */
 void task_retry(struct task *task);
 
 void task_published(struct task *task);

@@ -31,6 +31,8 @@ static void mention_delay(int socket, const json_t *request)
 		return;
 	if (streq(command, "refresh") || streq(command, "rotate"))
 		log_info("waiting for the providers of task %s to answer", task);
+	else if (json_get_bool(request, "revoke"))
+		log_info("waiting for the daemon to finish its fetches and revocations");
 	else
 		log_info("waiting for the daemon to answer \"%s\"", command);
 }
@@ -38,7 +40,9 @@ static void mention_delay(int socket, const json_t *request)
 static json_t *exchange(const char *instance, const json_t *request, struct err *err)
 {
 	AUTO_CLOSE int socket = instance_connect(command_state_dir(), instance, err);
-	const struct timeval patience = { ANSWER_PATIENCE_S, 0 };
+	/* Revoking goes on for as long as it makes progress. */
+	const struct timeval patience = { json_get_bool(request, "revoke") ? 0 : ANSWER_PATIENCE_S,
+					  0 };
 
 	if (socket < 0)
 		return NULL;

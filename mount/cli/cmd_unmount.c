@@ -24,9 +24,27 @@ static int wait_for_end(void)
 	return EXIT_SUCCESS;
 }
 
+static int report_rest(const json_t *reply)
+{
+	long long leases = json_get_int(reply, "leases_left", 0);
+	long long tokens = json_get_int(reply, "tokens_left", 0);
+	long long refused = json_get_int(reply, "refused", 0);
+
+	if (leases || tokens)
+		log_error("%lld lease%s and %lld token%s could not be revoked; unless persist is "
+			  "false, the next `leasefs mount` tries again",
+			  leases, leases == 1 ? "" : "s", tokens, tokens == 1 ? "" : "s");
+	if (refused)
+		log_error("the server refused to revoke %lld lease%s, which will run out; `leasefs "
+			  "doctor --policy` prints the policy that allows it",
+			  refused, refused == 1 ? "" : "s");
+	return leases || tokens || refused ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
 static int run(int argc, char **argv)
 {
 	static const struct option options[] = { { "revoke", no_argument, NULL, 'r' }, { 0 } };
+	AUTO_JSON json_t *reply = NULL;
 	bool revoke = false;
 	struct err err;
 	int code;
@@ -36,11 +54,12 @@ static int run(int argc, char **argv)
 	if (optind != argc)
 		return command_usage(
 			"unmount takes no directory: it finds the daemon by --state-dir");
-	code = client_finish(
-		client_ask_daemon(json_pack("{s:s, s:b}", "command", "unmount", "revoke", revoke),
-				  &err),
-		&err);
-	return code ? code : wait_for_end();
+	reply = client_ask_daemon(json_pack("{s:s, s:b}", "command", "unmount", "revoke", revoke),
+				  &err);
+	if (!reply)
+		return client_finish(NULL, &err);
+	code = wait_for_end();
+	return code ? code : report_rest(reply);
 }
 
 const struct command cmd_unmount = {
@@ -50,7 +69,8 @@ const struct command cmd_unmount = {
 		"Stops the daemon and unmounts, even while files are open. Running tasks keep "
 		"their\n"
 		"credentials, but nothing renews them until the next `leasefs mount`.\n\n"
-		"      --revoke   revoke every lease instead of keeping it\n\n"
+		"      --revoke   revoke every lease instead of keeping it; exit 1 if any is "
+		"left\n\n"
 		"Example:\n"
 		"  leasefs unmount --revoke\n",
 	.run = run,

@@ -64,7 +64,7 @@ static const struct {
 };
 
 static const char *const operations[] = { "login",       "fetch",        "renew", "revoke",
-					  "token-renew", "token-revoke", "probe" };
+					  "token-renew", "token-revoke", "probe", "confirm" };
 static const msec_t bounds_ms[] = { 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 10000, 30000 };
 
 struct request_counts {

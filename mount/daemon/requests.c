@@ -257,10 +257,29 @@ static void handle_upgrade(struct request *request)
 			     "the keeper has died; `leasefs mount` takes over with the new binary");
 }
 
+/* `ticket` is the number of revocations that had been refused before. */
+static void review_revoked(struct request *request, bool timed_out UNUSED)
+{
+	struct revocations left;
+
+	if (!worker_has_finished())
+		return;
+	left = engine_revocations(worker_engine());
+	control_reply(request, json_pack("{s:I, s:I, s:I}", "leases_left", (json_int_t)left.leases,
+					 "tokens_left", (json_int_t)left.tokens, "refused",
+					 (json_int_t)(left.refused - request->ticket)));
+}
+
 static void handle_unmount(struct request *request)
 {
-	worker_stop(json_get_bool(request->json, "revoke") ? STOP_REVOKE : STOP_UNMOUNT);
-	succeed(request);
+	bool revoke = json_get_bool(request->json, "revoke");
+
+	request->ticket = engine_revocations(worker_engine()).refused;
+	worker_stop(revoke ? STOP_REVOKE : STOP_UNMOUNT);
+	if (revoke)
+		control_wait(request, NEVER, review_revoked);
+	else
+		succeed(request);
 }
 
 static void handle_take_over(struct request *request)

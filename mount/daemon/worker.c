@@ -41,6 +41,7 @@ static struct io channel_io, signals_io, lifeline_io;
 
 static enum worker_stop stop;
 static struct timer stop_timer; /* it only wakes the loop */
+static bool finished;
 static int heir = -1;
 
 const struct launch *worker_launch(void)
@@ -169,6 +170,11 @@ bool worker_is_stopping(void)
 	return stop != STOP_NOT;
 }
 
+bool worker_has_finished(void)
+{
+	return finished;
+}
+
 void worker_hand_over(int client)
 {
 	fd_close(&heir);
@@ -210,6 +216,15 @@ static void on_event(const struct engine_event *event)
 static void on_settled(uint64_t ticket)
 {
 	engine_records_settled(engine, ticket);
+}
+
+static void on_clock_step(msec_t step_ms)
+{
+	char text[CLOCK_TEXT_SIZE];
+
+	log_info("the clock has jumped %s by %s; checking every end again",
+		 step_ms > 0 ? "ahead" : "back", clock_format_duration(llabs(step_ms), text));
+	engine_clock_stepped(engine, step_ms);
 }
 
 static void compute(struct job *job)
@@ -297,7 +312,8 @@ static int start(struct err *err)
 	bool is_successor = board_get()->disk_was_read;
 	AUTO_JSON json_t *stored_config = NULL;
 
-	if (loop_init(err) < 0 || watch_signals(err) < 0)
+	if (loop_init(err) < 0 || loop_set_step_hook(on_clock_step, err) < 0 ||
+	    watch_signals(err) < 0)
 		return -1;
 	watchdog_start(holdings[HOLD_WATCHDOG]);
 	loop_watch(&channel_io, holdings[HOLD_CHANNEL], EPOLLIN, on_channel);
@@ -340,10 +356,17 @@ static void turn(void)
 
 static void finish_work(void)
 {
+	uint64_t revoked = engine_revocations_done(engine);
+
 	while (timer_pending(&stop_timer) && (engine_busy(engine) || adopt_busy())) {
 		ledger_flush();
 		turn();
+		if (stop == STOP_REVOKE && revoked != engine_revocations_done(engine))
+			timer_set(&stop_timer, timer_now() + STOP_PATIENCE, wake);
+		revoked = engine_revocations_done(engine);
 	}
+	finished = true;
+	control_review();
 	if (engine_busy(engine) && stop == STOP_REVOKE)
 		log_warn("some leases could not be revoked yet; %s",
 			 state ? "the next leasefs on this state directory will"

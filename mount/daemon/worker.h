@@ -28,6 +28,8 @@ enum worker_stop {
  */
 void worker_stop(enum worker_stop how);
 bool worker_is_stopping(void);
+/* It is about to exit, and reviews the control requests one last time. */
+bool worker_has_finished(void);
 /* These take the client's connection, and answer it. */
 void worker_ask_upgrade(int client);
 void worker_hand_over(int client);

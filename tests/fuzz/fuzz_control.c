@@ -55,6 +55,11 @@ bool worker_is_stopping(void)
 	return false;
 }
 
+bool worker_has_finished(void)
+{
+	return true;
+}
+
 void worker_ask_upgrade(int client)
 {
 	close(client);

@@ -59,7 +59,8 @@ static void trace_log(const char *line, size_t len)
 static void trace_call(const struct call *call)
 {
 	static const char *const names[] = { "login", "token renewal", "token revocation",
-					     "fetch", "renewal",       "revocation" };
+					     "fetch", "renewal",       "revocation",
+					     "probe", "confirmation" };
 
 	if (call->op != CALL_PROBE)
 		sim_trace("  %s %s %s", names[call->op], call->token ? call->token : "",

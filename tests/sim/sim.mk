@@ -12,7 +12,7 @@ double-fetch_FILE := backend/lease/secret.c
 double-fetch_EDIT := s/secret = map_get_str(&owner->secrets, query->key)/secret = NULL/
 double-fetch_BREAKS := 1
 dying-token_FILE := backend/lease/fetch.c
-dying-token_EDIT := s/lease->token ? &lease->token->term : NULL/NULL/
+dying-token_EDIT := s/lease_bound(lease), margin/NULL, margin/
 dying-token_BREAKS := 3
 
 .PHONY: sim sim-seed sim-load sim-programs

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#define EPOCH_MS (20000 * DAY)
+
 struct model model;
 
 struct model_watch {
@@ -112,6 +114,18 @@ void model_revoke(struct model_grant *grant)
 	grant->end = timer_now();
 }
 
+void model_skip(msec_t ms)
+{
+	model.unseen_ms += ms;
+	for (size_t i = 0; i < model.grant_count; i++) {
+		struct model_grant *grant = model.grants[i];
+
+		grant->start -= ms;
+		grant->end -= grant->end < NEVER ? ms : 0;
+		grant->limit -= grant->limit < NEVER ? ms : 0;
+	}
+}
+
 static void refuse(struct exchange *exchange, enum outcome outcome, const char *cause)
 {
 	const struct query *query = exchange->call->query;
@@ -120,9 +134,17 @@ static void refuse(struct exchange *exchange, enum outcome outcome, const char *
 		 query ? query->path : "auth", cause);
 	json_decref(exchange->reply.value);
 	exchange->granted = NULL;
-	exchange->reply = (struct reply){ .outcome = outcome, .error = exchange->error };
+	exchange->reply =
+		(struct reply){ .outcome = outcome, .error = exchange->error, .cause = cause };
 	if (outcome == OUTCOME_OUTAGE)
 		exchange->reply.retry_after_ms = model.retry_after_ms;
+}
+
+static void refuse_because(struct exchange *exchange, enum outcome outcome, enum reason reason,
+			   const char *cause)
+{
+	refuse(exchange, outcome, cause);
+	exchange->reply.reason = reason;
 }
 
 /* Durations are whole seconds. */
@@ -148,10 +170,12 @@ static void serve_login(struct exchange *exchange)
 		if (!token) {
 			token = grant_new(model.token_ttl_ms, model.token_max_ttl_ms);
 			token->auth = json_incref(exchange->call->auth);
+			token->uses_left = model.token_uses;
 		}
 		snprintf(exchange->name, sizeof(exchange->name), "token-%u", token->number);
 		exchange->reply.token = exchange->name;
 		exchange->reply.supplied = model.supplied;
+		exchange->reply.uses_left = token->uses_left;
 		tell(exchange, token, !model.supplied);
 	}
 	exchange->reply.memo = model.memo;
@@ -180,13 +204,15 @@ static void mint(struct exchange *exchange, struct model_secret *secret, struct 
 	char user[32];
 
 	lease->secret = secret;
+	lease->auth = json_incref(token->auth);
 	secret->minted++;
 	snprintf(user, sizeof(user), "user-%u", lease->number);
 	exchange->reply.value =
 		json_pack("{s:{s:s, s:s}}", "data", "username", user, "password", user);
 	exchange->granted = lease;
-	if (secret->kind == MODEL_DATABASE) {
-		lease->token = token;
+	if (secret->kind == MODEL_DATABASE || secret->kind == MODEL_TOKEN) {
+		lease->token = secret->orphan ? NULL : token;
+		exchange->reply.outlives_login = secret->orphan;
 		snprintf(exchange->name, sizeof(exchange->name), "%s/lease-%u", secret->path,
 			 lease->number);
 		exchange->reply.lease_id = exchange->name;
@@ -214,6 +240,8 @@ static void serve_fetch(struct exchange *exchange, struct model_grant *token)
 		refuse(exchange, OUTCOME_MISSING, "no such secret");
 	} else if (secret->refusal) {
 		refuse(exchange, secret->refusal, "refused");
+	} else if (token->start < secret->granted_at) {
+		refuse_because(exchange, OUTCOME_DENIED, REASON_POLICY, "permission denied");
 	} else if (secret->kind == MODEL_DATABASE && model.database_down) {
 		refuse(exchange, OUTCOME_TRANSIENT, "connection refused");
 	} else if (secret->kind != MODEL_KV) {
@@ -238,10 +266,28 @@ static void serve_revocation(struct exchange *exchange)
 		model_revoke(model_grant(exchange->call->lease_id));
 }
 
+static void serve_confirmation(struct exchange *exchange, const struct model_grant *lease)
+{
+	if (model.confirm_denied)
+		refuse(exchange, OUTCOME_DENIED, "permission denied");
+	else if (!model_alive(lease))
+		refuse(exchange, OUTCOME_GONE, "lease not found");
+	else
+		exchange->reply.ttl_ms = msec_max((lease->end - timer_now()) / SECOND * SECOND, 1);
+}
+
+static struct model_secret *secret_of(const struct call *call)
+{
+	return call->query ? map_get_str(&model.secrets, call->query->path) : NULL;
+}
+
 static void serve(struct exchange *exchange)
 {
 	const struct call *call = exchange->call;
-	struct model_grant *token = model_grant(call->token);
+	const struct model_secret *secret = secret_of(call);
+	/* A token that was fetched as a secret acts on itself. */
+	bool is_child = call->lease_id && secret && secret->kind == MODEL_TOKEN;
+	struct model_grant *token = is_child ? NULL : model_grant(call->token);
 
 	if (model.sealed && !(call->op == CALL_PROBE && model.probe_lies))
 		refuse(exchange, OUTCOME_OUTAGE, "Vault is sealed");
@@ -249,18 +295,32 @@ static void serve(struct exchange *exchange)
 		return;
 	else if (call->op == CALL_LOGIN)
 		serve_login(exchange);
+	else if (secret && secret->throttled)
+		refuse_because(exchange, OUTCOME_TRANSIENT, REASON_THROTTLED,
+			       "rate limit exceeded");
+	else if (token && token->auth && timer_now() < token->start + model.lag_ms)
+		refuse_because(exchange,
+			       call->op == CALL_TOKEN_RENEW ? OUTCOME_GONE : OUTCOME_BAD_TOKEN,
+			       REASON_UNKNOWN_TOKEN, "permission denied");
 	else if (call->op == CALL_TOKEN_RENEW)
 		serve_renewal(exchange, token);
 	else if (call->op == CALL_TOKEN_REVOKE)
 		model_revoke(token);
-	else if (!model_alive(token))
+	else if (!is_child && !model_alive(token))
 		refuse(exchange, OUTCOME_BAD_TOKEN, "invalid token");
 	else if (call->op == CALL_FETCH)
 		serve_fetch(exchange, token);
 	else if (call->op == CALL_RENEW)
 		serve_renewal(exchange, model_grant(call->lease_id));
+	else if (call->op == CALL_CONFIRM)
+		serve_confirmation(exchange, model_grant(call->lease_id));
 	else
 		serve_revocation(exchange);
+	if (token && token->uses_left && !model.sealed && call->op != CALL_LOGIN) {
+		exchange->reply.uses_spent = 1;
+		if (!--token->uses_left)
+			model_revoke(token);
+	}
 }
 
 static void exchange_free(struct exchange *exchange)
@@ -289,10 +349,14 @@ static void deliver(struct timer *timer)
 static void arrive(struct timer *timer)
 {
 	struct exchange *exchange = container_of(timer, struct exchange, timer);
+	const struct model_secret *secret = secret_of(exchange->call);
+	bool hung = model.frozen || (secret && secret->hung);
 
-	if (!model.frozen)
+	if (!hung)
 		serve(exchange);
-	if (model.frozen || (model.losing_replies && exchange->call->op != CALL_PROBE)) {
+	exchange->reply.server_wall_ms =
+		(EPOCH_MS + timer_now() + model.unseen_ms) / SECOND * SECOND;
+	if (hung || (model.losing_replies && exchange->call->op != CALL_PROBE)) {
 		refuse(exchange, OUTCOME_OUTAGE, "timed out");
 		exchange->reply.maybe_minted = exchange->call->op == CALL_FETCH;
 		timer_set(timer, timer_now() + model.timeout_ms, deliver);
@@ -304,8 +368,7 @@ static void arrive(struct timer *timer)
 static void model_send(struct provider *provider UNUSED, struct call *call)
 {
 	struct exchange *exchange = NEW(struct exchange);
-	const struct model_secret *secret =
-		call->op == CALL_FETCH ? map_get_str(&model.secrets, call->query->path) : NULL;
+	const struct model_secret *secret = call->op == CALL_FETCH ? secret_of(call) : NULL;
 
 	exchange->call = call;
 	exchange->latency_ms = secret && secret->latency_ms ? secret->latency_ms : model.latency_ms;

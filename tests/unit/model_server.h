@@ -9,7 +9,7 @@
 
 #include <sys/queue.h>
 
-enum model_kind { MODEL_KV, MODEL_DATABASE, MODEL_CERTIFICATE, MODEL_WRITE };
+enum model_kind { MODEL_KV, MODEL_DATABASE, MODEL_CERTIFICATE, MODEL_WRITE, MODEL_TOKEN };
 
 struct model_secret {
 	enum model_kind kind;
@@ -19,6 +19,8 @@ struct model_secret {
 	unsigned version;             /* of a KV secret, whose field "key" is "v" and this */
 	enum outcome refusal;         /* what a fetch gets instead, unless OK */
 	msec_t ttl_ms, max_ttl_ms, changes_at, issuer_end, latency_ms;
+	msec_t granted_at;            /* tokens from before lack the policy for it */
+	bool hung, throttled, orphan; /* the first two also of its leases' calls */
 	unsigned fetches, minted;
 };
 
@@ -32,17 +34,20 @@ struct model_grant {
 	msec_t told_end, told_before,
 		told_at; /* as of the last reply that arrived, and the one before */
 	bool delivered, revoked;
-	unsigned renewals;
+	unsigned renewals, uses_left;
 };
 
 struct model {
 	msec_t latency_ms, timeout_ms, retry_after_ms, token_ttl_ms, token_max_ttl_ms;
+	msec_t lag_ms;       /* for which a new token is not known */
+	msec_t unseen_ms;    /* how far its clock has run on while the host's stood still */
+	unsigned token_uses; /* 0 for no limit */
 	bool sealed, frozen, losing_replies, probe_lies, database_down, renewals_broken;
-	bool login_refused, revoke_denied, watchable;
+	bool login_refused, revoke_denied, confirm_denied, watchable;
 	struct model_grant *supplied; /* what a login reads from its file, instead of getting one */
 	json_t *memo, *memo_seen;     /* to give to logins, and what the last one brought */
 
-	unsigned calls[CALL_PROBE + 1], in_flight, most_in_flight, watch_count;
+	unsigned calls[CALL_CONFIRM + 1], in_flight, most_in_flight, watch_count;
 	void (*on_call)(const struct call *call);
 	void (*on_mint)(const struct model_grant *lease);
 
@@ -70,3 +75,5 @@ struct model_grant *model_grant(const char *name);
 msec_t model_end(const struct model_grant *grant);
 bool model_alive(const struct model_grant *grant);
 void model_revoke(struct model_grant *grant);
+/* The host is paused: all that the server has granted grows older by `ms`. */
+void model_skip(msec_t ms);

@@ -1,0 +1,304 @@
+/*
+ * Which request goes next. A server has a few places, and a request gives its place up once it is
+ * late, so that what hangs holds nothing else back. Quotas keep any one path, mount or task from
+ * taking a whole lane.
+ */
+#include "backend/lease/core.h"
+
+#include <string.h>
+
+/* A lane that has no place may always take one. */
+#define SERVER_PLACES 16
+#define REFUSED_PAUSE_MS SECOND
+
+/* After an outage the rate starts at PACE_STEP a second, and gains as much each second. */
+#define PACE_STEP 50
+#define PACE_MAX 500
+#define PACE_AT_LEAST_MS (5 * SECOND)
+
+static const struct load lane_limit = { .open = 64, .prompt = 12 };
+
+static const struct {
+	struct load limit;
+	const char *delay;
+} kinds[QUOTA_KINDS] = {
+	[QUOTA_PATH] = { { 8, 8 }, "queued behind unanswered requests for the same path" },
+	[QUOTA_MOUNT] = { { 40, 10 }, "queued behind unanswered requests to the same mount" },
+	[QUOTA_TASK] = { { 8, 8 }, "queued behind this task's own unanswered requests" },
+};
+
+struct quota {
+	struct server *server;
+	char *key;
+	enum quota_kind kind;
+	size_t members;
+	struct load load;
+	struct queue set_aside;
+	bool refused;
+	struct timer pause; /* nothing is sent while it is pending */
+};
+
+static void pump(struct timer *timer);
+
+static bool is_within(struct load load, struct load limit)
+{
+	return load.open < limit.open && load.prompt < limit.prompt;
+}
+
+static bool has_room(const struct quota *quota)
+{
+	return !timer_pending(&quota->pause) && is_within(quota->load, kinds[quota->kind].limit);
+}
+
+static struct request *first_of(const struct queue *queue)
+{
+	struct queue_entry *first = queue_first(queue);
+
+	return first ? container_of(first, struct request, entry) : NULL;
+}
+
+static void dequeue(struct request *request)
+{
+	if (!request->entry.slot)
+		return;
+	queue_remove(request->set_aside_by ? &request->set_aside_by->set_aside
+					   : &request->server->lanes[request->lane],
+		     &request->entry);
+	request->set_aside_by = NULL;
+}
+
+static void wake(struct server *server)
+{
+	if (!server->down)
+		timer_set(&server->pump, timer_now(), pump);
+}
+
+void dispatch_queue(struct request *request)
+{
+	dequeue(request);
+	queue_add(&request->server->lanes[request->lane], &request->entry);
+	wake(request->server);
+}
+
+/* One is enough: however that one leaves the lane, this is called again. */
+static void offer_room(struct quota *quota)
+{
+	if (quota->set_aside.count && has_room(quota))
+		dispatch_queue(first_of(&quota->set_aside));
+}
+
+static void offer_rooms(const struct request *request)
+{
+	for (enum quota_kind kind = 0; kind < QUOTA_KINDS; kind++)
+		if (request->quotas[kind])
+			offer_room(request->quotas[kind]);
+}
+
+static void quota_free(void *pointer)
+{
+	struct quota *quota = pointer;
+
+	timer_cancel(&quota->pause);
+	free(quota->key);
+	free(quota);
+}
+
+static void review(struct quota *quota)
+{
+	if (quota->members)
+		offer_room(quota);
+	else if (!timer_pending(&quota->pause))
+		quota_free(map_remove_str(&quota->server->quotas, quota->key));
+}
+
+static void pause_ended(struct timer *timer)
+{
+	review(container_of(timer, struct quota, pause));
+}
+
+static void pause_if_refused(struct quota *quota)
+{
+	if (quota)
+		timer_set(&quota->pause, quota->refused ? timer_now() + REFUSED_PAUSE_MS : NEVER,
+			  pause_ended);
+}
+
+void dispatch_set_refused(struct request *request, bool refused)
+{
+	struct quota *quota = request->quotas[QUOTA_PATH];
+
+	if (quota)
+		quota->refused = refused;
+	pause_if_refused(quota);
+}
+
+static void join(struct request *request, enum quota_kind kind, const char *name, size_t len)
+{
+	struct server *server = request->server;
+	AUTO_FREE char *key = xasprintf("%u %u %.*s", request->lane, kind, (int)len, name);
+	struct quota *quota = map_get_str(&server->quotas, key);
+
+	if (!quota) {
+		quota = NEW(struct quota);
+		*quota = (struct quota){ .server = server, .key = xstrdup(key), .kind = kind };
+		map_put_str(&server->quotas, key, quota);
+	}
+	quota->members++;
+	request->quotas[kind] = quota;
+}
+
+/* A login counts as a request for its role, on its auth mount. */
+static char *path_of(const struct request *request)
+{
+	const json_t *auth = request->call.auth;
+	const char *mount = json_get_str(auth, "mount"), *role = json_get_str(auth, "role");
+
+	if (request->call.op != CALL_LOGIN)
+		return xstrdup(request->query.path);
+	mount = mount ? mount : json_get_str(auth, "method");
+	return xasprintf("%s/%s", mount ? mount : "", role ? role : "");
+}
+
+static bool has_backlog(const struct server *server)
+{
+	for (enum lane lane = 0; lane < LANES; lane++)
+		if (server->lanes[lane].count)
+			return true;
+	return false;
+}
+
+void dispatch_join(struct request *request)
+{
+	struct server *server = request->server;
+	AUTO_FREE char *path = path_of(request);
+
+	if (server->paced && !has_backlog(server) &&
+	    timer_now() >= server->recovered_at + PACE_AT_LEAST_MS)
+		server->paced = false;
+	if (path) {
+		join(request, QUOTA_PATH, path, strcspn(path, "?"));
+		join(request, QUOTA_MOUNT, path, strcspn(path, "/"));
+	}
+	if (request->task)
+		join(request, QUOTA_TASK, request->task, strlen(request->task));
+}
+
+static void move_load(struct load *total, struct load from, struct load to)
+{
+	total->open += to.open - from.open;
+	total->prompt += to.prompt - from.prompt;
+}
+
+void dispatch_set_load(struct request *request, struct load load)
+{
+	struct server *server = request->server;
+
+	if (load.open > request->load.open) {
+		msec_t rate = PACE_STEP * (1 + (timer_now() - server->recovered_at) / SECOND);
+
+		server->next_send = timer_now() + SECOND / msec_min(rate, PACE_MAX);
+		pause_if_refused(request->quotas[QUOTA_PATH]);
+	}
+	move_load(&server->loads[request->lane], request->load, load);
+	for (enum quota_kind kind = 0; kind < QUOTA_KINDS; kind++)
+		if (request->quotas[kind])
+			move_load(&request->quotas[kind]->load, request->load, load);
+	request->load = load;
+	offer_rooms(request);
+	wake(server);
+}
+
+void dispatch_leave(struct request *request)
+{
+	dequeue(request);
+	dispatch_set_load(request, (struct load){ 0 });
+	for (enum quota_kind kind = 0; kind < QUOTA_KINDS; kind++) {
+		struct quota *quota = request->quotas[kind];
+
+		if (quota && !--quota->members)
+			review(quota);
+	}
+}
+
+/* The request with the earliest deadline among the lanes that have room. */
+static struct request *next_request(const struct server *server)
+{
+	struct request *best = NULL;
+	unsigned taken = 0;
+
+	for (enum lane lane = 0; lane < LANES; lane++)
+		taken += server->loads[lane].prompt;
+	for (enum lane lane = 0; lane < LANES; lane++) {
+		struct request *first = first_of(&server->lanes[lane]);
+		struct load load = server->loads[lane];
+
+		if (!first || (server->engine->quiet && lane != LANE_REVOKE))
+			continue;
+		if (!is_within(load, lane_limit) || (load.prompt && taken >= SERVER_PLACES))
+			continue;
+		if (!best || queue_before(&first->entry, &best->entry))
+			best = first;
+	}
+	return best;
+}
+
+static struct quota *full_quota(const struct request *request)
+{
+	for (enum quota_kind kind = 0; kind < QUOTA_KINDS; kind++)
+		if (request->quotas[kind] && !has_room(request->quotas[kind]))
+			return request->quotas[kind];
+	return NULL;
+}
+
+static void pump(struct timer *timer)
+{
+	struct server *server = container_of(timer, struct server, pump);
+	struct request *request;
+
+	while (!server->down && (request = next_request(server))) {
+		struct quota *full = full_quota(request);
+
+		if (server->paced && timer_now() < server->next_send) {
+			timer_set(timer, server->next_send, pump);
+			return;
+		}
+		dequeue(request);
+		if (full) {
+			request->set_aside_by = full;
+			queue_add(&full->set_aside, &request->entry);
+			offer_rooms(request);
+		} else {
+			request_go(request);
+		}
+	}
+	timer_cancel(timer);
+}
+
+const char *dispatch_delay(const struct request *request)
+{
+	const struct quota *full;
+
+	if (!request || timer_now() < request->submitted_at + LATE_MS)
+		return NULL;
+	if (request->prepared)
+		return request->call.op == CALL_LOGIN ? "the server has not answered the login yet"
+						      : "the server has not answered yet";
+	full = full_quota(request);
+	if (!full)
+		return "queued behind other requests to the server";
+	return full->refused ? "queued, as the server is refusing requests for this path"
+			     : kinds[full->kind].delay;
+}
+
+void dispatch_resume(struct server *server)
+{
+	server->paced = true;
+	server->recovered_at = server->next_send = timer_now();
+	wake(server);
+}
+
+void dispatch_stop(struct server *server)
+{
+	timer_cancel(&server->pump);
+	map_clear(&server->quotas, quota_free);
+}
