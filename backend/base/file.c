@@ -113,3 +113,19 @@ char *file_beside_program(const char *program, const char *name)
 
 	return xasprintf("%.*s%s", (int)(basename(path) - path), path, name);
 }
+
+void close_all_but(const int *keep, size_t count)
+{
+	for (unsigned from = STDERR_FILENO + 1;;) {
+		unsigned next = ~0U;
+
+		for (size_t i = 0; i < count; i++)
+			if (keep[i] >= (int)from && (unsigned)keep[i] < next)
+				next = (unsigned)keep[i];
+		if (next > from)
+			close_range(from, next - 1, 0);
+		if (next == ~0U)
+			return;
+		from = next + 1;
+	}
+}

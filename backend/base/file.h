@@ -32,3 +32,5 @@ int file_make_dirs(const char *path, mode_t mode, struct err *err);
 char *file_absolute(const char *path);
 /* `name` beside the file that `program` leads to, or else beside `program`. The caller frees it. */
 char *file_beside_program(const char *program, const char *name);
+/* Closes every descriptor above standard error but those in `keep`, where -1 is ignored. */
+void close_all_but(const int *keep, size_t count);

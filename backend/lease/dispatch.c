@@ -24,7 +24,7 @@ static const struct {
 } kinds[QUOTA_KINDS] = {
 	[QUOTA_PATH] = { { 8, 8 }, "queued behind unanswered requests for the same path" },
 	[QUOTA_MOUNT] = { { 40, 10 }, "queued behind unanswered requests to the same mount" },
-	[QUOTA_TASK] = { { 8, 8 }, "queued behind this task's own unanswered requests" },
+	[QUOTA_TASK] = { { 10, 10 }, "queued behind this task's own unanswered requests" },
 };
 
 struct quota {

@@ -8,6 +8,7 @@
 #define PROBE_EVERY_MS SECOND
 #define LONGEST_PROBE_PAUSE_MS MINUTE
 #define SUMMARY_EVERY_MS (5 * MINUTE)
+#define SUSPICION_LOGGED_EVERY_MS (15 * MINUTE)
 /* An outage this soon after the last is a flap. Repeated flaps are logged only if they last. */
 #define FLAP_WITHIN_MS MINUTE
 #define FLAP_LOGGED_AFTER_MS (10 * SECOND)
@@ -60,7 +61,7 @@ static void found_up(struct server *server)
 	} else if (server->suspicion && now >= server->next_suspicion_log) {
 		log_warn("%s at %s answers its probe, but a call failed: %s",
 			 provider_name(server->kind), place(server), server->suspicion);
-		server->next_suspicion_log = now + SUMMARY_EVERY_MS;
+		server->next_suspicion_log = now + SUSPICION_LOGGED_EVERY_MS;
 	}
 }
 

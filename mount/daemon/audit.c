@@ -2,6 +2,7 @@
 
 #include "backend/base/file.h"
 #include "backend/base/map.h"
+#include "backend/base/process.h"
 #include "backend/base/text.h"
 #include "backend/base/timer.h"
 #include "mount/daemon/audit_writer.h"
@@ -130,31 +131,6 @@ static void end_line(const char *result)
 	add_text("result", result);
 	buf_add_str(&line, "}\n");
 	audit_writer_add(&line);
-}
-
-/* Signal 0 sends nothing, and costs far less than /proc/PID/status. */
-static bool is_thread_of(pid_t process, pid_t thread)
-{
-	return process > 0 && (tgkill(process, thread, 0) == 0 || errno == EPERM);
-}
-
-static pid_t process_of(pid_t thread)
-{
-	static pid_t recent[64];
-	pid_t *guess = &recent[(size_t)thread % ARRAY_LEN(recent)];
-	AUTO_BUF struct buf status = { 0 };
-	AUTO_FREE char *path = NULL;
-	const char *field;
-	struct err err;
-
-	if (thread <= 0 || is_thread_of(thread, thread))
-		return thread;
-	if (is_thread_of(*guess, thread))
-		return *guess;
-	path = xasprintf("/proc/%d/status", thread);
-	file_read(path, 4096, &status, &err);
-	field = strstr(buf_str(&status), "\nTgid:");
-	return *guess = field ? (pid_t)strtol(field + strlen("\nTgid:"), NULL, 10) : thread;
 }
 
 /* Never cached: a process can exec between two opens. NULL if it may not be seen. */

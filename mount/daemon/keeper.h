@@ -47,8 +47,6 @@ void keeper_stop_worker(struct keeper *keeper);
 void spawn_worker(struct keeper *keeper, int binary);
 void spawn_publisher(struct keeper *keeper);
 void spawn_kill_publisher(struct keeper *keeper);
-/* Closes every descriptor above standard error but those in `keep`, where -1 is ignored. */
-void close_all_but(const int *keep, size_t count);
 
 /* keeper_notifier.c: copies this release's notifier beside `socket_path`, for sandboxes to run. */
 void keeper_place_notifier(const struct keeper *keeper, const char *socket_path);

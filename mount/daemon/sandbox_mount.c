@@ -1,7 +1,6 @@
 #include "mount/daemon/sandbox_mount.h"
 
 #include "backend/base/file.h"
-#include "mount/daemon/keeper.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -17,22 +17,6 @@
 #define START_LIMIT (120 * SECOND)
 #define TRIAL_LIMIT (20 * SECOND)
 
-void close_all_but(const int *keep, size_t count)
-{
-	for (unsigned from = STDERR_FILENO + 1;;) {
-		unsigned next = ~0U;
-
-		for (size_t i = 0; i < count; i++)
-			if (keep[i] >= (int)from && (unsigned)keep[i] < next)
-				next = (unsigned)keep[i];
-		if (next > from)
-			close_range(from, next - 1, 0);
-		if (next == ~0U)
-			return;
-		from = next + 1;
-	}
-}
-
 /* Returns as fork() does, with this side's end of a new socket in `*end`. */
 static pid_t fork_with_socket(const char *name, int flags, int *end)
 {

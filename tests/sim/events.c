@@ -17,6 +17,10 @@ static void repair(struct timer *timer UNUSED)
 		model_put(sim.kv);
 		sim.kv_changed_at = timer_now();
 	}
+	/* A refused login is not repeated for a denial until somebody asks. */
+	for (size_t i = 0; i < SIM_TASKS; i++)
+		if (sim.tasks[i].task)
+			task_retry(sim.tasks[i].task);
 }
 
 /* A fault lasts up to three TTLs, so that some leases outlive it and some do not. */
@@ -111,6 +115,25 @@ static void revoke_lease(struct sim_task *task)
 	events_disturb(timer_now() + sim.ttl_ms);
 }
 
+static void crowd_a_path(struct sim_task *task UNUSED)
+{
+	sim.crowded->hung = sim_random(2);
+	sim.crowded->throttled = !sim.crowded->hung;
+	host_gather_crowd(timer_now() + sim_random(msec_min(20 * sim.ttl_ms, LONGEST_FAULT_MS)));
+}
+
+/* The secret moves to a policy that only new tokens carry, and the operator reloads. */
+static void add_policy(struct sim_task *task UNUSED)
+{
+	sim.kv->granted_at = timer_now();
+	break_for_a_while(NULL);
+}
+
+static void reshape(struct sim_task *task UNUSED)
+{
+	shape_change();
+}
+
 static void put_kv(struct sim_task *task UNUSED)
 {
 	model_put(sim.kv);
@@ -193,6 +216,9 @@ static const struct event {
 	{ "everything is killed", 2, crash_cold },
 	{ "the worker is killed", 5, crash_warm },
 	{ "the KV secret changes", 5, put_kv },
+	{ "a crowd's path hangs, or is rate limited", 2, crowd_a_path },
+	{ "a policy is added", 1, add_policy },
+	{ "a reload changes a task's user, login, kind of block or source", 6, reshape },
 	{ "rotate", 5, rotate },
 	{ "refresh", 2, refresh },
 	{ "reload", 2, reload },

@@ -1,6 +1,8 @@
 /* What surrounds the tasks in the daemon: a worker that can crash, a publisher, and notifiers. */
 #include "tests/sim/sim.h"
 
+#include <string.h>
+
 #define NOTIFIER_PID 100
 #define SPLAY_MS (5 * SECOND)
 #define KILL_TIMEOUT_MS (5 * SECOND)
@@ -148,6 +150,7 @@ void host_start(bool cold)
 		else
 			sim.store.records.remove(&sim.store.records, name);
 	}
+	shape_open(cold);
 	engine_resume(sim.engine);
 }
 
@@ -171,6 +174,9 @@ void host_crash(bool cold)
 			task->shown = (struct shown){ 0 };
 		}
 	}
+	shape_leave(false);
+	memset(sim.crowd, 0, sizeof(sim.crowd));
+	timer_cancel(&sim.dispersal);
 	timer_cancel(&sim.compute);
 	run_jobs(NULL);
 	engine_free(sim.engine);
@@ -204,4 +210,35 @@ void host_reload(struct sim_task *task)
 	struct task_setup setup = setup_of(task);
 
 	task_update(task->task, &setup);
+	task_retry(task->task);
+}
+
+static void ignore(void *context UNUSED, struct secret *secret UNUSED)
+{
+}
+
+void host_disperse_crowd(struct timer *timer UNUSED)
+{
+	timer_cancel(&sim.dispersal);
+	for (size_t i = 0; i < SIM_CROWD && sim.crowd[i]; i++) {
+		secret_release(sim.crowd_secrets[i]);
+		owner_close(sim.crowd[i]);
+		sim.crowd[i] = NULL;
+	}
+}
+
+void host_gather_crowd(msec_t until)
+{
+	AUTO_QUERY struct query query = { 0 };
+
+	query_init(&query, PROVIDER_VAULT, QUERY_READ, sim.crowded->path, NULL);
+	for (size_t i = 0; i < SIM_CROWD && !sim.crowd[i]; i++) {
+		AUTO_FREE char *id = xasprintf("crowd-%zu", i);
+		struct owner_spec spec = { .id = id, .task = id };
+
+		spec.sources[PROVIDER_VAULT] = sim.sources[PROVIDER_VAULT];
+		sim.crowd[i] = owner_open(sim.engine, &spec, ignore, NULL);
+		sim.crowd_secrets[i] = secret_acquire(sim.crowd[i], &query, 0);
+	}
+	timer_set(&sim.dispersal, until, host_disperse_crowd);
 }

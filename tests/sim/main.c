@@ -93,6 +93,7 @@ static void choose_lifetimes(void)
 	sim.ttl_ms = ttl;
 	sim.refresh_ms = msec_max(ttl, 10 * SECOND);
 	model.latency_ms = 2 + 2 * sim_random(25);
+	model.lag_ms = sim_random(4) ? 0 : sim_random(300);
 	model.watchable = sim_random(4) == 0;
 	model.revoke_denied = sim_random(5) == 0;
 	/* Tokens that last for ever, that can be renewed for ever, and that end before a lease. */
@@ -112,6 +113,8 @@ static void furnish(struct sim_task *task, json_t *json)
 	role = xasprintf("database/creds/%s", task->name);
 	task->role = model_add(role, MODEL_DATABASE, sim.ttl_ms, sim.ttl_ms * sim_random(7));
 	json_object_set_new(json, "refresh_interval_ms", json_integer(sim.refresh_ms));
+	if (streq(task->name, "job"))
+		task->child_role = model_add("auth/token/create", MODEL_TOKEN, 20 * sim.ttl_ms, 0);
 	if (!streq(task->name, "api"))
 		return;
 	task->issuer = model_add("pki/issue/api", MODEL_CERTIFICATE, 4 * sim.ttl_ms, 0);
@@ -140,6 +143,8 @@ static msec_t run_seed(const json_t *tasks, uint64_t seed, bool verbose)
 		furnish(&sim.tasks[i], json_array_get(tasks, i));
 		sim.tasks[i].exists = true;
 	}
+	sim.crowded = model_add("crowded/creds/app", MODEL_DATABASE, sim.ttl_ms, 0);
+	shape_furnish(json_array_get(tasks, SIM_TASKS), json_array_get(tasks, SIM_TASKS + 1));
 	host_start(true);
 	events_start();
 	run_until(TTLS_PER_RUN * sim.ttl_ms + 10 * MINUTE);
@@ -148,6 +153,8 @@ static msec_t run_seed(const json_t *tasks, uint64_t seed, bool verbose)
 	for (size_t i = 0; i < SIM_TASKS; i++)
 		if (sim.tasks[i].exists)
 			host_remove_task(&sim.tasks[i]);
+	shape_leave(true);
+	host_disperse_crowd(NULL);
 	engine_revoke_logins(sim.engine);
 	run_until(msec_max(timer_now(), sim.troubled_until) + MINUTE);
 	promises_check_end();

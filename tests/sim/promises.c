@@ -9,7 +9,7 @@
 /* Durations are told in whole seconds, and late. */
 #define SLACK_MS (3 * SECOND / 2)
 
-static bool is_calm_since(msec_t event)
+bool promises_calm_since(msec_t event)
 {
 	return timer_now() > msec_max(sim.troubled_until, event) + RECOVERY_MS;
 }
@@ -43,7 +43,7 @@ static bool needs_replacing(const struct sim_task *task, const struct model_gran
 	return lease->number < task->excused_grants || !model_alive(lease) ||
 	       told_end(lease) <= now + SLACK_MS ||
 	       now + SLACK_MS >= lease->start + (limit - lease->start) / 2 ||
-	       (!is_calm_since(0) && told_end(lease) - now < lease->ttl_ms / 3);
+	       (!promises_calm_since(0) && told_end(lease) - now < lease->ttl_ms / 3);
 }
 
 void promises_check_mint(const struct model_grant *lease)
@@ -101,7 +101,7 @@ static void check_stored(const struct sim_task *task, const struct model_grant *
 static bool is_whole(const struct sim_task *task, const struct shown *shown)
 {
 	return shown->lease && shown->kv_version && read_file(task, "db.user") &&
-	       (shown->certificate || !task->issuer);
+	       (shown->certificate || !task->issuer) && (shown->child || !task->child_role);
 }
 
 struct shown promises_check_generation(const struct sim_task *task)
@@ -112,10 +112,11 @@ struct shown promises_check_generation(const struct sim_task *task)
 		.generation = task_generation(task->task),
 		.lease = read_lease(task),
 		.certificate = model_grant(read_file(task, "tls/username")),
+		.child = model_grant(read_file(task, "child/username")),
 		.kv_version = kv ? (unsigned)strtoul(kv + 1, NULL, 10) : 0,
 	};
 	bool same = next.lease == last->lease && next.certificate == last->certificate &&
-		    next.kv_version == last->kv_version;
+		    next.child == last->child && next.kv_version == last->kv_version;
 
 	sim_trace("%s shows generation %llu: user-%d, v%u", task->name,
 		  (unsigned long long)next.generation, next.lease ? (int)next.lease->number : -1,
@@ -157,13 +158,38 @@ static void check_waiting(struct sim_task *task)
 		sim_fail(5, "%s: %s has neither a value nor a reason", task->name, silent);
 }
 
+static bool is_revoked(const struct model_grant *grant)
+{
+	return grant->revoked || (grant->token && grant->token->revoked);
+}
+
+/* An end can be known from what the server has said; a revocation only by asking, which takes time.
+ */
+static void check_fresh(const struct sim_task *task, const char *path)
+{
+	struct block_view block = task_block_at(task->task, path);
+	const struct model_grant *grant = block.output ? model_grant(read_file(task, path)) : NULL;
+
+	if (!grant || block.state != SECRET_FRESH || model_alive(grant))
+		return;
+	if (promises_calm_since(0) ||
+	    (!is_revoked(grant) && model_end(grant) + SLACK_MS < timer_now()))
+		sim_fail(9, "%s: user-%u is fresh, and ended %lld ms ago", task->name,
+			 grant->number, (long long)(timer_now() - model_end(grant)));
+}
+
 static void check_task(struct sim_task *task)
 {
 	const struct shown *running = &task->running;
 
 	if (task->task && !task->shown.generation)
 		check_waiting(task);
-	if (!is_calm_since(0))
+	if (task->task) {
+		check_fresh(task, "db/username");
+		check_fresh(task, "tls/username");
+		check_fresh(task, "child/username");
+	}
+	if (!promises_calm_since(0))
 		return;
 	if (running->lease && !model_alive(running->lease))
 		sim_fail(3, "%s runs as user-%u, which ended %lld ms ago", task->name,
@@ -171,7 +197,7 @@ static void check_task(struct sim_task *task)
 			 (long long)(timer_now() - model_end(running->lease)));
 	if (task->shown.certificate && !model_alive(task->shown.certificate))
 		sim_fail(3, "%s shows an expired certificate", task->name);
-	if (!task->task || !is_calm_since(task->opened_at))
+	if (!task->task || !promises_calm_since(task->opened_at))
 		return;
 	if (!running->lease)
 		sim_fail(5, "%s has not started, although its secrets exist", task->name);
@@ -181,7 +207,7 @@ static void check_task(struct sim_task *task)
 		sim_fail(4, "%s is still %s", task->name,
 			 secret_state_name(task_state(task->task)));
 	if (task->shown.kv_version != sim.kv->version &&
-	    is_calm_since(sim.kv_changed_at + sim.refresh_ms))
+	    promises_calm_since(sim.kv_changed_at + sim.refresh_ms))
 		sim_fail(4, "%s has missed a change", task->name);
 }
 
@@ -190,7 +216,7 @@ static void check_debts(void)
 	for (size_t i = sim.debt_count; i-- > 0;) {
 		const struct debt *debt = &sim.debts[i];
 
-		if (!is_calm_since(debt->since))
+		if (!promises_calm_since(debt->since))
 			continue;
 		if (debt->grant->delivered && model_alive(debt->grant) &&
 		    told_end(debt->grant) > timer_now() + SLACK_MS)
@@ -205,6 +231,7 @@ void promises_check_step(void)
 	for (size_t i = 0; i < SIM_TASKS; i++)
 		if (sim.tasks[i].exists)
 			check_task(&sim.tasks[i]);
+	shape_check();
 	check_debts();
 }
 
@@ -212,9 +239,11 @@ void promises_note_end(const struct sim_task *task)
 {
 	for (size_t i = task->first_grant; i < model.grant_count; i++) {
 		struct model_grant *grant = model.grants[i];
-		bool own_token = task->own_login && json_get_str(grant->auth, "role");
-		bool lease =
-			grant->secret == task->role && (task->own_login || !model.revoke_denied);
+		bool own_token =
+			task->own_login && streq(json_get_str(grant->auth, "role"), task->name);
+		bool lease = grant->secret &&
+			     (grant->secret == task->role || grant->secret == task->child_role) &&
+			     (task->own_login || !model.revoke_denied);
 
 		if (model_alive(grant) && (own_token || lease))
 			*PUSH(sim.debts, sim.debt_count) = (struct debt){ grant, timer_now() };

@@ -9,18 +9,19 @@
 #include "tests/unit/model_server.h"
 
 #define SIM_TASKS 3
+#define SIM_CROWD 40
 
 /* What the mount shows of one generation. */
 struct shown {
 	uint64_t generation; /* 0 if nothing is shown */
-	struct model_grant *lease, *certificate;
+	struct model_grant *lease, *certificate, *child;
 	unsigned kv_version;
 };
 
 struct sim_task {
 	const char *name;
 	json_t *json;
-	struct model_secret *role, *issuer;
+	struct model_secret *role, *issuer, *child_role;
 	bool own_login;
 
 	bool exists;
@@ -49,6 +50,16 @@ struct debt {
 	msec_t since;
 };
 
+/* A task that reloads keep changing. It has one file. */
+struct shape {
+	const json_t *kinds[2]; /* as a `secret` block, and as a template */
+	unsigned user, login, kind, source;
+	struct task *task; /* NULL while the worker is down */
+	struct task_observer observer;
+	struct timer publisher;
+	msec_t changed_at;
+};
+
 struct sim {
 	uint64_t seed, random;
 	bool verbose;
@@ -60,6 +71,11 @@ struct sim {
 	struct task_host host;
 	struct source sources[PROVIDER_KINDS];
 	struct sim_task tasks[SIM_TASKS];
+	struct shape shape;
+	struct model_secret *crowded; /* no task's but the crowd's, so its faults excuse nothing */
+	struct secret *crowd_secrets[SIM_CROWD];
+	struct owner *crowd[SIM_CROWD];
+	struct timer dispersal;
 	TAILQ_HEAD(, job) jobs;
 	struct timer compute, events, repair, aftershock, revival;
 	bool cold;
@@ -82,6 +98,16 @@ void host_crash(bool cold);
 void host_add_task(struct sim_task *task);
 void host_remove_task(struct sim_task *task);
 void host_reload(struct sim_task *task);
+/* More tasks come, which all ask for `sim.crowded`, and go again. */
+void host_gather_crowd(msec_t until);
+void host_disperse_crowd(struct timer *timer);
+
+/* shape.c */
+void shape_furnish(const json_t *as_secret, const json_t *as_template);
+void shape_open(bool cold);
+void shape_change(void);
+void shape_leave(bool for_good);
+void shape_check(void);
 
 /* events.c */
 void events_start(void);
@@ -91,6 +117,8 @@ void events_disturb(msec_t until);
 void events_maybe_crash_soon(void);
 
 /* promises.c */
+/* Whether all has had time to recover from the last fault, and from `event`. */
+bool promises_calm_since(msec_t event);
 void promises_check_step(void);
 void promises_check_mint(const struct model_grant *lease);
 /* Reads what `task` publishes. */

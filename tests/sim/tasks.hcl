@@ -39,4 +39,24 @@ task "job" {
     data        = "{{ with secret \"database/creds/job\" }}{{ .Data.username }}{{ end }}"
   }
   secret "kv" { path = "kv/app" }
+  secret "child" {
+    path   = "auth/token/create"
+    params = { display_name = "job" }
+  }
+}
+
+# Two forms of one task, whose user and path the simulator fills in.
+task "shape-as-secret" {
+  user  = "77777"
+  group = "77777"
+  secret "value" { path = "kv/NNNN" }
+}
+
+task "shape-as-template" {
+  user  = "77777"
+  group = "77777"
+  template {
+    destination = "value"
+    data        = "{{ with secret \"kv/NNNN\" }}{{ .Data.key }}{{ end }}"
+  }
 }

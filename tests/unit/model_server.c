@@ -204,7 +204,6 @@ static void mint(struct exchange *exchange, struct model_secret *secret, struct 
 	char user[32];
 
 	lease->secret = secret;
-	lease->auth = json_incref(token->auth);
 	secret->minted++;
 	snprintf(user, sizeof(user), "user-%u", lease->number);
 	exchange->reply.value =

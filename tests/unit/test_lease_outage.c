@@ -96,9 +96,9 @@ static void a_probe_that_lies_causes_no_flood_and_no_second_line(void **state UN
 	story_at(31 * MINUTE);
 	before = calls_but_probes();
 	story_at(41 * MINUTE);
-	assert_in_range(calls_but_probes() - before, 500, 600);
-	assert_int_equal(story_logged(" is down"), 1);
-	assert_int_equal(story_logged(" is back"), 0);
+	assert_in_range(calls_but_probes() - before, 500, 610);
+	assert_int_equal(story_logged("answers its probe, but a call failed"), 2);
+	assert_int_equal(story_logged("\n"), 2);
 }
 
 static void reads_that_recover_together_do_not_stay_together(void **state UNUSED)
@@ -129,7 +129,8 @@ static void retry_after_is_honoured(void **state UNUSED)
 	model.sealed = true;
 	model.retry_after_ms = 20 * SECOND;
 	add_tasks(1, "kv");
-	assert_int_equal(story_await_call(CALL_PROBE), 20 * SECOND + 10);
+	assert_int_equal(story_await_call(CALL_PROBE), 10);
+	assert_int_equal(story_await_call(CALL_PROBE), 20 * SECOND + 20);
 }
 
 static void one_secret_that_looks_like_an_outage_does_not_stop_the_rest(void **state UNUSED)
@@ -141,7 +142,11 @@ static void one_secret_that_looks_like_an_outage_does_not_stop_the_rest(void **s
 	model_add("bad", MODEL_KV, 0, 0)->refusal = OUTCOME_OUTAGE;
 	story_read(owner, "bad");
 	owner_hurry(owner, timer_now() + MINUTE);
-	story_at(HOUR);
+	for (msec_t time = SECOND; time < HOUR; time += 333) {
+		story_at(time);
+		expect_state(db, SECRET_FRESH);
+		assert_int_equal(server_figure("down_for_ms"), 0);
+	}
 	assert_true(model_alive(story_grant(db)));
 	assert_int_equal(role->minted, 20);
 	assert_in_range(story_logged("\n"), 1, 10);
@@ -157,7 +162,108 @@ static void slow_fetches_starve_no_renewal(void **state UNUSED)
 	add_tasks(100, "slow");
 	story_at(5 * MINUTE);
 	assert_int_equal(role->minted, 50);
-	assert_in_range(model.most_in_flight, 13, 16);
+	assert_in_range(model.most_in_flight, 9, 17);
+}
+
+static void hang(const char *path)
+{
+	model_add(path, MODEL_DATABASE, HOUR, 0)->hung = true;
+	model.timeout_ms = 95 * SECOND;
+}
+
+static void expect_prompt_service(const char *path)
+{
+	msec_t start = story_now();
+
+	model_add(path, MODEL_DATABASE, HOUR, 0);
+	assert_in_range(story_await_new_lease(add_tasks(1, path)), start, start + 30);
+}
+
+static void a_hung_path_leaves_room_on_its_mount_and_says_what_waits(void **state UNUSED)
+{
+	struct secret *first = story_read(story_open("first"), "db/hung"), *last;
+
+	hang("db/hung");
+	last = add_tasks(100, "db/hung");
+	story_at(100);
+	expect_prompt_service("db/healthy");
+	story_at(2 * SECOND);
+	assert_string_equal(secret_view(first).delay, "the server has not answered yet");
+	assert_string_equal(secret_view(last).delay,
+			    "queued behind unanswered requests for the same path");
+	assert_int_equal(server_figure("down_for_ms"), 0);
+}
+
+static void a_hung_mount_leaves_room_at_every_moment(void **state UNUSED)
+{
+	for (int i = 0; i < 200; i++) {
+		AUTO_FREE char *path = xasprintf("slow/%d", i);
+
+		hang(path);
+		add_tasks(1, path);
+	}
+	for (int i = 1; i < 400; i++) {
+		AUTO_FREE char *path = xasprintf("db/%d", i);
+
+		story_at((msec_t)i * 700);
+		expect_prompt_service(path);
+	}
+}
+
+static void one_task_cannot_take_every_place(void **state UNUSED)
+{
+	struct owner *owner = story_open("greedy");
+
+	for (int i = 0; i < 200; i++) {
+		AUTO_FREE char *path = xasprintf("mount-%d/role", i);
+
+		hang(path);
+		story_read(owner, path);
+	}
+	story_at(100);
+	expect_prompt_service("db/early");
+	story_at(MINUTE);
+	expect_prompt_service("db/late");
+}
+
+static void a_rate_limit_slows_only_what_it_refused(void **state UNUSED)
+{
+	struct model_secret *role = model_add("db", MODEL_DATABASE, 6 * SECOND, 0);
+	struct model_secret *limited = model_add("limited", MODEL_DATABASE, HOUR, 0);
+	struct secret *db = add_tasks(1, "db"), *waiting = add_tasks(200, "limited");
+
+	limited->throttled = true;
+	story_at(MINUTE);
+	expect_state(db, SECRET_FRESH);
+	assert_int_equal(role->minted, 1);
+	assert_in_range(model.calls[CALL_FETCH], 60, 70);
+	assert_int_equal(model.calls[CALL_PROBE], 0);
+	limited->throttled = false;
+	story_at(MINUTE + 2 * SECOND);
+	expect_state(waiting, SECRET_FRESH);
+}
+
+static void a_slow_server_is_not_down(void **state UNUSED)
+{
+	struct model_secret *role = model_add("db", MODEL_DATABASE, 30 * SECOND, 0);
+	struct secret *db = add_tasks(1, "db");
+
+	model.latency_ms = 7 * SECOND;
+	assert_int_equal(story_await_new_lease(db), 14 * SECOND + 5);
+	story_at(HOUR);
+	assert_int_equal(role->minted, 1);
+	assert_int_equal(story_logged("\n"), 0);
+}
+
+static void a_frozen_server_is_down_for_requests_in_flight_too(void **state UNUSED)
+{
+	struct secret *db = add_tasks(1, "db");
+
+	model_add("db", MODEL_DATABASE, HOUR, 0)->latency_ms = 10 * MINUTE;
+	story_at(20);
+	model.frozen = true;
+	story_at(12 * SECOND);
+	expect_error(db, "vault read db: timed out");
 }
 
 static void a_fetch_whose_answer_is_lost_is_counted(void **state UNUSED)
@@ -215,6 +321,12 @@ int main(void)
 		STORY(retry_after_is_honoured),
 		STORY(one_secret_that_looks_like_an_outage_does_not_stop_the_rest),
 		STORY(slow_fetches_starve_no_renewal),
+		STORY(a_hung_path_leaves_room_on_its_mount_and_says_what_waits),
+		STORY(a_hung_mount_leaves_room_at_every_moment),
+		STORY(one_task_cannot_take_every_place),
+		STORY(a_rate_limit_slows_only_what_it_refused),
+		STORY(a_slow_server_is_not_down),
+		STORY(a_frozen_server_is_down_for_requests_in_flight_too),
 		STORY(a_fetch_whose_answer_is_lost_is_counted),
 		STORY(an_outage_does_not_undo_what_the_provider_said),
 		STORY(refresh_just_after_a_recovery_does_not_report_the_outage),

@@ -100,9 +100,9 @@ static void a_thousand_first_reads_go_at_full_speed(void **state UNUSED)
 		add_kv(path);
 		story_read(owner, path);
 	}
-	story_at(10 + 84 * 10);
+	story_at(10 + 100 * 10);
 	assert_int_equal(owner_fetching_since(owner), 0);
-	assert_int_equal(model.most_in_flight, 12);
+	assert_int_equal(model.most_in_flight, 10);
 }
 
 static void refresh_answers_only_with_a_read_sent_after_it(void **state UNUSED)
@@ -155,7 +155,7 @@ static void a_deleted_secret_keeps_its_value_and_its_return_is_no_change(void **
 	story_at(DAY);
 	expect_state(secret, SECRET_STALE);
 	assert_int_equal(timer_now() - secret_view(secret).trouble_since, DAY - read_at - 10);
-	assert_int_equal(story_logged("no such secret"), 1);
+	expect_error(secret, "vault kv: no such secret");
 	kv->refusal = OUTCOME_OK;
 	story_at(DAY + 16 * SECOND);
 	expect_state(secret, SECRET_FRESH);
