@@ -155,6 +155,7 @@ bool block_accept_draft(struct block *block)
 	for (size_t i = 0; i < block->use_count; i++) {
 		block->uses[i].in_output = block->uses[i].asked;
 		lease_assign(&block->uses[i].shown, block->uses[i].seen);
+		block->uses[i].ended_by = 0;
 	}
 	block_drop_idle_uses(block);
 	return differs;

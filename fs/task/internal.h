@@ -15,6 +15,7 @@ struct use {
 	size_t value_weight; /* of its secret's last value, in a sandbox */
 	bool in_output;      /* by the shown output, which was made from the next */
 	struct lease *shown; /* NULL if the secret was missing, or the lease is forgotten */
+	msec_t ended_by;     /* not 0 if it is forgotten because it ended */
 };
 
 /* Who can read a block's files. */
@@ -186,6 +187,8 @@ void task_log(struct task *task, const struct block *block, enum log_level level
 	      const char *format, ...) PRINTF(4, 5);
 
 /* state.c */
+/* When the lease ends that the shown output was made from, or NEVER. */
+msec_t use_end(const struct use *use);
 /* The state that it would have if it had no output. */
 enum secret_state state_of_source(const struct block *block);
 /* Judges every block and the task. Returns when time alone will change that, or NEVER. */

@@ -51,9 +51,10 @@ static json_t *block_to_json(const struct task *task, const struct block *block)
 
 		if (use->in_output)
 			json_array_append_new(
-				uses, json_pack("{s:o, s:o*}", "query",
+				uses, json_pack("{s:o, s:o*, s:o*}", "query",
 						query_to_json(secret_view(use->secret).query),
-						"lease", serial_of(use->shown)));
+						"lease", serial_of(use->shown), "ends",
+						use_end(use) < NEVER ? json_true() : NULL));
 	}
 	return json_pack("{s:s, s:o*, s:o, s:o, s:o*, s:o*}", "spec",
 			 block->inherited ? "" : digest_json(&task->salt, block->spec->json).hex,
@@ -127,6 +128,7 @@ static bool restore_uses(struct task *task, struct block *block, const json_t *u
 			return false;
 		use->asked = use->in_output = true;
 		lease_assign(&use->shown, find_lease(task, stored));
+		use->ended_by = !use->shown && json_get_bool(stored, "ends") ? timer_now() : 0;
 		bound &= !json_object_get(stored, "lease") || secret_view(use->secret).lease;
 	}
 	return bound;

@@ -34,10 +34,17 @@ static void worsen(struct verdict *verdict, enum secret_state state, const char 
 		verdict->since = msec_min(verdict->since, since);
 }
 
+msec_t use_end(const struct use *use)
+{
+	if (use->shown)
+		return lease_view(use->shown).end;
+	return use->in_output && use->ended_by ? use->ended_by : NEVER;
+}
+
 static void judge_use(const struct block *block, const struct use *use, struct verdict *verdict)
 {
 	struct secret_view view = secret_view(use->secret);
-	msec_t end = use->shown ? lease_view(use->shown).end : NEVER;
+	msec_t end = use_end(use);
 	bool missing_is_an_answer = use->in_output && !use->shown && block_misses(block, &view);
 
 	verdict->end = msec_min(verdict->end, end);

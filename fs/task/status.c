@@ -30,7 +30,7 @@ static enum secret_state use_state(const struct block *block, const struct use *
 {
 	enum secret_state state = view->state;
 
-	if (use->shown && lease_view(use->shown).end <= timer_now())
+	if (use_end(use) <= timer_now())
 		state = SECRET_EXPIRED;
 	else if (!use->seen && use->seen_missing && view->withdrawn)
 		state = SECRET_MISSING;

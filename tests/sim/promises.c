@@ -184,7 +184,7 @@ static void check_task(struct sim_task *task)
 
 	if (task->task && !task->shown.generation)
 		check_waiting(task);
-	if (task->task) {
+	if (task->task && task->shown.generation) {
 		check_fresh(task, "db/username");
 		check_fresh(task, "tls/username");
 		check_fresh(task, "child/username");
