@@ -21,7 +21,7 @@ shared-places_FILE := backend/lease/dispatch.c
 shared-places_EDIT := s/return load.open < limit.open && .*/return load.open < 12;/
 shared-places_BREAKS := [345]
 kept-output_FILE := fs/task/access.c
-kept-output_EDIT := s/access_end(task, block);/return;/
+kept-output_EDIT := s/if (!was->directory_mode)/if (true)/
 kept-output_BREAKS := 6
 
 .PHONY: sim sim-seed sim-load sim-programs
