@@ -8,12 +8,13 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define MAGIC "leasefs"
 /* Address space only, taken once so that pointers stay good. The file grows into it by steps. */
-#define RESERVED ((size_t)1 << (sizeof(size_t) == 8 ? 34 : 29))
+#define MOST_RESERVED ((size_t)1 << (sizeof(size_t) == 8 ? 34 : 29))
 #define GROWTH_STEP (256 * 1024UL)
 #define SMALLEST 32
 #define CLASSES 108
@@ -32,7 +33,7 @@ struct block_header {
 };
 
 static struct header *arena;
-static size_t arena_size;
+static size_t arena_size, reserved;
 static int arena_fd;
 static struct free_list {
 	struct block_header **blocks;
@@ -78,7 +79,7 @@ int arena_create(struct err *err)
 static void make_usable(size_t needed)
 {
 	struct stat status;
-	bool usable = needed <= RESERVED && fstat(arena_fd, &status) == 0;
+	bool usable = needed <= reserved && fstat(arena_fd, &status) == 0 && (size_t)status.st_size <= reserved;
 
 	arena_size = usable ? (size_t)status.st_size : 0;
 	if (usable && needed > arena_size) {
@@ -94,6 +95,7 @@ static void make_usable(size_t needed)
 int arena_attach(int fd, struct err *err)
 {
 	struct header found;
+	struct rlimit limit;
 	void *mapping;
 
 	if (pread(fd, &found, sizeof(found), 0) != sizeof(found))
@@ -102,10 +104,13 @@ int arena_attach(int fd, struct err *err)
 		return err_set(err,
 			       "the running mount has format %u, and this leasefs knows only %d",
 			       found.format, ARENA_FORMAT);
-	mapping = mmap(NULL, RESERVED, PROT_NONE, MAP_SHARED | MAP_NORESERVE, fd, 0);
+	reserved = MOST_RESERVED;
+	if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur / 4 < reserved)
+		reserved = (size_t)limit.rlim_cur / 4 / GROWTH_STEP * GROWTH_STEP;
+	mapping = mmap(NULL, reserved, PROT_NONE, MAP_SHARED | MAP_NORESERVE, fd, 0);
 	if (mapping == MAP_FAILED)
 		return err_sys(err, "cannot map shared memory");
-	madvise(mapping, RESERVED, MADV_DONTDUMP);
+	madvise(mapping, reserved, MADV_DONTDUMP);
 	arena = mapping;
 	arena_fd = fd;
 	make_usable(0);
@@ -114,7 +119,7 @@ int arena_attach(int fd, struct err *err)
 
 void arena_detach(void)
 {
-	munmap(arena, RESERVED);
+	munmap(arena, reserved);
 	arena = NULL;
 }
 

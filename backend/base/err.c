@@ -48,6 +48,8 @@ int err_sys(struct err *err, const char *format, ...)
 	va_start(args, format);
 	fill(err, code, strerror_r(code, cause, sizeof(cause)), format, args);
 	va_end(args);
+	if (code == EFBIG || code == EMFILE)
+		err_code(err, code, "%s (see ulimit -%c)", err->text, code == EFBIG ? 'f' : 'n');
 	errno = code;
 	return -1;
 }

@@ -82,23 +82,6 @@ int file_write_all(int fd, const void *data, size_t len)
 	return 0;
 }
 
-int file_make_dirs(const char *path, mode_t mode, struct err *err)
-{
-	AUTO_FREE char *partial = xstrdup(path);
-
-	if (mkdir(path, mode) == 0 || errno == EEXIST)
-		return 0;
-	for (char *slash = partial; *slash && (slash = strchr(slash + 1, '/')) && slash[1];) {
-		*slash = '\0';
-		if (mkdir(partial, 0755) < 0 && errno != EEXIST)
-			return err_sys(err, "cannot create %s", partial);
-		*slash = '/';
-	}
-	if (mkdir(path, mode) < 0 && errno != EEXIST)
-		return err_sys(err, "cannot create %s", path);
-	return 0;
-}
-
 char *file_absolute(const char *path)
 {
 	AUTO_FREE char *here = path[0] == '/' ? NULL : getcwd(NULL, 0);

@@ -25,8 +25,6 @@ bool file_holds(int fd, const struct buf *data);
 /* Returns 0, or -1 with errno. */
 int file_write_all(int fd, const void *data, size_t len);
 
-/* Makes `path` with `mode`, and any missing parents with 0755. */
-int file_make_dirs(const char *path, mode_t mode, struct err *err);
 
 /* `path` as seen from the working directory, without resolving links. The caller frees it. */
 char *file_absolute(const char *path);

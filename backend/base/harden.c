@@ -41,9 +41,10 @@ static bool lock_is_unlimited(void)
 	return unlimited;
 }
 
+/* A heap of no length is not the one in use: LD_PRELOAD has brought another allocator. */
 static bool lock_range(void *start, size_t len)
 {
-	if (len == 0 || mlock2(start, len, MLOCK_ONFAULT) == 0)
+	if (len && mlock2(start, len, MLOCK_ONFAULT) == 0)
 		return true;
 	if (!warned)
 		log_warn("cannot lock all memory, so secrets may be swapped out; raise the limit "

@@ -263,7 +263,7 @@ static void start_waiting(struct timer *timer)
 
 static bool has_pems(const struct http_client *client)
 {
-	return client->pems.ca.len || client->pems.cert.len;
+	return client->pems.roots || client->pems.ca.len || client->pems.cert.len;
 }
 
 /* Files that cannot be read just now do not replace those that could. */

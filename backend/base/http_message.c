@@ -122,6 +122,61 @@ bool http_address_is_local(const struct http_address *address)
 	return strcasecmp(address->host, "localhost") == 0 || streq(address->host, "[::1]");
 }
 
+/* As IPv6, into which an IPv4 address is mapped. Returns how many bits were written, or 0. */
+static long parse_ip(const char *text, size_t len, struct in6_addr *ip)
+{
+	size_t brackets = len > 1 && *text == '[';
+	AUTO_FREE char *bare = xmemdup(text + brackets, len - 2 * brackets);
+
+	*ip = (struct in6_addr){ .s6_addr = { [10] = 0xff, 0xff } };
+	if (inet_pton(AF_INET, bare, ip->s6_addr + 12) == 1)
+		return 32;
+	return inet_pton(AF_INET6, bare, ip) == 1 ? 128 : 0;
+}
+
+static bool is_in_network(const char *host, const char *network)
+{
+	size_t len = strcspn(network, "/");
+	struct in6_addr ours, theirs;
+	long bits = parse_ip(network, len, &theirs);
+	long prefix = network[len] ? 128 - bits + strtol(network + len + 1, NULL, 10) : 128;
+
+	if (!bits || bits != parse_ip(host, strlen(host), &ours) || prefix < 128 - bits || prefix > 128)
+		return false;
+	for (long bit = 0; bit < prefix; bit++)
+		if ((ours.s6_addr[bit / 8] ^ theirs.s6_addr[bit / 8]) & 0x80 >> bit % 8)
+			return false;
+	return true;
+}
+
+static bool is_in_domain(const char *host, const char *domain)
+{
+	size_t len = strlen(domain += strspn(domain, "*.")), host_len = strlen(host);
+
+	return len && len <= host_len && strcasecmp(host + host_len - len, domain) == 0 &&
+	       (len == host_len || host[host_len - len - 1] == '.');
+}
+
+bool http_address_is_listed(const struct http_address *address, const char *no_proxy)
+{
+	AUTO_FREE char *list = xstrdup(no_proxy);
+
+	for (char *rest = list, *entry; (entry = strsep(&rest, ", \t"));) {
+		char *port = strrchr(entry, ':');
+
+		/* Unless it is a colon of an IPv6 address. */
+		if (port && (port == strchr(entry, ':') || port[-1] == ']')) {
+			*port++ = '\0';
+			if (!streq(port, address->port))
+				continue;
+		}
+		if (streq(entry, "*") || is_in_network(address->host, entry) ||
+		    is_in_domain(address->host, entry))
+			return true;
+	}
+	return false;
+}
+
 void http_address_free(struct http_address *address)
 {
 	free(address->socket);

@@ -4,6 +4,8 @@
 #include "backend/base/buf.h"
 #include "backend/base/err.h"
 
+#include <openssl/types.h>
+
 /* All may be NULL. The first of the three CA settings that is given replaces the system's. */
 struct http_tls {
 	const char *ca_cert, *ca_cert_bytes, *ca_path;
@@ -14,6 +16,7 @@ struct http_tls {
 
 struct http_pems {
 	struct buf ca, cert, key;
+	X509_STORE *roots; /* the system's, where no CA is given */
 };
 
 struct http_pems_read;
@@ -29,6 +32,9 @@ struct http_pems_read *http_pems_read(const struct http_tls *tls,
 void http_pems_abandon(struct http_pems_read *read);
 void http_pems_free(struct http_pems *pems);
 
-/* Sets up a libcurl easy handle. Fails rather than connect with less than was asked for. */
+/*
+ * Sets up a libcurl easy handle, which `pems->roots` must outlast. Fails rather than connect with
+ * less than was asked for.
+ */
 int http_tls_apply(void *easy, const struct http_tls *tls, const struct http_pems *pems,
 		   struct err *err);

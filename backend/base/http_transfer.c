@@ -2,6 +2,7 @@
 
 #include "backend/base/limits.h"
 
+#include <openssl/x509_vfy.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -94,7 +95,8 @@ static void set_destination(struct http_transfer *transfer, const char *server_n
 	curl.easy_setopt(transfer->easy, CURLOPT_URL, url);
 	curl.easy_setopt(transfer->easy, CURLOPT_UNIX_SOCKET_PATH, to->socket);
 	/* A proxy from the environment may carry a TLS tunnel, but never sees a token. */
-	if (!to->tls || http_address_is_local(to))
+	if (!to->tls || http_address_is_local(to) || http_address_is_listed(to, getenv("NO_PROXY")) ||
+	    http_address_is_listed(to, getenv("no_proxy")))
 		curl.easy_setopt(transfer->easy, CURLOPT_PROXY, "");
 	if (renamed) {
 		AUTO_FREE char *route = xasprintf("::%s:%s", to->host, to->port);
@@ -158,6 +160,8 @@ int http_transfer_prepare(struct http_transfer *transfer, const struct http_tls 
 				 request->body ? request->body : "");
 		curl.easy_setopt(transfer->easy, CURLOPT_CUSTOMREQUEST, request->method);
 	}
+	if (pems->roots && X509_STORE_up_ref(pems->roots))
+		transfer->roots = pems->roots;
 	if (transfer->address.tls && http_tls_apply(transfer->easy, tls, pems, &transfer->err) < 0)
 		return -1;
 	return set_headers(transfer);
@@ -210,6 +214,7 @@ void http_transfer_free(struct http_transfer *transfer)
 		curl.slist_free_all(transfer->headers);
 		curl.slist_free_all(transfer->connect_to);
 	}
+	X509_STORE_free(transfer->roots);
 	http_address_free(&transfer->address);
 	buf_free(&transfer->response.headers);
 	buf_free(&transfer->response.body);

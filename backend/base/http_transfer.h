@@ -7,6 +7,7 @@
 struct http_transfer {
 	struct http_request *request;
 	CURL *easy;
+	X509_STORE *roots; /* that it may yet connect with */
 	struct curl_slist *headers, *connect_to;
 	struct http_address address;
 	struct http_response response;

@@ -8,6 +8,7 @@
 #include <limits.h>
 #include <linux/magic.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -51,6 +52,19 @@ bool path_is_stranger(uid_t uid)
 	struct stat proc;
 
 	return uid != 0 && uid != geteuid() && (stat("/proc", &proc) < 0 || uid != proc.st_uid);
+}
+
+int path_check_peer(int socket, struct err *err)
+{
+	struct ucred peer;
+	socklen_t len = sizeof(peer);
+
+	if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &len) < 0)
+		return err_sys(err, "cannot tell who serves it");
+	if (path_is_stranger(peer.uid))
+		return err_code(err, EPERM, "uid %u serves it, who is neither root nor this user",
+				peer.uid);
+	return 0;
 }
 
 /* A user who lets their group write in their directory answers for that group. */

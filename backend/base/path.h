@@ -18,6 +18,8 @@
 
 /* In a user namespace, the id under which the host's root shows is no stranger either. */
 bool path_is_stranger(uid_t uid);
+/* Fails, with code EPERM, if a stranger serves the connected `socket`. */
+int path_check_peer(int socket, struct err *err);
 
 /* As open(2) with O_CLOEXEC and O_NOCTTY, but not for O_TRUNC. Errors start with `path`. */
 int path_open(const char *path, int flags, mode_t mode, struct err *err);

@@ -3,18 +3,34 @@
  * jansson, libcurl, OpenSSL, PCRE2, libyaml and stdio are wiped like our own. Not every one of
  * them has an allocator hook. Sanitized builds leave this file out: they bring their own allocator.
  */
+#include <dlfcn.h>
 #include <malloc.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
-void __libc_free(void *memory);
+/* That of the malloc() in use, which LD_PRELOAD may have replaced. */
+static void (*real_free)(void *memory);
+
+/* Before there are threads. Another library's constructor may call free() earlier still. */
+__attribute__((constructor)) static void find_real_free(void)
+{
+	static volatile bool asked;
+
+	if (asked)
+		return;
+	asked = true;
+	real_free = (void (*)(void *))dlsym(RTLD_NEXT, "free");
+}
 
 void free(void *memory)
 {
 	if (!memory)
 		return;
 	explicit_bzero(memory, malloc_usable_size(memory));
-	__libc_free(memory);
+	find_real_free();
+	if (real_free)
+		real_free(memory);
 }
 
 void *realloc(void *old, size_t size)

@@ -44,7 +44,7 @@ static bool make_directory(void)
 	AUTO_FREE char *directory = disk_join(root, DISK_LOGINS);
 	struct err err;
 
-	return disk_create_root(root, &err) == 0 && file_make_dirs(directory, 0700, &err) == 0;
+	return disk_create_root(root, &err) == 0 && disk_make_dir(directory, &err) == 0;
 }
 
 static void lock_and_read(struct job *job)
@@ -53,9 +53,7 @@ static void lock_and_read(struct job *job)
 	struct stat info;
 	struct err err;
 
-	notice->fd = open(notice->path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
-	if (notice->fd < 0 && errno == ENOENT && make_directory())
-		notice->fd = open(notice->path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+	notice->fd = make_directory() ? open(notice->path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600) : -1;
 	/* Its last holder may have removed it. */
 	notice->busy = notice->fd >= 0 && (flock(notice->fd, LOCK_EX | LOCK_NB) < 0 ||
 					   fstat(notice->fd, &info) < 0 || !info.st_nlink);

@@ -9,9 +9,25 @@
 /* An echo may be quoted, split or cut, so this many characters in common are enough. */
 #define ECHO_LEN 6
 
+/* Words that servers' errors are made of. To mask one would only tell that a secret has it. */
+static const char vocabulary[] =
+	" a address against algorithm allowed already alternate an and any argument at authority "
+	"backend be been before beyond by cannot certificate character characters client common "
+	"configuration configured connection constraint contain could create database decode "
+	"decoding default denied does domain duration email empty encoded error exceeds exist exists "
+	"expected expired failed field for format found from generate given greater has identity in "
+	"input invalid ip is issuer key larger length longer malformed match maximum minimum missing "
+	"must name names namespace no not number of on operation or parameter parameters parse "
+	"parsing password path permission permitted policies policy principal principals private "
+	"provided public request requested required requires role secret serial server service "
+	"should signature signing specified string subject supplied supported than that the this to "
+	"token type unable unexpected unknown unsupported username valid validate validating "
+	"validation value values verify version was when with without ";
+
 struct quote {
 	char text[LONGEST_QUOTE + 1];
 	bool masked[LONGEST_QUOTE];
+	bool prose[LONGEST_QUOTE]; /* only a whole value's echo is masked there */
 	size_t len;
 };
 
@@ -42,6 +58,7 @@ bool verdict_from_transport(struct verdict *verdict, const struct http_response 
 		verdict->unsure = true;
 	} else if (response->failure == HTTP_WITHHELD) {
 		verdict_set(verdict, OUTCOME_DENIED, "%s", response->error);
+		verdict->reason = REASON_FORCED_TOKEN;
 	} else if (response->failure != HTTP_ANSWERED) {
 		verdict_set(verdict, OUTCOME_OUTAGE, "%s", response->error);
 		verdict->reason =
@@ -109,25 +126,45 @@ static bool stands_alone(const struct quote *quote, size_t at, size_t len)
 	       !isalnum((unsigned char)quote->text[at + len]);
 }
 
+/* A word between spaces, or before punctuation. One in quotes, or part of a name, is not prose. */
+static void find_prose(struct quote *quote)
+{
+	for (size_t at = 0, len; at < quote->len; at += len + 1) {
+		const char *word = quote->text + at;
+		size_t letters;
+		AUTO_FREE char *spaced = NULL;
+
+		len = strcspn(word, " ");
+		letters = len - (len && strchr(",.:;", word[len - 1]));
+		spaced = xasprintf(" %.*s ", (int)letters, word);
+		if (!strcasestr(vocabulary, spaced))
+			continue;
+		memset(quote->prose + at - !!at, true, !!at + len + (at + len < quote->len));
+	}
+}
+
 static void mask_text(struct quote *quote, const char *text, size_t text_len)
 {
 	AUTO_FREE char *secret = xmemdup(text, text_len);
-	size_t len = text_len < ECHO_LEN ? text_len : ECHO_LEN;
 
 	for (size_t i = 0; i < text_len; i++) {
 		unsigned char byte = (unsigned char)secret[i];
 
 		secret[i] = (char)(byte <= ' ' ? ' ' : byte < 0x7f ? tolower(byte) : '?');
 	}
-	for (size_t at = 0; len && at + len <= quote->len; at++) {
+	for (size_t at = 0; at + ECHO_LEN <= quote->len; at++) {
 		char piece[ECHO_LEN];
 
-		for (size_t i = 0; i < len; i++)
+		for (size_t i = 0; i < ECHO_LEN; i++)
 			piece[i] = (char)tolower((unsigned char)quote->text[at + i]);
-		if (memmem(secret, text_len, piece, len) &&
-		    (len == ECHO_LEN || stands_alone(quote, at, len)))
-			memset(quote->masked + at, true, len);
+		if (memmem(secret, text_len, piece, ECHO_LEN))
+			for (size_t i = at; i < at + ECHO_LEN; i++)
+				quote->masked[i] |= !quote->prose[i];
 	}
+	for (size_t at = 0; text_len && at + text_len <= quote->len; at++)
+		if (strncasecmp(quote->text + at, secret, text_len) == 0 &&
+		    stands_alone(quote, at, text_len))
+			memset(quote->masked + at, true, text_len);
 }
 
 static void mask(struct quote *quote, json_t *hidden)
@@ -157,6 +194,7 @@ void verdict_quote(struct verdict *verdict, enum outcome outcome, const char *sa
 	AUTO_BUF struct buf shown = { 0 };
 
 	flatten(&quote, said);
+	find_prose(&quote);
 	mask(&quote, (json_t *)hidden);
 	for (size_t at = 0; at < quote.len; at++) {
 		if (!quote.masked[at])

@@ -3,6 +3,7 @@
 #include "backend/base/clock.h"
 #include "backend/base/file.h"
 #include "backend/base/limits.h"
+#include "backend/base/path.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -18,6 +19,9 @@
 /* Beyond this, one syncfs() is cheaper than an fsync() each, though it flushes others' data too. */
 #define MOST_SEPARATE_SYNCS 64
 
+static const char *const ours[] = { DISK_KEYRING, DISK_STORE,   DISK_STATE, DISK_ASIDE,
+				    DISK_LOGINS,  DISK_CONTROL, DISK_LOG };
+
 char *disk_join(const char *dir, const char *name)
 {
 	return xasprintf("%s/%s", dir, name);
@@ -25,14 +29,38 @@ char *disk_join(const char *dir, const char *name)
 
 int disk_make_dir(const char *dir, struct err *err)
 {
-	return file_make_dirs(dir, 0700, err);
+	return path_make_dirs(dir, 0700, err);
+}
+
+static int check_owner(const char *path, struct err *err)
+{
+	AUTO_CLOSE int fd = path_open(path, O_PATH, 0, err);
+	struct stat info;
+
+	/* Whatever else is wrong with it shows when it is used. */
+	if (fd < 0)
+		return err->code == EPERM ? -1 : 0;
+	if (fstat(fd, &info) == 0 && path_is_stranger(info.st_uid))
+		return err_code(err, EPERM, "%s belongs to uid %u; run leasefs as that user, or name "
+				"another directory with --state-dir", path, info.st_uid);
+	return 0;
+}
+
+int disk_check_root(const char *root, struct err *err)
+{
+	int result = check_owner(root, err);
+
+	for (size_t i = 0; i < ARRAY_LEN(ours) && result == 0; i++) {
+		AUTO_FREE char *part = disk_join(root, ours[i]);
+
+		result = check_owner(part, err);
+	}
+	return result < 0 ? err_wrap(err, "refusing the state directory") : 0;
 }
 
 /* A directory that holds other things too, such as /tmp, is not ours to close. */
 static void make_private(const char *root)
 {
-	static const char *const ours[] = { DISK_KEYRING, DISK_STORE, DISK_STATE,   DISK_ASIDE,
-					    DISK_LOGINS,  "control",  "leasefs.log" };
 	AUTO_NAMES struct names names = { 0 };
 	struct stat info;
 	struct err err;
@@ -52,7 +80,7 @@ int disk_create_root(const char *root, struct err *err)
 {
 	static const char *const parts[] = { DISK_KEYRING, DISK_STORE, DISK_STATE };
 
-	if (disk_make_dir(root, err) < 0)
+	if (disk_check_root(root, err) < 0 || disk_make_dir(root, err) < 0)
 		return -1;
 	make_private(root);
 	for (size_t i = 0; i < ARRAY_LEN(parts); i++) {

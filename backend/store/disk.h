@@ -9,11 +9,15 @@
 #define DISK_STATE "state"
 #define DISK_ASIDE "aside"
 #define DISK_LOGINS "logins"
+#define DISK_CONTROL "control"
+#define DISK_LOG "leasefs.log"
 
 /* The caller frees it. */
 char *disk_join(const char *dir, const char *name);
 
-/* Creates what is missing of the state directory, without syncing. */
+/* Fails, with code EPERM, if the state directory or a part of it is a stranger's (path.h). */
+int disk_check_root(const char *root, struct err *err);
+/* Checks that, and creates what is missing of it, without syncing. */
 int disk_create_root(const char *root, struct err *err);
 /* Syncs `root` and its parent, which makes disk_create_root() durable. */
 int disk_sync_root(const char *root, struct err *err);

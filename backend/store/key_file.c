@@ -1,7 +1,7 @@
 #include "backend/store/key_file.h"
 
-#include "backend/base/file.h"
 #include "backend/base/limits.h"
+#include "backend/base/path.h"
 #include "backend/store/disk.h"
 
 #include <errno.h>
@@ -19,7 +19,7 @@ int key_file_read(const char *path, struct key *key, struct err *err)
 	unsigned char master[crypto_kdf_KEYBYTES], id[crypto_kdf_BYTES_MIN];
 	AUTO_BUF struct buf bytes = { 0 };
 
-	if (file_read(path, MIB, &bytes, err) < 0)
+	if (path_read(path, MIB, &bytes, err) < 0)
 		return err_code(err, EKEYREJECTED, "cannot read the key file %s", err->text);
 	if (bytes.len < FEWEST_BYTES)
 		return err_code(err, EKEYREJECTED,

@@ -336,7 +336,7 @@ static int settle(struct keyring *keyring, enum keyring_mode mode, struct err *e
 
 static int lock_and_settle(struct keyring *keyring, enum keyring_mode mode, struct err *err)
 {
-	if (read_wrapper(keyring, err) < 0)
+	if (disk_check_root(keyring->root, err) < 0 || read_wrapper(keyring, err) < 0)
 		return -1;
 	if ((mode == KEYRING_WRITE || keyring->key_file) && access(keyring->dir, F_OK) < 0 &&
 	    disk_create_root(keyring->root, err) < 0 && mode == KEYRING_WRITE)

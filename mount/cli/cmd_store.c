@@ -1,5 +1,6 @@
 #include "backend/base/file.h"
 #include "backend/base/limits.h"
+#include "backend/base/path.h"
 #include "backend/base/text.h"
 #include "backend/provider/query.h"
 #include "backend/store/store.h"
@@ -47,7 +48,7 @@ static int read_stdin(struct request *request, const char *name, struct buf *val
 /* A name that opens nothing may be a password that starts with @, so it is not repeated. */
 static int read_file(const char *path, struct buf *value, struct err *err)
 {
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	AUTO_CLOSE int fd = path_open(path, O_RDONLY, 0, err);
 
 	if (fd < 0)
 		return err_sys(err,

@@ -4,6 +4,7 @@
 #include "mount/daemon/daemon.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <string.h>
@@ -45,6 +46,17 @@ static void fill_standard_streams(void)
 			exit(EXIT_FAILURE);
 }
 
+static void do_nothing(int signal UNUSED)
+{
+}
+
+/* A write past `ulimit -f` then fails with a cause. Unlike SIG_IGN, no command inherits a handler. */
+static void survive_file_size_limit(void)
+{
+	if (signal(SIGXFSZ, do_nothing) == SIG_IGN)
+		signal(SIGXFSZ, SIG_IGN);
+}
+
 /* The one option that may come before the command. Returns how many words it took. */
 static int take_state_dir(char **words)
 {
@@ -69,6 +81,7 @@ int main(int argc, char **argv)
 
 	harden_process();
 	fill_standard_streams();
+	survive_file_size_limit();
 	if (sodium_init() < 0) {
 		log_error("cannot initialise libsodium");
 		return EXIT_FAILURE;

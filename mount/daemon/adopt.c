@@ -39,17 +39,11 @@ static void collect(void *context UNUSED, const char *name, const struct buf *da
 
 static void run_search(struct job *job UNUSED)
 {
-	const char *state_dir = worker_launch()->state_dir;
-	AUTO_NAMES struct names runs = { 0 };
 	struct err err;
 
 	if (state_adopt(search.state, is_alive, collect, NULL, &err) < 0)
 		log_warn("cannot take over the leases of an ended run: %s", err.text);
-	if (instance_list_runs(state_dir, &runs, &err) < 0)
-		return;
-	for (size_t i = 0; i < runs.count; i++)
-		if (!is_alive(NULL, runs.at[i]))
-			instance_remove(state_dir, runs.at[i]);
+	instance_clear_dead(worker_launch()->state_dir, NULL);
 }
 
 static void finish_search(struct job *job UNUSED)

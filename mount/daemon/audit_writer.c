@@ -3,6 +3,7 @@
 #include "backend/base/file.h"
 #include "backend/base/limits.h"
 #include "backend/base/log.h"
+#include "backend/base/path.h"
 #include "backend/base/thread.h"
 #include "mount/daemon/audit.h"
 
@@ -73,14 +74,15 @@ uint64_t audit_dropped(void)
 	return dropped;
 }
 
-static int open_output(struct output *output)
+static int open_output(struct output *output, struct err *err)
 {
 	if (output->fd >= 0)
 		return 0;
 	/* O_NONBLOCK only so that a pipe without a reader fails instead of hanging. */
-	output->fd = open(output->path,
-			  O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0600);
-	return output->fd < 0 ? -1 : fcntl(output->fd, F_SETFL, O_APPEND);
+	output->fd = path_open(output->path, O_WRONLY | O_APPEND | O_CREAT | O_NONBLOCK, 0600, err);
+	if (output->fd >= 0)
+		fcntl(output->fd, F_SETFL, O_APPEND);
+	return output->fd < 0 ? -1 : 0;
 }
 
 /* Takes back the start of a line that did not fit, unless somebody has appended since. */
@@ -98,9 +100,10 @@ static size_t write_lines(struct output *output, const char *lines, size_t len)
 {
 	size_t done = 0, whole;
 	ssize_t wrote;
+	struct err err;
 	int cause;
 
-	if (open_output(output) < 0 || (output->torn && write(output->fd, "\n", 1) < 0))
+	if (open_output(output, &err) < 0 || (output->torn && write(output->fd, "\n", 1) < 0))
 		return 0;
 	output->torn = false;
 	while (done < len && (wrote = write(output->fd, lines + done, len - done)) > 0)
@@ -163,10 +166,8 @@ static void switch_output(struct output *output, char *path)
 	fd_close(&output->fd);
 	free(output->path);
 	output->path = path;
-	if (path && open_output(output) < 0) {
-		err_sys(&err, "cannot open the audit log %s", path);
-		log_warn("%s", err.text);
-	}
+	if (path && open_output(output, &err) < 0)
+		log_warn("cannot open the audit log %s", err.text);
 }
 
 /* Called and returns with the lock held. */

@@ -5,6 +5,7 @@
 #include "backend/base/file.h"
 #include "backend/base/libcurl.h"
 #include "backend/base/log.h"
+#include "backend/base/rlimits.h"
 #include "mount/daemon/instance.h"
 #include "mount/daemon/keeper.h"
 #include "mount/daemon/ledger.h"
@@ -22,7 +23,6 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#define LOG_FILE "leasefs.log"
 /* A daemon that was just killed or is stopping takes a moment to let go. */
 #define LOCK_PATIENCE (STOP_PATIENCE + FLUSH_PATIENCE + 2 * SECOND)
 
@@ -138,7 +138,7 @@ static void redirect(int fd, const char *path, int flags)
 /* A pipe or a terminal is let go of, or whoever reads it would wait for the daemon to end. */
 static void leave_terminal(const struct launch *launch)
 {
-	AUTO_FREE char *log = disk_join(launch->state_dir, LOG_FILE);
+	AUTO_FREE char *log = disk_join(launch->state_dir, DISK_LOG);
 	struct stat status;
 
 	setsid();
@@ -237,7 +237,7 @@ int daemon_mount(const struct daemon_options *options, struct err *err)
 	struct keeper keeper = keeper_new();
 	json_t *launch;
 
-	if (!mountpoint)
+	if (!mountpoint || rlimits_check(err) < 0)
 		return -1;
 	launch = describe_launch(options, STATE_DAEMON, mountpoint);
 	json_object_set_new(launch, "allows_programs", json_true());
@@ -255,22 +255,6 @@ int daemon_mount(const struct daemon_options *options, struct err *err)
 	if (keeper.launch.stores_descriptors)
 		systemd_store(keeper.holdings);
 	become_keeper(&keeper);
-}
-
-/* Somewhere that the task's user can reach, whoever that is. */
-static char *make_temporary_mountpoint(struct err *err)
-{
-	const char *places[] = { geteuid() == 0 ? "/run" : getenv("XDG_RUNTIME_DIR"), "/tmp",
-				 getenv("TMPDIR") };
-
-	for (size_t i = 0; i < ARRAY_LEN(places); i++) {
-		AUTO_FREE char *path = places[i] ? xasprintf("%s/leasefs.XXXXXX", places[i]) : NULL;
-
-		if (path && mkdtemp(path))
-			return mountpoint_resolve(path, err);
-	}
-	err_sys(err, "cannot make a directory in /tmp to mount on; name one with --at");
-	return NULL;
 }
 
 static int mount_for_run(struct keeper *keeper, struct daemon_run *run, struct err *err)
@@ -295,15 +279,18 @@ static int mount_for_run(struct keeper *keeper, struct daemon_run *run, struct e
 int daemon_run_start(const struct daemon_options *options, struct daemon_run *run, struct err *err)
 {
 	AUTO_JSON json_t *config = options->config;
-	AUTO_FREE char *instance = instance_new_name();
+	AUTO_FREE char *instance = instance_new_name(), *path = NULL;
 	bool is_new =
 		!options->mountpoint || (access(options->mountpoint, F_OK) < 0 && errno == ENOENT);
 	struct keeper keeper = keeper_new();
 	json_t *launch;
 
-	run->lifeline = -1;
-	run->directory = options->mountpoint ? mountpoint_resolve(options->mountpoint, err)
-					     : make_temporary_mountpoint(err);
+	*run = (struct daemon_run){ .lifeline = -1 };
+	if (rlimits_check(err) < 0 || disk_check_root(options->state_dir, err) < 0)
+		return -1;
+	instance_clear_dead(options->state_dir, mountpoint_unmount);
+	path = options->mountpoint ? xstrdup(options->mountpoint) : instance_make_mountpoint(instance, err);
+	run->directory = path ? mountpoint_resolve(path, err) : NULL;
 	if (!run->directory || mountpoint_clear(run->directory, err) < 0)
 		return -1;
 	launch = describe_launch(options, instance, run->directory);

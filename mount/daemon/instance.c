@@ -2,6 +2,7 @@
 
 #include "backend/base/digest.h"
 #include "backend/base/file.h"
+#include "backend/base/path.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,10 +15,11 @@
 #include <unistd.h>
 
 #define RUN_PREFIX "run-"
+#define TEMPORARY_PLACES 3
 
 char *instance_directory(const char *state_dir)
 {
-	return disk_join(state_dir, "control");
+	return disk_join(state_dir, DISK_CONTROL);
 }
 
 static char *path_of(const char *state_dir, const char *name, const char *suffix)
@@ -40,7 +42,7 @@ int instance_lock(const char *state_dir, const char *name, struct err *err)
 	struct flock lock = { .l_type = F_WRLCK };
 	AUTO_CLOSE int fd = -1;
 
-	if (disk_create_root(state_dir, err) < 0 || file_make_dirs(directory, 0700, err) < 0)
+	if (disk_create_root(state_dir, err) < 0 || disk_make_dir(directory, err) < 0)
 		return -1;
 	fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
 	if (fd < 0 || fcntl(fd, F_OFD_SETLK, &lock) < 0)
@@ -96,8 +98,12 @@ int instance_connect(const char *state_dir, const char *name, struct err *err)
 {
 	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
+	if (disk_check_root(state_dir, err) < 0)
+		return -1;
+	/* The directory may have been exchanged since. */
 	if (fd >= 0 && attach_socket(fd, state_dir, name, false) == 0)
-		return fd_take(&fd);
+		return path_check_peer(fd, err) < 0
+			       ? err_wrap(err, "refusing the daemon of %s", state_dir) : fd_take(&fd);
 	if (errno == ENOENT || errno == ECONNREFUSED)
 		return err_code(
 			err, ENOENT,
@@ -132,4 +138,49 @@ int instance_list_runs(const char *state_dir, struct names *names, struct err *e
 			*PUSH(names->at, names->count) = xmemdup(files.at[i], len);
 	}
 	return 0;
+}
+
+/* Somewhere that the task's user can reach, whoever that is. NULL if that place is not set. */
+static char *temporary_path(const char *name, size_t index)
+{
+	const char *places[TEMPORARY_PLACES] = { geteuid() == 0 ? "/run" : getenv("XDG_RUNTIME_DIR"), "/tmp",
+				 getenv("TMPDIR") };
+
+	return places[index] ? xasprintf("%s/leasefs.%s", places[index], name + strlen(RUN_PREFIX)) : NULL;
+}
+
+char *instance_make_mountpoint(const char *name, struct err *err)
+{
+	for (size_t i = 0; i < TEMPORARY_PLACES; i++) {
+		AUTO_FREE char *path = temporary_path(name, i);
+
+		if (path && mkdir(path, 0700) == 0)
+			return xstrdup(path);
+	}
+	err_sys(err, "cannot make a directory in /tmp to mount on; name one with --at");
+	return NULL;
+}
+
+static bool clear_mountpoint(const char *name, void (*unmount)(const char *path))
+{
+	for (size_t i = 0; i < TEMPORARY_PLACES; i++) {
+		AUTO_FREE char *path = temporary_path(name, i);
+
+		if (path && unmount)
+			unmount(path);
+		if (path && rmdir(path) < 0 && errno == EBUSY)
+			return false;
+	}
+	return true;
+}
+
+void instance_clear_dead(const char *state_dir, void (*unmount)(const char *path))
+{
+	AUTO_NAMES struct names runs = { 0 };
+	struct err ignored;
+
+	instance_list_runs(state_dir, &runs, &ignored);
+	for (size_t i = 0; i < runs.count; i++)
+		if (!instance_is_alive(state_dir, runs.at[i]) && clear_mountpoint(runs.at[i], unmount))
+			instance_remove(state_dir, runs.at[i]);
 }

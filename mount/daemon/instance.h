@@ -25,3 +25,11 @@ void instance_remove(const char *state_dir, const char *name);
 
 /* The names of the `run` instances, living or not. */
 int instance_list_runs(const char *state_dir, struct names *names, struct err *err);
+
+/* A temporary directory for the `run` of that name. The caller frees it. */
+char *instance_make_mountpoint(const char *name, struct err *err);
+/*
+ * Removes what killed runs have left, those directories too. Without `unmount`, one that still has
+ * its mount is left for a later call.
+ */
+void instance_clear_dead(const char *state_dir, void (*unmount)(const char *path));

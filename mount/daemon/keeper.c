@@ -3,6 +3,7 @@
 #include "backend/base/arena.h"
 #include "backend/base/file.h"
 #include "backend/base/log.h"
+#include "backend/base/rlimits.h"
 #include "backend/base/signals.h"
 #include "mount/daemon/instance.h"
 #include "mount/daemon/mountpoint.h"
@@ -154,11 +155,16 @@ static bool is_fault(int status)
 
 static void describe_death(struct keeper *keeper, int status)
 {
+	AUTO_BUF struct buf limits = { 0 };
+
 	if (keeper->failure.text[0])
 		return;
+	/* Which is how it ends for want of memory. */
+	if (WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT)
+		rlimits_mention(&limits);
 	if (WIFSIGNALED(status))
-		err_set(&keeper->failure, "the worker died of SIG%s%s",
-			signal_name(WTERMSIG(status)), WCOREDUMP(status) ? " (core dumped)" : "");
+		err_set(&keeper->failure, "the worker died of SIG%s%s%s",
+			signal_name(WTERMSIG(status)), WCOREDUMP(status) ? " (core dumped)" : "", buf_str(&limits));
 	else
 		err_set(&keeper->failure, "the worker exited with status %d", WEXITSTATUS(status));
 }
@@ -317,7 +323,6 @@ static void listen_for_events(struct keeper *keeper)
 	sigset_t signals;
 
 	signal(SIGPIPE, SIG_IGN);
-	signal(SIGXFSZ, SIG_IGN);
 	signal(SIGCHLD, SIG_DFL);
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGCHLD);

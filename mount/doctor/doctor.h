@@ -27,16 +27,19 @@ struct visit {
 	const char *task; /* whose own login it is; NULL for the host's */
 	char *token;
 	bool revoke_token;
+	int64_t uses_left; /* of its token, at least; INT64_MAX if they are not limited */
 	struct map examined; /* by the query's key */
-	json_t *grants;      /* the least policy: path to {"capabilities", "note"} */
+	json_t *grants;      /* the least policy: path to {"capabilities", "note"}, or to null */
 };
 
 /* A reply that its caller owns. */
 struct result {
 	enum outcome outcome;
+	enum reason reason;
 	char *error, *token;
 	json_t *value;
 	msec_t ttl_ms;
+	unsigned uses_left, uses_spent;
 	bool renewable, supplied;
 };
 
@@ -62,6 +65,8 @@ void doctor_check_task(struct doctor *doctor, json_t *task);
 /* Probes the provider and logs in, the first time. `own` is the task's auth, or NULL. */
 struct visit *visit_for(struct doctor *doctor, enum provider_kind kind, json_t *own,
 			const char *task);
+/* Call it before each path. It ends the visit's calls while its token can still be revoked. */
+void visit_spare_token(struct doctor *doctor, struct visit *visit);
 struct result visit_fetch(struct visit *visit, enum query_kind kind, const char *path,
 			  json_t *params);
 void result_free(struct result *result);
@@ -73,5 +78,9 @@ void examine_by_reading(struct doctor *doctor, struct visit *visit, const struct
 void examine_in_vault(struct doctor *doctor, struct visit *visit, const struct query *query,
 		      struct examined *examined);
 
+/* Whether a policy would take `path` for a pattern, and so cannot name it alone. */
+bool policy_is_pattern(const char *path);
+/* Marks such a path in the policy, where it is never granted. */
+void policy_withhold(struct visit *visit, const char *path);
 void policy_grant(struct visit *visit, const char *path, const char *capability, const char *note);
 void policy_print(const struct doctor *doctor, FILE *out);

@@ -1,6 +1,7 @@
 /* What leasefs needs of the machine. */
 #include "mount/doctor/doctor.h"
 
+#include "backend/store/disk.h"
 #include "backend/base/file.h"
 #include "backend/base/limits.h"
 
@@ -136,7 +137,12 @@ static void check_state_dir(struct report *report, const char *dir)
 {
 	AUTO_FREE char *copy = xstrdup(dir);
 	char *existing = copy;
+	struct err err;
 
+	if (disk_check_root(dir, &err) < 0) {
+		report_finding(report, SEVERITY_PROBLEM, "%s", err.text);
+		return;
+	}
 	while (access(existing, F_OK) < 0 && errno == ENOENT && strlen(existing) > 1)
 		existing = dirname(existing);
 	if (access(existing, W_OK | X_OK) == 0) {

@@ -1,11 +1,26 @@
 /* The least Vault policy for what was examined. */
 #include "mount/doctor/doctor.h"
 
+#include <string.h>
+
+bool policy_is_pattern(const char *path)
+{
+	AUTO_FREE char *framed = xasprintf("/%s/", path);
+
+	return strchr(path, '*') || strstr(framed, "/+/") || strstr(path, "{{");
+}
+
+void policy_withhold(struct visit *visit, const char *path)
+{
+	if (!json_object_get(visit->grants, path))
+		json_object_set_nocheck(visit->grants, path, json_null());
+}
+
 void policy_grant(struct visit *visit, const char *path, const char *capability, const char *note)
 {
 	json_t *grant = json_object_get(visit->grants, path);
 
-	if (!grant) {
+	if (!json_is_object(grant)) {
 		grant = json_pack("{s:{}, s:s*}", "capabilities", "note", note);
 		json_object_set_new_nocheck(visit->grants, path, grant);
 	}
@@ -20,6 +35,11 @@ static void print_grant(FILE *out, const char *path, const json_t *grant)
 	json_t *unused;
 
 	json_write(&quoted, text);
+	if (json_is_null(grant)) {
+		fprintf(out, "# NOT GRANTED: %s would be a pattern here, and match other paths\n",
+			buf_str(&quoted));
+		return;
+	}
 	fprintf(out, "path %s { capabilities = [", buf_str(&quoted));
 	json_object_foreach(json_object_get(grant, "capabilities"), capability, unused) {
 		fprintf(out, "%s\"%s\"", separator, capability);

@@ -66,6 +66,7 @@ static struct examined *examine(struct task_check *check, const struct query *qu
 		return examined;
 	examined = NEW(struct examined);
 	map_put_str(&visit->examined, query->key, examined);
+	visit_spare_token(check->doctor, visit);
 	if (query->provider == PROVIDER_VAULT)
 		examine_in_vault(check->doctor, visit, query, examined);
 	else if (visit->provider)

@@ -14,6 +14,7 @@ struct path_check {
 	struct vault_mount mount;
 	struct vault_route route;
 	bool leased;
+	json_t *grants; /* the paths that it needs a policy to name, as keys; with notes */
 };
 
 static const char *const capabilities[] = {
@@ -78,6 +79,46 @@ static const char *list_slash(const struct query *query)
 	return query->kind == QUERY_LIST ? "/" : "";
 }
 
+/* Vault hides a mount from a token with no grant on it, so any segment may end a KV v2 mount. */
+static void list_grants(struct path_check *check, const char *path)
+{
+	enum query_kind kind = check->query->kind;
+	const char *infix = kind == QUERY_LIST ? "metadata" : "data";
+
+	json_object_set_nocheck(check->grants, path, json_null());
+	if (check->mount.len || check->leased || kind == QUERY_WRITE || strstr(path, "/data/") ||
+	    strstr(path, "/metadata/"))
+		return;
+	json_object_set_new_nocheck(check->grants, path, json_string("unless on KV version 2"));
+	for (const char *rest = path; (rest = strchr(rest, '/')); rest++) {
+		AUTO_FREE char *other = xasprintf("%.*s/%s%s", (int)(rest - path), path, infix, rest);
+
+		json_object_set_new_nocheck(check->grants, other,
+					    json_sprintf("if what precedes %s/ is a KV version 2 mount", infix));
+	}
+}
+
+static void advise_grants(const struct path_check *check)
+{
+	AUTO_BUF struct buf rules = { 0 };
+	const char *path;
+	json_t *note;
+
+	json_object_foreach(check->grants, path, note) {
+		AUTO_JSON json_t *text = json_text(path);
+
+		buf_add_str(&rules, " path ");
+		json_write(&rules, text);
+		buf_printf(&rules, " { capabilities = [\"%s\"] }", capabilities[check->query->kind]);
+	}
+	if (!rules.len)
+		report_remedy(check->report, "correct the path, or the secret that it is made from");
+	else
+		report_remedy(check->report, "add to its policy%s:%s",
+			      json_object_size(check->grants) > 1 ? " (once it has them, doctor can tell which one is needed)" : "",
+			      buf_str(&rules));
+}
+
 static void report_refusal(struct path_check *check, const char *path)
 {
 	const struct query *query = check->query;
@@ -97,8 +138,7 @@ static void report_refusal(struct path_check *check, const char *path)
 			       "%s: the token's policies lack %s on %s%s", query->path, capability,
 			       path,
 			       check->mount.len ? "" : ", and grant nothing else on its mount");
-	report_remedy(check->report, "add to its policy: path \"%s\" { capabilities = [\"%s\"] }",
-		      path, capability);
+	advise_grants(check);
 }
 
 static void check_lease_rights(struct path_check *check)
@@ -179,9 +219,11 @@ static void check_use(struct doctor *doctor, struct path_check *check, const cha
 void examine_in_vault(struct doctor *doctor, struct visit *visit, const struct query *query,
 		      struct examined *examined)
 {
-	struct path_check check = { .report = &doctor->report, .visit = visit, .query = query };
+	AUTO_JSON json_t *grants = json_object();
+	struct path_check check = { .report = &doctor->report, .visit = visit, .query = query, .grants = grants };
 	AUTO_FREE char *path = NULL;
-	bool unsure;
+	const char *granted;
+	json_t *note;
 
 	if (!find_route(&check)) {
 		report_finding(check.report, SEVERITY_PROBLEM, "%s: not a path", query->path);
@@ -189,12 +231,17 @@ void examine_in_vault(struct doctor *doctor, struct visit *visit, const struct q
 		return;
 	}
 	path = xasprintf("%s%s", check.route.path, list_slash(query));
-	unsure = !check.mount.len && !check.leased && query->kind != QUERY_WRITE &&
-		 !strstr(path, "/data/") && !strstr(path, "/metadata/");
-	policy_grant(visit, path, capabilities[query->kind],
-		     !unsure                     ? NULL
-		     : query->kind == QUERY_LIST ? "on KV version 2, put metadata/ after the mount"
-						 : "on KV version 2, put data/ after the mount");
+	if (policy_is_pattern(path)) {
+		report_finding(check.report, SEVERITY_WARNING,
+			       "%s: left out of the policy, where it would match other paths too", query->path);
+		report_remedy(check.report, "if a secret names it, see who wrote that; a policy cannot name it alone");
+		policy_withhold(visit, path);
+		check.leased = false;
+	} else {
+		list_grants(&check, path);
+	}
+	json_object_foreach(grants, granted, note)
+		policy_grant(visit, granted, capabilities[query->kind], json_string_value(note));
 	if (visit->provider)
 		check_use(doctor, &check, path, examined);
 	if (check.leased)

@@ -10,6 +10,9 @@
 
 #include <string.h>
 
+/* More than the calls about one path and a revocation take. */
+#define USES_TO_SPARE 12
+
 struct waited_call {
 	struct call call;
 	struct result result;
@@ -67,10 +70,13 @@ static void keep_reply(struct call *call, const struct reply *reply)
 	waited->done = true;
 	waited->result = (struct result){
 		.outcome = reply->outcome,
+		.reason = reply->reason,
 		.error = xstrdup(reply->error ? reply->error : ""),
 		.token = xstrdup(reply->token),
 		.value = json_incref(reply->value),
 		.ttl_ms = reply->ttl_ms,
+		.uses_left = reply->uses_left,
+		.uses_spent = reply->uses_spent,
 		.renewable = reply->renewable,
 		.supplied = reply->supplied,
 	};
@@ -109,10 +115,22 @@ static struct result fetch(struct provider *provider, const struct visit *visit,
 struct result visit_fetch(struct visit *visit, enum query_kind kind, const char *path,
 			  json_t *params)
 {
-	return fetch(visit->provider, visit, kind, path, params);
+	struct result result = fetch(visit->provider, visit, kind, path, params);
+
+	visit->uses_left -= result.uses_spent;
+	return result;
 }
 
-static struct result probe_address(json_t *server, json_t *address)
+void visit_spare_token(struct doctor *doctor, struct visit *visit)
+{
+	if (!visit->provider || visit->uses_left >= USES_TO_SPARE)
+		return;
+	report_finding(&doctor->report, SEVERITY_WARNING,
+		       "the token has too few uses left, so no more paths are tried");
+	visit->provider = NULL;
+}
+
+static struct result call_address(json_t *server, json_t *address, struct call call)
 {
 	AUTO_JSON json_t *alone = json_copy(server);
 	struct provider *provider;
@@ -120,7 +138,7 @@ static struct result probe_address(json_t *server, json_t *address)
 
 	json_object_set_new(alone, "addresses", json_pack("[O]", address));
 	provider = provider_open(alone);
-	result = call_and_wait(provider, (struct call){ .op = CALL_PROBE });
+	result = call_and_wait(provider, call);
 	provider->ops->close(provider);
 	return result;
 }
@@ -147,8 +165,25 @@ static void report_reached(struct report *report, const json_t *server, const ch
 	}
 }
 
+/* Tries what a sandbox would: a token that is none. */
+static void check_for_sandboxes(struct report *report, json_t *server, json_t *address)
+{
+	AUTO_JSON json_t *auth = json_pack("{s:s, s:s}", "method", "token", "value", "none");
+	AUTO_JSON json_t *sandboxed = json_copy(server);
+	AUTO_RESULT struct result result = { 0 };
+
+	json_object_set_new(sandboxed, "sandboxed", json_true());
+	result = call_address(sandboxed, address, (struct call){ .op = CALL_LOGIN, .auth = auth });
+	if (result.reason != REASON_FORCED_TOKEN)
+		return;
+	report_finding(report, SEVERITY_PROBLEM,
+		       "sandboxes are refused at %s: it is a proxy that puts its own token in place "
+		       "of theirs, so any of them would read the host's secrets", json_string_value(address));
+	report_remedy(report, "set use_auto_auth_token to true there, not \"force\", or use Vault's own address");
+}
+
 /* One address that answers is enough to go on with, and makes the others' silence a warning. */
-static bool probe_addresses(struct report *report, json_t *server)
+static bool probe_addresses(struct report *report, json_t *server, bool sandboxes)
 {
 	json_t *addresses = json_object_get(server, "addresses"), *address;
 	AUTO_FREE struct result *results = xcalloc(json_array_size(addresses), sizeof(*results));
@@ -156,7 +191,7 @@ static bool probe_addresses(struct report *report, json_t *server)
 	size_t i;
 
 	json_array_foreach(addresses, i, address) {
-		results[i] = probe_address(server, address);
+		results[i] = call_address(server, address, (struct call){ .op = CALL_PROBE });
 		reached |= results[i].outcome == OUTCOME_OK;
 	}
 	json_array_foreach(addresses, i, address) {
@@ -165,6 +200,8 @@ static bool probe_addresses(struct report *report, json_t *server)
 		else
 			report_failure(report, reached ? SEVERITY_WARNING : SEVERITY_PROBLEM,
 				       results[i].error);
+		if (results[i].outcome == OUTCOME_OK && sandboxes)
+			check_for_sandboxes(report, server, address);
 		result_free(&results[i]);
 	}
 	return reached;
@@ -180,6 +217,7 @@ static json_t *source_part(const struct doctor *doctor, enum provider_kind kind,
 static struct provider *reach(struct doctor *doctor, enum provider_kind kind)
 {
 	json_t *server = source_part(doctor, kind, "server");
+	bool sandboxes = kind == PROVIDER_VAULT && json_get_str(doctor->config, "sandbox_socket");
 	AUTO_JSON json_t *local = NULL;
 
 	if (kind == PROVIDER_LOCAL) {
@@ -187,7 +225,7 @@ static struct provider *reach(struct doctor *doctor, enum provider_kind kind)
 		return provider_open(local);
 	}
 	if (server)
-		return probe_addresses(&doctor->report, server) ? provider_open(server) : NULL;
+		return probe_addresses(&doctor->report, server, sandboxes) ? provider_open(server) : NULL;
 	report_finding(&doctor->report, SEVERITY_PROBLEM, "%s has no address", provider_name(kind));
 	report_remedy(&doctor->report, "add a %s block, or set %s_ADDR", provider_name(kind),
 		      kind == PROVIDER_VAULT ? "VAULT" : "NOMAD");
@@ -237,6 +275,12 @@ static void report_login(struct report *report, const struct visit *visit,
 	if (dead_end)
 		report_remedy(report, "use a token file that is kept fresh, or a login that "
 				      "leasefs can repeat");
+	if (!login->uses_left)
+		return;
+	report_finding(report, SEVERITY_WARNING,
+		       "the token is limited to %u more uses: every poll and renewal spends one, and "
+		       "its leases end with the last", login->uses_left);
+	report_remedy(report, "set token_num_uses=0 on the role, or make the token without num_uses");
 }
 
 static void begin(struct doctor *doctor, struct visit *visit)
@@ -267,6 +311,8 @@ static void begin(struct doctor *doctor, struct visit *visit)
 	visit->provider = provider;
 	visit->token = xstrdup(login.token);
 	visit->revoke_token = !login.supplied;
+	if (login.uses_left)
+		visit->uses_left = login.uses_left;
 }
 
 void doctor_reach(struct doctor *doctor, enum provider_kind kind)
@@ -290,6 +336,7 @@ struct visit *visit_for(struct doctor *doctor, enum provider_kind kind, json_t *
 	visit->auth = own ? own : source_part(doctor, kind, "auth");
 	visit->task = own ? task : NULL;
 	visit->grants = json_object();
+	visit->uses_left = INT64_MAX;
 	begin(doctor, visit);
 	return visit;
 }
@@ -311,7 +358,7 @@ void visits_end(struct doctor *doctor)
 		AUTO_RESULT struct result result = { 0 };
 
 		if (visit->revoke_token)
-			result = call_and_wait(visit->provider, revocation);
+			result = call_and_wait(doctor->providers[visit->kind], revocation);
 		doctor->visits = visit->next;
 		map_clear(&visit->examined, examined_free);
 		json_decref(visit->grants);

@@ -6,7 +6,6 @@
 #include "mount/notify/notifier.h"
 #include "mount/notify/protocol.h"
 #include "mount/notify/supplies.h"
-#include "mount/notify/trust.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -227,7 +226,7 @@ static int connect_to_daemon(struct err *err)
 		snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d", place);
 	if (fd < 0 || place < 0 || connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
 		return err_sys(err, "cannot reach the daemon at %s", self.socket_path);
-	if (trust_daemon(fd, err) < 0)
+	if (path_check_peer(fd, err) < 0)
 		return err_wrap(err, "%s is refused", self.socket_path);
 	self.io.fd = fd_take(&fd);
 	return 0;

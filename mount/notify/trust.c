@@ -7,7 +7,6 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -52,17 +51,4 @@ int trust_directory(int control, struct err *err)
 			return 0;
 	}
 	return trust_plain(&parent, err) < 0 ? -1 : trust_plain(&own, err);
-}
-
-int trust_daemon(int socket, struct err *err)
-{
-	struct ucred peer;
-	socklen_t len = sizeof(peer);
-
-	if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &len) < 0)
-		return err_sys(err, "cannot tell who serves it");
-	if (path_is_stranger(peer.uid))
-		return err_code(err, EPERM, "uid %u serves it, who is neither root nor this user",
-				peer.uid);
-	return 0;
 }

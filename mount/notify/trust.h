@@ -1,12 +1,7 @@
-/*
- * Whom the notifier believes. A task's directory names programs to run and files to write, and the
- * daemon is sent credentials, so neither may be a stranger's (path.h). Refusals have code EPERM.
- */
+/* A task's directory names programs to run and files to write, so it must not be a stranger's. */
 #pragma once
 
 #include "backend/base/err.h"
 
-/* `control` is a task's .leasefs. */
+/* `control` is a task's .leasefs. A refusal has code EPERM. */
 int trust_directory(int control, struct err *err);
-/* `socket` is connected. */
-int trust_daemon(int socket, struct err *err);

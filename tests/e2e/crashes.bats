@@ -127,7 +127,7 @@ quick_worker_pid() {
 		}
 	EOT
 	# Every worker faults as the template opens its file.
-	background daemon strace -f -o /dev/null -P "$T/input" -e trace=openat -e inject=openat:signal=SEGV \
+	background daemon strace -f -o /dev/null -P input -e trace=openat -e inject=openat:signal=SEGV \
 		leasefs mount -f -c leasefs.hcl "$MNT"
 	eventually prints failed status_of poison .state
 	assert mentions 'set aside' status_of poison '.files[0].error'

@@ -117,6 +117,24 @@ everything() {
 	diagnosed "lack read on kv/data/app" 'path "kv/data/app" { capabilities = ["read"] }'
 }
 
+@test "with no grant on a KV version 2 mount, the fix works as it is printed" {
+	wanting kv/app
+	with_policy <<<'path "other" { capabilities = ["read"] }'
+	diagnosed "grant nothing else on its mount" 'path "kv/data/app"'
+	grep -o 'path "[^}]*}' doctor.log | vault_policy "test$BATS_TEST_NUMBER"
+	doctor_exits 0
+}
+
+@test "a path that a policy would take for a pattern is marked, and never granted" {
+	everything | sed 's|kv/app|kv/pointer|' | config
+	for pattern in '*' 'a/+/b' '{{identity.entity.name}}'; do
+		kv_put kv/pointer "next=$pattern"
+		run --separate-stderr leasefs doctor -c leasefs.hcl --policy
+		assert_contains "$output" "# NOT GRANTED: \"kv/data/$pattern\""
+		refute_contains "$output" "path \"kv/data/$pattern"
+	done
+}
+
 @test "a policy without revoke" {
 	wanting database/creds/app
 	VAULT_TOKEN=$(vault_token no-revoke)

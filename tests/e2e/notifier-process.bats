@@ -2,6 +2,7 @@
 # seconds: 25
 # shellcheck disable=SC2016 # the tasks' scripts are for their own shells
 load lib/harness
+load lib/terminal
 
 before_each() {
 	leasefs store put app value=one
@@ -32,21 +33,6 @@ start_family() {
 family_gone() {
 	local pid
 	while read -r pid; do gone "$pid" || return; done <family
-}
-
-# on_terminal COMMAND: runs it on a new terminal, whose screen is $T/terminal.log.
-on_terminal() {
-	mkfifo keys
-	exec {KEYS}<>keys
-	background terminal sh -c 'exec script -qefc "$0" /dev/null <keys' "$1"
-}
-
-press() {
-	printf '%b' "$1" >&"$KEYS"
-}
-
-shows() {
-	eventually grep -q -- "$1" terminal.log
 }
 
 state_of() {

@@ -33,6 +33,34 @@ over() {
 	answered ok
 }
 
+@test "without a setting, the system's bundle counts, and SSL_CERT_FILE and SSL_CERT_DIR" {
+	mkdir empty cas system && cp "$TLS/ca.pem" cas/any-name
+	over 8443
+	for variable in "SSL_CERT_FILE=$TLS/ca.pem" "SSL_CERT_DIR=$T/empty:$T/cas"; do
+		(export "${variable?}" && asking ok fetch path=kv/app)
+	done
+	SSL_CERT_FILE=$TLS/other.pem asking outage fetch path=kv/app
+	mount --bind system /etc/ssl/certs
+	cat "$TLS"/{other,ca}.pem >system/ca-certificates.crt
+	asking ok fetch path=kv/app
+	mv system/{ca-certificates.crt,"$(openssl x509 -noout -hash -in "$TLS/ca.pem")".0}
+	asking ok fetch path=kv/app
+	over 8443 "ca_cert=$TLS/other.pem"
+	asking outage fetch path=kv/app
+	umount /etc/ssl/certs
+}
+
+@test "no_proxy is about the address, also with tls_server_name" {
+	need socat
+	ip address add 192.0.2.7/32 dev lo
+	background far socat TCP-LISTEN:8453,bind=192.0.2.7,fork,reuseaddr TCP:127.0.0.1:8453
+	eventually mentions 192.0.2.7:8453 ss -Hltn
+	server vault https://192.0.2.7:8453 "$(json_object "ca_cert=$TLS/ca.pem" tls_server_name=vault.test)"
+	https_proxy=http://127.0.0.1:8399 asking outage probe
+	https_proxy=http://127.0.0.1:8399 no_proxy=192.0.2.7 asking ok probe
+	HTTPS_PROXY=http://127.0.0.1:8399 NO_PROXY='a.test, 192.0.2.0/24' asking ok probe
+}
+
 @test "a CA file that is absent or cut short is named, and nothing else is trusted instead" {
 	head -c 200 "$TLS/ca.pem" >cut.pem
 	for file in "$T/cut.pem" "$T/absent.pem"; do

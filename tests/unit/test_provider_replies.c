@@ -175,6 +175,12 @@ static void an_echo_is_hidden_however_it_was_changed(void **state UNUSED)
 		{ ERRORS("bad pin 1234 in 12345"), "{\"pin\":1234}",
 		  "bad pin [hidden] in 12345 (400)" },
 		{ ERRORS("bad a\\\\tb\\\\nc."), "[\"a\\tb\\nc\"]", "bad [hidden]. (400)" },
+		{ ERRORS("the value \\"no-valid address\\" is not a valid IP address"), "[\"no-valid address\"]",
+		  "the value [hidden] is not a valid IP address (400)" },
+		{ ERRORS("the value x.invalid is invalid: unknown address"), "[\"address.example,x.invalid\"]",
+		  "the value [hidden] is invalid: unknown address (400)" },
+		{ ERRORS("cannot parse the secret password here"), "[\"secret password\"]",
+		  "cannot parse the [hidden] here (400)" },
 	};
 
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {

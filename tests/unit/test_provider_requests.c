@@ -133,6 +133,37 @@ static void a_name_that_only_starts_like_loopback_is_not_local(void **state UNUS
 	assert_false(is_local("http://128.0.0.1"));
 }
 
+static void no_proxy_names_domains_addresses_networks_and_ports(void **state UNUSED)
+{
+	static const struct {
+		const char *address, *list;
+		bool listed;
+	} cases[] = {
+		{ "https://vault.example:8200", "a, Vault.Example", true },
+		{ "https://vault.example:8200", "*.example", true },
+		{ "https://vault.example:8200", ".example:8200", true },
+		{ "https://vault.example:8200", "*", true },
+		{ "https://vault.example:8200", "example:443,ault.example,,:", false },
+		{ "https://vault.example:8200", NULL, false },
+		{ "https://10.1.2.3:8200", "10.1.2.3:8200", true },
+		{ "https://10.1.2.3:8200", "10.0.0.0/15", true },
+		{ "https://10.1.2.3:8200", "10.0.0.0/16,10.0.0.0/-1,10.1.2.3/33,::/0", false },
+		{ "https://[fd00::1]:8200", "fd00:0::1", true },
+		{ "https://[fd00::1]:8200", "[fd00::1]:8200", true },
+		{ "https://[fd00::1]:8200", "fc00::/7", true },
+		{ "https://[fd00::1]:8200", "fd00::2,[fd00::1]:1,[", false },
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+		AUTO_ADDRESS struct http_address address = { 0 };
+		struct err err;
+
+		assert_int_equal(http_address_parse(&address, cases[i].address, &err), 0);
+		if (http_address_is_listed(&address, cases[i].list) != cases[i].listed)
+			fail_msg("%s in %s", cases[i].address, cases[i].list);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -141,6 +172,7 @@ int main(void)
 			a_variables_namespace_is_the_named_then_the_workloads_then_the_servers),
 		cmocka_unit_test(no_first_part_of_a_token_passes_for_a_whole_one),
 		cmocka_unit_test(a_token_is_trimmed_and_cannot_hold_a_header),
+		cmocka_unit_test(no_proxy_names_domains_addresses_networks_and_ports),
 		cmocka_unit_test(a_name_that_only_starts_like_loopback_is_not_local),
 	};
 

@@ -62,6 +62,12 @@ proxy_lose() {
 	echo "lose $1" >"$T/proxy.answer"
 }
 
+# proxy_delay MILLISECONDS [PART]: those requests reach the server that much later.
+proxy_delay() {
+	printf 'delay %s\n%s\n' "${2-}" "$1" >"$T/proxy.next"
+	mv "$T/proxy.next" "$T/proxy.answer"
+}
+
 proxy_heal() {
 	rm "$T/proxy.answer"
 }

@@ -3,9 +3,10 @@
  * server cannot be made to show. PORT may be the path of a socket. It prints "METHOD TARGET" and
  * whether there was a token for each request, and "connected" for each connection.
  *
- * While ANSWER_FILE exists, its first line is an action and an optional part of the targets it is
- * for: answer [PART]    sends the rest of the file, as a whole response, and forwards nothing lose
- * [PART]      forwards the request, then closes the connection instead of passing on the reply
+ * While ANSWER_FILE exists, its first line is an action and an optional part of the targets that it
+ * is for. The action "answer" sends the rest of the file, as a whole response, and forwards
+ * nothing. "lose" forwards the request, then closes the connection instead of passing on the
+ * reply. "delay" forwards it after as many milliseconds as the second line says.
  */
 #include "backend/base/file.h"
 #include "backend/base/limits.h"
@@ -83,8 +84,11 @@ static bool serve_request(int client, const char *upstream_port, const char *ans
 		sscanf(buf_str(&answer), "%15s%*[ ]%255[^\n]", action, part);
 	if (!strstr(target, part))
 		action[0] = '\0';
-	if (streq(action, "answer")) {
+	if (*action)
 		buf_consume(&answer, strcspn(buf_str(&answer), "\n") + 1);
+	if (streq(action, "delay"))
+		poll(NULL, 0, (int)strtol(buf_str(&answer), NULL, 10));
+	if (streq(action, "answer")) {
 		file_write_all(client, answer.data, answer.len);
 		return false;
 	}
