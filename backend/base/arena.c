@@ -79,7 +79,8 @@ int arena_create(struct err *err)
 static void make_usable(size_t needed)
 {
 	struct stat status;
-	bool usable = needed <= reserved && fstat(arena_fd, &status) == 0 && (size_t)status.st_size <= reserved;
+	bool usable = needed <= reserved && fstat(arena_fd, &status) == 0 &&
+		      (size_t)status.st_size <= reserved;
 
 	arena_size = usable ? (size_t)status.st_size : 0;
 	if (usable && needed > arena_size) {

@@ -25,7 +25,6 @@ bool file_holds(int fd, const struct buf *data);
 /* Returns 0, or -1 with errno. */
 int file_write_all(int fd, const void *data, size_t len);
 
-
 /* `path` as seen from the working directory, without resolving links. The caller frees it. */
 char *file_absolute(const char *path);
 /* `name` beside the file that `program` leads to, or else beside `program`. The caller frees it. */

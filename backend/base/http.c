@@ -9,7 +9,7 @@
 /* How much longer than its timeout a reply may take while it keeps arriving. */
 #define LONGEST_DOWNLOAD MINUTE
 #define PEMS_LAST (10 * SECOND)
-#define MOST_POOLED 80
+#define MOST_UNQUEUED 68
 
 TAILQ_HEAD(request_queue, http_request);
 
@@ -221,7 +221,8 @@ static bool start_libcurl(struct http_client *client)
 	curl.multi_setopt(client->multi, CURLMOPT_TIMERDATA, client);
 	/* By default the pool shrinks with the requests in flight, and the next burst reconnects.
 	 */
-	curl.multi_setopt(client->multi, CURLMOPT_MAXCONNECTS, (long)MOST_POOLED);
+	curl.multi_setopt(client->multi, CURLMOPT_MAXCONNECTS,
+			  (long)(HTTP_UNQUEUED * client->connections_per_lane + MOST_UNQUEUED));
 	return true;
 }
 

@@ -141,7 +141,8 @@ static bool is_in_network(const char *host, const char *network)
 	long bits = parse_ip(network, len, &theirs);
 	long prefix = network[len] ? 128 - bits + strtol(network + len + 1, NULL, 10) : 128;
 
-	if (!bits || bits != parse_ip(host, strlen(host), &ours) || prefix < 128 - bits || prefix > 128)
+	if (!bits || bits != parse_ip(host, strlen(host), &ours) || prefix < 128 - bits ||
+	    prefix > 128)
 		return false;
 	for (long bit = 0; bit < prefix; bit++)
 		if ((ours.s6_addr[bit / 8] ^ theirs.s6_addr[bit / 8]) & 0x80 >> bit % 8)

@@ -110,7 +110,8 @@ static CURLcode set_up_context(CURL *easy UNUSED, void *context, void *roots)
 	 * Older versions of libcurl ask for this themselves; newer ones do not.
 	 */
 	SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
-	return !roots || SSL_CTX_set1_verify_cert_store(context, roots) ? CURLE_OK : CURLE_SSL_CACERT_BADFILE;
+	return !roots || SSL_CTX_set1_verify_cert_store(context, roots) ? CURLE_OK
+									: CURLE_SSL_CACERT_BADFILE;
 }
 
 int http_tls_apply(void *easy, const struct http_tls *tls, const struct http_pems *pems,

@@ -95,7 +95,8 @@ static void set_destination(struct http_transfer *transfer, const char *server_n
 	curl.easy_setopt(transfer->easy, CURLOPT_URL, url);
 	curl.easy_setopt(transfer->easy, CURLOPT_UNIX_SOCKET_PATH, to->socket);
 	/* A proxy from the environment may carry a TLS tunnel, but never sees a token. */
-	if (!to->tls || http_address_is_local(to) || http_address_is_listed(to, getenv("NO_PROXY")) ||
+	if (!to->tls || http_address_is_local(to) ||
+	    http_address_is_listed(to, getenv("NO_PROXY")) ||
 	    http_address_is_listed(to, getenv("no_proxy")))
 		curl.easy_setopt(transfer->easy, CURLOPT_PROXY, "");
 	if (renamed) {

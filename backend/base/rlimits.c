@@ -6,7 +6,8 @@
 #include <stdint.h>
 #include <sys/resource.h>
 
-/* The threads that even one task starts. Each one's stack counts in full, however little is used. */
+/* The threads that even one task starts. Each one's stack counts in full, however little is used.
+ */
 #define FEWEST_THREADS 5
 
 static const struct row {
@@ -48,7 +49,8 @@ int rlimits_check(struct err *err)
 		rlim_t least = row->least + (row->has_stacks ? FEWEST_THREADS * stack_size() : 0);
 
 		if (limit_of(row) < least)
-			return err_set(err, "the limit on %s is %ju%s, and leasefs needs at least %ju",
+			return err_set(err,
+				       "the limit on %s is %ju%s, and leasefs needs at least %ju",
 				       row->name, (uintmax_t)(limit_of(row) / row->unit),
 				       row->unit > 1 ? " KiB" : "", (uintmax_t)(least / row->unit));
 	}

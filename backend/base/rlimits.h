@@ -6,5 +6,6 @@
 
 /* Fails, and names the limit, if one is so low that no daemon could serve under it. */
 int rlimits_check(struct err *err);
-/* Appends those on memory and on the size of files that are set, for a failure that they may explain. */
+/* Appends those on memory and on the size of files that are set, for a failure that they may
+ * explain. */
 void rlimits_mention(struct buf *out);

@@ -53,7 +53,9 @@ static void lock_and_read(struct job *job)
 	struct stat info;
 	struct err err;
 
-	notice->fd = make_directory() ? open(notice->path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600) : -1;
+	notice->fd = make_directory()
+			     ? open(notice->path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600)
+			     : -1;
 	/* Its last holder may have removed it. */
 	notice->busy = notice->fd >= 0 && (flock(notice->fd, LOCK_EX | LOCK_NB) < 0 ||
 					   fstat(notice->fd, &info) < 0 || !info.st_nlink);

@@ -66,7 +66,7 @@ enum reason {
 	REASON_THROTTLED, /* a 429: always TRANSIENT, perhaps with `retry_after_ms` */
 	REASON_POLICY,    /* DENIED to a live token, where a new login may carry more policies */
 	REASON_UNKNOWN_TOKEN, /* BAD_TOKEN, as a standby that lags also says of a new token */
-	REASON_FORCED_TOKEN, /* DENIED unsent: a proxy there would put its own token on the call */
+	REASON_FORCED_TOKEN,  /* DENIED unsent: a proxy there would put its own token on the call */
 };
 
 /* The most uses of a token that one call spends, unless a request has to be sent again. */

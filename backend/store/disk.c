@@ -41,8 +41,10 @@ static int check_owner(const char *path, struct err *err)
 	if (fd < 0)
 		return err->code == EPERM ? -1 : 0;
 	if (fstat(fd, &info) == 0 && path_is_stranger(info.st_uid))
-		return err_code(err, EPERM, "%s belongs to uid %u; run leasefs as that user, or name "
-				"another directory with --state-dir", path, info.st_uid);
+		return err_code(err, EPERM,
+				"%s belongs to uid %u; run leasefs as that user, or name "
+				"another directory with --state-dir",
+				path, info.st_uid);
 	return 0;
 }
 

@@ -50,7 +50,8 @@ static void do_nothing(int signal UNUSED)
 {
 }
 
-/* A write past `ulimit -f` then fails with a cause. Unlike SIG_IGN, no command inherits a handler. */
+/* A write past `ulimit -f` then fails with a cause. Unlike SIG_IGN, no command inherits a handler.
+ */
 static void survive_file_size_limit(void)
 {
 	if (signal(SIGXFSZ, do_nothing) == SIG_IGN)

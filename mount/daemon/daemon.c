@@ -289,7 +289,8 @@ int daemon_run_start(const struct daemon_options *options, struct daemon_run *ru
 	if (rlimits_check(err) < 0 || disk_check_root(options->state_dir, err) < 0)
 		return -1;
 	instance_clear_dead(options->state_dir, mountpoint_unmount);
-	path = options->mountpoint ? xstrdup(options->mountpoint) : instance_make_mountpoint(instance, err);
+	path = options->mountpoint ? xstrdup(options->mountpoint)
+				   : instance_make_mountpoint(instance, err);
 	run->directory = path ? mountpoint_resolve(path, err) : NULL;
 	if (!run->directory || mountpoint_clear(run->directory, err) < 0)
 		return -1;

@@ -103,7 +103,8 @@ int instance_connect(const char *state_dir, const char *name, struct err *err)
 	/* The directory may have been exchanged since. */
 	if (fd >= 0 && attach_socket(fd, state_dir, name, false) == 0)
 		return path_check_peer(fd, err) < 0
-			       ? err_wrap(err, "refusing the daemon of %s", state_dir) : fd_take(&fd);
+			       ? err_wrap(err, "refusing the daemon of %s", state_dir)
+			       : fd_take(&fd);
 	if (errno == ENOENT || errno == ECONNREFUSED)
 		return err_code(
 			err, ENOENT,
@@ -143,10 +144,12 @@ int instance_list_runs(const char *state_dir, struct names *names, struct err *e
 /* Somewhere that the task's user can reach, whoever that is. NULL if that place is not set. */
 static char *temporary_path(const char *name, size_t index)
 {
-	const char *places[TEMPORARY_PLACES] = { geteuid() == 0 ? "/run" : getenv("XDG_RUNTIME_DIR"), "/tmp",
-				 getenv("TMPDIR") };
+	const char *places[TEMPORARY_PLACES] = { geteuid() == 0 ? "/run"
+								: getenv("XDG_RUNTIME_DIR"),
+						 "/tmp", getenv("TMPDIR") };
 
-	return places[index] ? xasprintf("%s/leasefs.%s", places[index], name + strlen(RUN_PREFIX)) : NULL;
+	return places[index] ? xasprintf("%s/leasefs.%s", places[index], name + strlen(RUN_PREFIX))
+			     : NULL;
 }
 
 char *instance_make_mountpoint(const char *name, struct err *err)
@@ -181,6 +184,7 @@ void instance_clear_dead(const char *state_dir, void (*unmount)(const char *path
 
 	instance_list_runs(state_dir, &runs, &ignored);
 	for (size_t i = 0; i < runs.count; i++)
-		if (!instance_is_alive(state_dir, runs.at[i]) && clear_mountpoint(runs.at[i], unmount))
+		if (!instance_is_alive(state_dir, runs.at[i]) &&
+		    clear_mountpoint(runs.at[i], unmount))
 			instance_remove(state_dir, runs.at[i]);
 }

@@ -164,7 +164,8 @@ static void describe_death(struct keeper *keeper, int status)
 		rlimits_mention(&limits);
 	if (WIFSIGNALED(status))
 		err_set(&keeper->failure, "the worker died of SIG%s%s%s",
-			signal_name(WTERMSIG(status)), WCOREDUMP(status) ? " (core dumped)" : "", buf_str(&limits));
+			signal_name(WTERMSIG(status)), WCOREDUMP(status) ? " (core dumped)" : "",
+			buf_str(&limits));
 	else
 		err_set(&keeper->failure, "the worker exited with status %d", WEXITSTATUS(status));
 }

@@ -27,7 +27,7 @@ struct visit {
 	const char *task; /* whose own login it is; NULL for the host's */
 	char *token;
 	bool revoke_token;
-	int64_t uses_left; /* of its token, at least; INT64_MAX if they are not limited */
+	int64_t uses_left;   /* of its token, at least; INT64_MAX if they are not limited */
 	struct map examined; /* by the query's key */
 	json_t *grants;      /* the least policy: path to {"capabilities", "note"}, or to null */
 };

@@ -1,9 +1,9 @@
 /* What leasefs needs of the machine. */
 #include "mount/doctor/doctor.h"
 
-#include "backend/store/disk.h"
 #include "backend/base/file.h"
 #include "backend/base/limits.h"
+#include "backend/store/disk.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -91,10 +91,12 @@ static void list_grants(struct path_check *check, const char *path)
 		return;
 	json_object_set_new_nocheck(check->grants, path, json_string("unless on KV version 2"));
 	for (const char *rest = path; (rest = strchr(rest, '/')); rest++) {
-		AUTO_FREE char *other = xasprintf("%.*s/%s%s", (int)(rest - path), path, infix, rest);
+		AUTO_FREE char *other =
+			xasprintf("%.*s/%s%s", (int)(rest - path), path, infix, rest);
 
-		json_object_set_new_nocheck(check->grants, other,
-					    json_sprintf("if what precedes %s/ is a KV version 2 mount", infix));
+		json_object_set_new_nocheck(
+			check->grants, other,
+			json_sprintf("if what precedes %s/ is a KV version 2 mount", infix));
 	}
 }
 
@@ -109,13 +111,17 @@ static void advise_grants(const struct path_check *check)
 
 		buf_add_str(&rules, " path ");
 		json_write(&rules, text);
-		buf_printf(&rules, " { capabilities = [\"%s\"] }", capabilities[check->query->kind]);
+		buf_printf(&rules, " { capabilities = [\"%s\"] }",
+			   capabilities[check->query->kind]);
 	}
 	if (!rules.len)
-		report_remedy(check->report, "correct the path, or the secret that it is made from");
+		report_remedy(check->report,
+			      "correct the path, or the secret that it is made from");
 	else
 		report_remedy(check->report, "add to its policy%s:%s",
-			      json_object_size(check->grants) > 1 ? " (once it has them, doctor can tell which one is needed)" : "",
+			      json_object_size(check->grants) > 1
+				      ? " (once it has them, doctor can tell which one is needed)"
+				      : "",
 			      buf_str(&rules));
 }
 
@@ -220,7 +226,9 @@ void examine_in_vault(struct doctor *doctor, struct visit *visit, const struct q
 		      struct examined *examined)
 {
 	AUTO_JSON json_t *grants = json_object();
-	struct path_check check = { .report = &doctor->report, .visit = visit, .query = query, .grants = grants };
+	struct path_check check = {
+		.report = &doctor->report, .visit = visit, .query = query, .grants = grants
+	};
 	AUTO_FREE char *path = NULL;
 	const char *granted;
 	json_t *note;
@@ -233,8 +241,11 @@ void examine_in_vault(struct doctor *doctor, struct visit *visit, const struct q
 	path = xasprintf("%s%s", check.route.path, list_slash(query));
 	if (policy_is_pattern(path)) {
 		report_finding(check.report, SEVERITY_WARNING,
-			       "%s: left out of the policy, where it would match other paths too", query->path);
-		report_remedy(check.report, "if a secret names it, see who wrote that; a policy cannot name it alone");
+			       "%s: left out of the policy, where it would match other paths too",
+			       query->path);
+		report_remedy(
+			check.report,
+			"if a secret names it, see who wrote that; a policy cannot name it alone");
 		policy_withhold(visit, path);
 		check.leased = false;
 	} else {

@@ -176,10 +176,14 @@ static void check_for_sandboxes(struct report *report, json_t *server, json_t *a
 	result = call_address(sandboxed, address, (struct call){ .op = CALL_LOGIN, .auth = auth });
 	if (result.reason != REASON_FORCED_TOKEN)
 		return;
-	report_finding(report, SEVERITY_PROBLEM,
-		       "sandboxes are refused at %s: it is a proxy that puts its own token in place "
-		       "of theirs, so any of them would read the host's secrets", json_string_value(address));
-	report_remedy(report, "set use_auto_auth_token to true there, not \"force\", or use Vault's own address");
+	report_finding(
+		report, SEVERITY_PROBLEM,
+		"sandboxes are refused at %s: it is a proxy that puts its own token in place "
+		"of theirs, so any of them would read the host's secrets",
+		json_string_value(address));
+	report_remedy(
+		report,
+		"set use_auto_auth_token to true there, not \"force\", or use Vault's own address");
 }
 
 /* One address that answers is enough to go on with, and makes the others' silence a warning. */
@@ -225,7 +229,8 @@ static struct provider *reach(struct doctor *doctor, enum provider_kind kind)
 		return provider_open(local);
 	}
 	if (server)
-		return probe_addresses(&doctor->report, server, sandboxes) ? provider_open(server) : NULL;
+		return probe_addresses(&doctor->report, server, sandboxes) ? provider_open(server)
+									   : NULL;
 	report_finding(&doctor->report, SEVERITY_PROBLEM, "%s has no address", provider_name(kind));
 	report_remedy(&doctor->report, "add a %s block, or set %s_ADDR", provider_name(kind),
 		      kind == PROVIDER_VAULT ? "VAULT" : "NOMAD");
@@ -277,10 +282,13 @@ static void report_login(struct report *report, const struct visit *visit,
 				      "leasefs can repeat");
 	if (!login->uses_left)
 		return;
-	report_finding(report, SEVERITY_WARNING,
-		       "the token is limited to %u more uses: every poll and renewal spends one, and "
-		       "its leases end with the last", login->uses_left);
-	report_remedy(report, "set token_num_uses=0 on the role, or make the token without num_uses");
+	report_finding(
+		report, SEVERITY_WARNING,
+		"the token is limited to %u more uses: every poll and renewal spends one, and "
+		"its leases end with the last",
+		login->uses_left);
+	report_remedy(report,
+		      "set token_num_uses=0 on the role, or make the token without num_uses");
 }
 
 static void begin(struct doctor *doctor, struct visit *visit)

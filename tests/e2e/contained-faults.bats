@@ -84,7 +84,7 @@ vault_is_up() {
 	leasefs wait late
 	assert vault_is_up
 	assert mentions hung/creds/r daemon_field 'tasks[].files[] | select(.state == "pending") | .error // empty'
-	sql "select pg_terminate_backend(pid) from pg_stat_activity where query like 'select pg_sleep%'" >/dev/null
+	wake_database
 }
 
 @test "a Vault that takes 7 s to answer restarts nothing" {

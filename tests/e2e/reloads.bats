@@ -223,7 +223,7 @@ OLD='secret "s" { path = "kv/old", env = { KEY = "key" } }'
 	local good="secret \"db\" { path = \"database/creds/$ROLE\" }"
 	start_with "$good"
 	reshape 'secret "db" { path = "database/creds/mistyped" }'
-	eventually grep -qE 'task web: db: (missing|expired): .*mistyped' daemon.log
+	eventually grep -qE 'task web: db: missing.*mistyped' daemon.log
 	consistently -t 4 prints 0 status_of web \
 		'[.secrets[] | select(.state == "fresh" and (.expires_at | fromdate) < now - 1)] | length'
 	refute leasefs status web --check

@@ -24,7 +24,7 @@ before_each() {
 }
 
 nothing_is_left() {
-	prints '' sandbox_names && prints 0 live_users "$ROLE" && prints '' ls -A "$MNT/.sandboxes"
+	prints '' sandbox_names && prints 0 live_users "$ROLE" && prints '' find "$MNT" -path "$MNT/.sandboxes/*"
 }
 
 # It has the credential that it started with, in its files too, and can still be rotated.

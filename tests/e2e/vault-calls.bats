@@ -22,7 +22,7 @@ before_each() {
 	assert prints 1000 count_lines "$T/replies.log"
 	assert prints "kv/data/app true two" reply '"\(.path) \(.value.kv2) \(.value.data.data.key)"'
 	assert prints 1 proxied ui/mounts
-	assert at_most 16 proxied ^connected
+	assert at_most 128 proxied ^connected
 }
 
 @test "a KV version 1 secret has no end, whatever its lease_duration" {

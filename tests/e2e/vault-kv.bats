@@ -34,7 +34,8 @@ state() {
 	assert cmp nul <(printf 'a\0b')
 	assert prints up cat ..%2Fx
 	assert prints key cat a%00b
-	assert prints nulltrue cat null yes empty
+	assert prints true cat yes empty
+	refute test -e null
 	assert prints '{"a":"é","b":[1,18446744073709551615]}' cat object
 	assert prints s ls "$MNT/web"
 }

@@ -11,14 +11,16 @@ setup_file() {
 }
 
 @test "a database that hangs is no outage of Vault" {
-	db_role hanging 16s 1h
-	vault_write database/roles/hanging 'renew_statements=select pg_sleep(8);'
+	db_role hanging 8s 1h
+	vault_write database/roles/hanging 'renew_statements=select pg_sleep(600);'
 	{ db_task_config db hanging && echo 'task "kv" { refresh_interval = "1s", secret "s" { path = "kv/app" } }'; } | config
 	daemon_start
-	eventually -t 30 mentions "no answer within" status_of db '.secrets[].error'
+	eventually -t 30 mentions "has not answered" status_of db '.files[].error'
 	consistently prints true sh -c 'leasefs status --json | jq "all(.servers[]; .up)"'
 	assert prints fresh status_of kv .state
 	refute grep "is down" daemon.log
+	vault_write database/roles/hanging 'renew_statements=select 1;'
+	eventually eval 'wake_database && prints fresh status_of db .state'
 }
 
 @test "a sealed Vault is not a change" {

@@ -36,6 +36,11 @@ sql() {
 	psql -XAtq -v ON_ERROR_STOP=1 -h "$PG_DIR" -U postgres <<<"$1"
 }
 
+# wake_database: ends the statements that hang in pg_sleep.
+wake_database() {
+	sql "select pg_terminate_backend(pid) from pg_stat_activity where wait_event = 'PgSleep'" >/dev/null
+}
+
 # db_role ROLE TTL MAX_TTL: database/creds/ROLE. Tests that count should each have a role.
 db_role() {
 	sql "create table if not exists minted (role text, name text, at serial)" 2>/dev/null &&
