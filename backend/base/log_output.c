@@ -103,8 +103,11 @@ void log_output(const char *line, size_t len, bool urgent)
 	had_writer = backlog.has_writer;
 	backlog.has_writer = true;
 	pthread_mutex_unlock(&backlog.lock);
-	urgent = (urgent || pace == LOG_IN_STEP) && !had_writer && has_room(0);
-	if (!had_writer && !thread_run(run_writer, NULL, urgent ? STEP_PATIENCE : 0))
+	if (had_writer)
+		return;
+	/* Who logs in step may fork next, which is not safe beside a thread that is starting. */
+	urgent = pace == LOG_IN_STEP || (urgent && has_room(0));
+	if (!thread_run(run_writer, NULL, urgent ? STEP_PATIENCE : 0))
 		drain(false);
 }
 

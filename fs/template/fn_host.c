@@ -53,7 +53,7 @@ static struct value fn_env(struct run *run, const struct arguments *args)
 			args->at[1].unset = 0;
 	} else if (args->count > 1) {
 		value.str = args->at[1].str;
-	} else if (remedy_for(name)) {
+	} else if (!json && remedy_for(name)) {
 		value = unset_value(run, &args->at[0], remedy_for(name));
 	}
 	if (!args->variant || value.str.len || !run_is_set(run, &value))

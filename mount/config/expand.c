@@ -66,8 +66,10 @@ static const json_t *look_up(const struct expansion *expansion, const char *name
 {
 	const json_t *value = json_object_getn(expansion->reader->env, name, len);
 
-	if (value || (expansion->left && !expansion->in_action))
+	if (json_is_string(value))
 		return value;
+	if (expansion->left && !expansion->in_action)
+		return NULL;
 	return json_object_getn(expansion->reader->inherited, name, len);
 }
 

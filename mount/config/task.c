@@ -50,16 +50,19 @@ static const struct attribute attributes[] = {
 	{ 0 },
 };
 
-/* Each value sees those before it. */
+/* Each value sees those before it. A null is kept, to tell templates that no value is meant. */
 static int read_env(struct reader *reader, const struct node *body, UNUSED void *context)
 {
 	for (const struct node *member = body->first; member; member = member->next) {
+		if (member->kind == NODE_NULL && !json_object_get(reader->env, member->name) &&
+		    !json_object_get(reader->inherited, member->name))
+			json_object_set_new(reader->env, member->name, json_null());
 		if (node_is_ignored(member))
 			continue;
 		if (!*member->name || strchr(member->name, '='))
 			return reader_fail(reader, member->name_place,
 					   "a variable's name cannot be empty or hold =");
-		if (json_object_get(reader->env, member->name))
+		if (json_get_str(reader->env, member->name))
 			return reader_fail(reader, member->name_place, "%.64s is already set",
 					   member->name);
 		if (json_object_set_new(reader->env, member->name, convert_string(reader, member)) <

@@ -44,9 +44,9 @@ static void add_env_entry(struct buf *out, const char *name, bool even_if_empty,
 			   left, quoted.data);
 	else
 		buf_printf(out,
-			   "    %s with env %s " RIGHT_FORMAT "%s: %s . | " ESCAPES " " RIGHT_FORMAT
-			   ",%s end " RIGHT_FORMAT "\n",
-			   left, quoted.data, quoted.data, left, left);
+			   "    %s: %s with env %s " RIGHT_FORMAT "%s . | " ESCAPES " " RIGHT_FORMAT
+			   "%s else " RIGHT_FORMAT "null%s end " RIGHT_FORMAT ",\n",
+			   quoted.data, left, quoted.data, left, left, left);
 }
 
 static char *label_of(const struct job_task *task)

@@ -3,6 +3,7 @@
 #include "backend/base/log.h"
 
 #define NAMES_PER_LINE 3
+#define LINES_PER_LIST 12
 
 const json_t *lacking_file(const json_t *status, const char *state)
 {
@@ -87,13 +88,17 @@ void lacking_log_each(struct dirwatch *dir)
 	if (dirwatch_trouble(dir))
 		log_error("  cannot read %s", dirwatch_trouble(dir));
 	for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
+		size_t count = 0;
+
 		json_array_foreach(json_object_get(dir->status, lists[i]), index, entry) {
 			AUTO_BUF struct buf line = { 0 };
 
-			if (!is_lacking(entry))
+			if (!is_lacking(entry) || count++ >= LINES_PER_LIST)
 				continue;
 			describe(&line, entry);
 			log_error("  %s", buf_str(&line));
 		}
+		if (count > LINES_PER_LIST)
+			log_error("  and %zu more %s", count - LINES_PER_LIST, lists[i]);
 	}
 }

@@ -150,11 +150,15 @@ EOT
 	done
 	refute test -e ran
 	# This generator has the parser of EnvironmentFile=.
-	install -D "$MNT/web/.leasefs/env" environment.d/web.conf
-	printf 'control="loud\xff"\n' >environment.d/control.conf
-	XDG_CONFIG_HOME=$T SYSTEMD_LOG_TARGET=console \
-		/usr/lib/systemd/user-environment-generators/30-systemd-environment-d-generator >parsed 2>said
+	parse() {
+		install -D "$1" environment.d/web.conf
+		XDG_CONFIG_HOME=$T SYSTEMD_LOG_TARGET=console \
+			/usr/lib/systemd/user-environment-generators/30-systemd-environment-d-generator >parsed 2>said
+	}
+	printf 'control="loud\xff"\n' >control
+	parse control || true
 	assert grep -aq loud said
+	parse "$MNT/web/.leasefs/env"
 	refute grep -aE 'hush|\\150' said
 	assert prints "$(cat b c e)" bash -c '. ./parsed; printf %s "${a-}$b$c${d-}$e"'
 }

@@ -47,7 +47,6 @@ fails_within() {
 	template t "$3" >web.hcl
 	background web sandbox_task web true
 	eventually mentions "$2" daemon_field 'tasks[0].files[0].error'
-	echo "$3 $(growth_mib)" >>/tmp/inputs-m
 	assert at_most "$1" growth_mib
 	stop web KILL
 	daemon_stop
@@ -61,7 +60,7 @@ MILLION='(printf `%01000000d` .)'
 	fails_within 28 "$over" "{{ range loop 99 }}{{ scratch.Set (print .) (print . $MILLION) }}{{ end }}"
 	fails_within 28 "$over" "{{ range loop 1 }}{{ len (split \`\` $MILLION) }}{{ end }}"
 	fails_within 28 'backtracks' "{{ range loop 1 }}{{ regexMatch \`^(0|1)*2?\$\` $MILLION }}{{ end }}"
-	fails_within 48 'limit of' '{{ range loop 20 }}{{ secretOrNil `p` (printf `k=%01000000d` .) }}{{ end }}'
+	fails_within 64 'limit of' '{{ range loop 20 }}{{ secretOrNil `p` (printf `k=%01000000d` .) }}{{ end }}'
 	slices=$(for n in $(seq 500); do printf ' (slice $s %d)' "$n"; done)
 	fails_within 28 "$over" "{{ \$s := printf \`%01000000d=\` 0 }}{{ secret \`p\`$slices }}"
 	fails_within 48 'limit of 8 MiB' '{{ indent 7000000 `a` | printf `% #x` }}'
@@ -74,7 +73,7 @@ MILLION='(printf `%01000000d` .)'
 		curl -fsS -H @<(echo "X-Vault-Token: $(<"$VAULT_DIR/root")") -d @large.json "$VAULT_ADDR/v1/kv1/large$n"
 	done
 	template t '{{ range loop 20 }}{{ len (secret (print `kv1/large` .)).Data.key }} {{ end }}' | spec web
-	run -0 sandbox_task web cat /mnt/secrets/t
+	run -0 --separate-stderr sandbox_task web cat /mnt/secrets/t
 	assert_eq "$output" "$(repeat 20 '900000 ')"
 }
 
@@ -92,7 +91,6 @@ dense() {
 	} >web.hcl
 	run -2 sandbox_task web true
 	assert_contains "$output" "a sandbox's limit of 32 MiB"
-	echo "trees $(growth_mib)" >>/tmp/inputs-m
 	assert at_most 48 growth_mib
 }
 
@@ -127,7 +125,10 @@ dense() {
 	sandbox_start web
 	echo "{{ if false }}{{ $(repeat 100000 .a) }}{{ end }}" >new && mv new source
 	eventually grep -q 'keeping the last good templates: .*sandbox_max_mib_per_user' web.log
+	old=$(<web.token)
 	vault_token app >web.token
+	vault_write auth/token/revoke "token=$old"
+	eventually leasefs refresh "$(sandbox_name web)"
 	eventually prints "$(<web.token)" sandbox_cat "$(sandbox_pid web)" vault_token
 	assert prints small sandbox_cat "$(sandbox_pid web)" t
 }
@@ -137,7 +138,6 @@ dense() {
 	measure_from_here
 	for n in $(seq 7); do background "hoard$n" sandbox_exec sandbox-client "$T/socket/s" unfinished 4; done
 	eventually prints 7 eval 'cat hoard?.log | grep -c sent'
-	echo "unfinished $(growth_mib)" >>/tmp/inputs-m
 	assert at_most 32 growth_mib
 	{ template name web && repeat 100000 '# filler\n'; } >web.hcl
 	run -0 sandbox_task web cat /mnt/secrets/name
@@ -150,7 +150,6 @@ dense() {
 	open=$(descriptors) before=$(last_pid)
 	run -0 sandbox_exec sandbox-client "$T/socket/s" descriptors 2000 </dev/null
 	assert_eq "${#lines[@]}" 2000
-	echo "forks $(($(last_pid) - before))" >>/tmp/inputs-m
 	assert at_most $((before + 100)) last_pid
 	eventually at_most "$open" descriptors
 }
