@@ -261,7 +261,7 @@ bool share_learn(struct share *share, const struct request *request, const struc
 void share_learn_minted(struct share *share);
 /* Whether any change since the last answer will be reported. */
 bool share_is_watched(const struct share *share);
-void share_token_changed(struct share *share);
+void share_token_changed(struct share *share, const struct token *token);
 bool share_same_data(const json_t *value, const json_t *other);
 
 /* owner.c */

@@ -198,11 +198,11 @@ void login_set_current(struct login *login, struct token *token)
 		token_wake(last);
 	login_wake_waiters(login);
 	login_wake(login);
-	if (!last || !login->server->provider || !login->server->provider->ops->watch)
+	if (!last)
 		return;
 	shares = map_values(&login->shares);
 	for (size_t i = 0; shares[i]; i++)
-		share_token_changed(shares[i]);
+		share_token_changed(shares[i], token);
 }
 
 struct token *login_token(struct login *login, msec_t outlast)

@@ -114,8 +114,17 @@ static void watch_changed(struct watch *watch)
 	}
 }
 
-void share_token_changed(struct share *share)
+void share_token_changed(struct share *share, const struct token *token)
 {
+	struct secret *secret;
+
+	/* Whoever replaces a token that they supply is likely to revoke the last. */
+	if (share->query.kind == QUERY_TOKEN && token && token->supplied) {
+		LIST_FOREACH(secret, &share->members, member) {
+			secret->replace = secret->current && secret->current->token != token;
+			secret_want(secret);
+		}
+	}
 	if (!share->watch_tick)
 		return;
 	unwatch(share);

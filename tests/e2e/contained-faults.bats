@@ -83,7 +83,7 @@ vault_is_up() {
 	leasefs task add late.hcl
 	leasefs wait late
 	assert vault_is_up
-	assert mentions hung/creds/r daemon_field 'tasks[].files[] | select(.state == "pending") | .error // empty'
+	assert mentions "queued behind" daemon_field 'tasks[].files[] | select(.state == "pending") | .error // empty'
 	wake_database
 }
 

@@ -125,10 +125,7 @@ dense() {
 	sandbox_start web
 	echo "{{ if false }}{{ $(repeat 100000 .a) }}{{ end }}" >new && mv new source
 	eventually grep -q 'keeping the last good templates: .*sandbox_max_mib_per_user' web.log
-	old=$(<web.token)
 	vault_token app >web.token
-	vault_write auth/token/revoke "token=$old"
-	eventually leasefs refresh "$(sandbox_name web)"
 	eventually prints "$(<web.token)" sandbox_cat "$(sandbox_pid web)" vault_token
 	assert prints small sandbox_cat "$(sandbox_pid web)" t
 }

@@ -105,7 +105,7 @@ start_web() {
 }
 
 @test "a token with a limit of uses takes no lease along unnoticed, and doctor names the limit" {
-	db_role "$ROLE" 1h 2h
+	db_role "$ROLE" 4s 2h
 	vault_approle "$ROLE" token_num_uses=10
 	SPLAY=0s db_config 'refresh_interval = "1s"
 		secret "kv" { path = "kv/app" }' "$(approle_config "$ROLE")"

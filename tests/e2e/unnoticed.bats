@@ -36,7 +36,7 @@ before_each() {
 		  }
 		}
 	EOT
-	task_start web sh -c '"$LEASEFS_DIR/local/reload.sh" && exec sleep 600'
+	task_start web sh -c '"$LEASEFS_DIR/reload.sh" && exec sleep 600'
 	eventually prints one cat ran
 	leasefs store put app value=two
 	eventually prints 'one two' paste -sd' ' ran
