@@ -66,7 +66,8 @@ static json_t *convert_script(struct reader *reader, const struct node *node)
 		{ "run_on_first_render", .convert = convert_bool },
 		{ 0 },
 	};
-	const struct node *body = reader_only_body(reader, node);
+	const struct node *body = reader_only_body(reader, node), *command;
+	AUTO_FREE char *file = NULL;
 	AUTO_JSON json_t *script = json_pack("{s:[], s:I, s:b}", "args", "timeout_ms",
 					     (json_int_t)SCRIPT_TIMEOUT, "fail_on_error", false);
 
@@ -75,6 +76,11 @@ static json_t *convert_script(struct reader *reader, const struct node *node)
 			script) < 0 ||
 	    reader_require(reader, body, "command", "change_script") < 0)
 		return NULL;
+	/* Spelled as a destination is, it may be one of the task's own files. */
+	command = node_find(body, "command");
+	file = config_destination(node_is_string(command) ? command->text : "/");
+	if (*file != '/')
+		json_object_set_new(script, "file", json_string(file));
 	return json_incref(script);
 }
 

@@ -52,15 +52,16 @@ static void send_signals(struct delivery *delivery)
 	}
 }
 
-/* The path in `manifest` that a relative `command` spells, or NULL. */
-static const char *find_file(const json_t *manifest, const char *command)
+/* The path in `manifest` that the script's command spells, or NULL. */
+static const char *find_file(const json_t *manifest, const json_t *script)
 {
-	const char *path = str_after(command, "./") ? command + 2 : command;
+	const char *given = json_get_str(script, "file");
+	const char *path = given && str_after(given, "./") ? given + 2 : given;
 	json_t *file;
 	size_t index;
 
 	json_array_foreach(json_object_get(manifest, "files"), index, file)
-		if (streq(json_get_str(file, "path"), path))
+		if (path && streq(json_get_str(file, "path"), path))
 			return path;
 	return NULL;
 }
@@ -75,7 +76,7 @@ static void start_script(struct delivery *delivery)
 	struct err err;
 
 	argv[0] = json_get_str(script, "command");
-	program.file = find_file(delivery->pinned->manifest, argv[0]);
+	program.file = find_file(delivery->pinned->manifest, script);
 	for (size_t i = 0; i < json_array_size(args); i++)
 		argv[i + 1] = json_string_value(json_array_get(args, i));
 	json_array_remove(delivery->scripts, 0);
