@@ -21,4 +21,12 @@ e2e: $(E2E_PROGRAMS) ## Run the end-to-end tests; e2e-NAME runs one file, FILTER
 e2e-%: tests/e2e/%.bats $(E2E_PROGRAMS)
 	@$(WITH_SERVERS) tests/e2e/run $(BUILD) $<
 
+RELEASE := f632aa5
+
+.PHONY: upgrade-check
+upgrade-check: $(E2E_PROGRAMS) ## Upgrade from the last release, which is built from git's history
+	@rm -rf build/release && mkdir -p build/release && git archive $(RELEASE) | tar -xC build/release
+	@$(MAKE) -s -C build/release BUILD=build all
+	@$(WITH_SERVERS) tests/e2e/run $(BUILD) tests/e2e/release/*.bats
+
 -include $(wildcard $(BUILD)/obj/tests/e2e/tools/*.d)

@@ -145,3 +145,15 @@ key() {
 	eventually nomad_var_put restored key=new
 	eventually prints new key
 }
+
+@test "a Variable that holds only a lock is an empty map" {
+	nomad_api PUT 'var/locks/one?lock-acquire' '{"Lock": {"TTL": "1h"}}' >/dev/null
+	nomad_var_put locks/two key=value
+	# shellcheck disable=SC2016 # the template's own
+	serve <<<'template {
+		destination = "out"
+		data        = "{{ range nomadVarList `locks` }}{{ .Path }}={{ len (nomadVar .Path) }} {{ end }}"
+	}'
+	eventually prints 'locks/one=0 locks/two=1 ' cat "$MNT/web/out"
+	refute grep 'is down' daemon.log
+}

@@ -142,3 +142,11 @@ state() {
 	vault_unseal
 	eventually prints value cat "$MNT/web/s/key"
 }
+
+@test "%20 stands for a space, unless a secret has that very name" {
+	kv_put kv/two%20words n=decoded
+	serve kv/two%20words
+	assert prints decoded cat "$MNT/web/s/n"
+	kv_put kv/two%2520words n=literal
+	eventually prints literal cat "$MNT/web/s/n"
+}

@@ -115,8 +115,9 @@ static void a_block_from_a_nomad_job_works(UNUSED void **state)
 	assert_int_equal(block->change.mode, CHANGE_SCRIPT);
 	assert_int_equal(block->change.signal, 0);
 	assert_int_equal(block->change.wait_max_ms, 8000);
-	expect_json(block->change.script, "{'args':['-p','${PID}','1'],'command':'$PWD/bin/reload',"
-					  "'fail_on_error':false,'timeout_ms':5000}");
+	expect_json(block->change.script,
+		    "{'args':['-p','${PID}','1'],'command':'$PWD/bin/reload',"
+		    "'fail_on_error':false,'file':'bin/reload','timeout_ms':5000}");
 	task_spec_free(spec);
 }
 
@@ -320,7 +321,7 @@ static void comments_and_nulls_set_no_variable_but_are_data_in_params(UNUSED voi
 		"secret b { path = \"p\" env { C = null } params { \"//\" = 1 n = null } }",
 		NULL);
 
-	expect_json(spec->env, "{'B':'1'}");
+	expect_json(spec->env, "{'A':null,'B':'1'}");
 	expect_json(spec->blocks[0].env, "{'D':'d'}");
 	assert_false(spec->blocks[1].sets_env);
 	expect_json(spec->blocks[1].query.params, "{'//':1,'n':null}");
