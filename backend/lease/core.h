@@ -183,9 +183,11 @@ struct lease {
 	msec_t doubt_at;
 	bool minted, superseded, ended, restored, recorded_held;
 	bool outlives_token;
-	bool rescue; /* renewals keep failing: see whether a fetch does better */
-	bool tried;  /* to revoke it */
-	char *error; /* of its last renewal */
+	bool rescue;    /* renewals keep failing: see whether a fetch does better */
+	bool overdue;   /* its open renewal has led to a rescue */
+	msec_t took_ms; /* to fetch it, or last to renew it */
+	bool tried;     /* to revoke it */
+	char *error;    /* of its last renewal */
 	unsigned failures;
 	msec_t not_before;
 	struct request *request;
@@ -323,6 +325,8 @@ void lease_finish(struct lease *lease);
 /* When the lease is to be renewed or confirmed, its pause aside. */
 msec_t renew_due_at(const struct lease *lease, bool old);
 void renew_lease(struct lease *lease);
+/* Asks for a successor if its renewal hangs. Returns when to look again. */
+msec_t renew_watch(struct lease *lease);
 
 /* doubt.c */
 /* Has the server asked soon whether it still stands. The caller wakes it. */

@@ -274,6 +274,13 @@ static void pump(struct timer *timer)
 	timer_cancel(timer);
 }
 
+bool dispatch_is_stuck(const struct request *request)
+{
+	const struct quota *full = request->set_aside_by;
+
+	return request->sent_tick || (full && full->load.open && !full->load.prompt);
+}
+
 const char *dispatch_delay(const struct request *request)
 {
 	const struct quota *full;

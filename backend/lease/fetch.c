@@ -202,6 +202,7 @@ static void take_minted(struct secret *secret, const struct request *request,
 
 	lease->minted = true;
 	lease->outlives_token = reply->outlives_login;
+	lease->took_ms = timer_now() - request->sent_at;
 	lease->confirmed_tick = request->sent_tick;
 	if (secret->owner->closed)
 		lease->revoke = REVOKE_NOW;

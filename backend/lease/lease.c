@@ -195,7 +195,7 @@ static void step(struct timer *timer)
 		share_watch(secret->share, lease->token);
 	revoke_count_lease(lease);
 	next = act(lease, old);
-	next = msec_min(next, lease_end(lease));
+	next = msec_min(msec_min(next, renew_watch(lease)), lease_end(lease));
 	if (lease->grace_until > timer_now())
 		next = msec_min(next, lease->grace_until);
 	timer_set(timer, next, step);

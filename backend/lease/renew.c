@@ -2,6 +2,13 @@
 #include "backend/base/log.h"
 #include "backend/lease/core.h"
 
+static void rescue(struct lease *lease)
+{
+	lease->rescue = true;
+	lease->secret->not_before = 0;
+	secret_wake(lease->secret);
+}
+
 static void failed(struct lease *lease, const struct reply *reply)
 {
 	struct secret *secret = lease->secret;
@@ -16,11 +23,8 @@ static void failed(struct lease *lease, const struct reply *reply)
 	 * only renewing is broken, this is the last chance to replace it in time.
 	 */
 	if (!server->down && lease == secret->current && lease->failures > 2 &&
-	    end - now < lease->term.ttl_ms / 3) {
-		lease->rescue = true;
-		secret->not_before = 0;
-		secret_wake(secret);
-	}
+	    end - now < lease->term.ttl_ms / 3)
+		rescue(lease);
 	if (engine_set_text(&lease->error, reply->error))
 		secret_changed(secret);
 }
@@ -32,6 +36,7 @@ static void take_answer(struct lease *lease, const struct request *request,
 	msec_t now = timer_now();
 
 	lease->doubt = DOUBT_NONE;
+	lease->took_ms = now - request->sent_at;
 	if (request->call.op == CALL_CONFIRM) {
 		if (ok && reply->ttl_ms > 0)
 			term_shorten(&lease->term, reply->ttl_ms, now);
@@ -103,6 +108,27 @@ void renew_lease(struct lease *lease)
 	bool confirm = lease->doubt == DOUBT_CONFIRM && timer_now() < term_renew_at(&lease->term);
 
 	lease->request = request_for_lease(lease, confirm ? CALL_CONFIRM : CALL_RENEW, &ops);
+	lease->overdue = false;
 	lease->request->call.increment_ms = lease->term.ttl_ms;
 	request_submit(lease->request, LANE_RENEW, lease->term.end, lease->failures);
+}
+
+/* A server that is slow, or may be down, would answer a fetch no sooner. */
+msec_t renew_watch(struct lease *lease)
+{
+	const struct request *request = lease->request;
+	msec_t at = lease->term.end - lease->term.ttl_ms / 4;
+
+	if (!request || request->call.op != CALL_RENEW || request->server->down || lease->overdue ||
+	    lease != lease->secret->current)
+		return NEVER;
+	at = msec_max(at, msec_max(request->submitted_at, request->sent_at) +
+				  msec_max(LATE_MS, 2 * lease->took_ms));
+	if (at > timer_now())
+		return at;
+	if (request->server->probing || !dispatch_is_stuck(request))
+		return timer_now() + LATE_MS / 2;
+	lease->overdue = true;
+	rescue(lease);
+	return NEVER;
 }

@@ -138,6 +138,8 @@ void dispatch_set_load(struct request *request, struct load load);
 /* The server would not serve its path: until it does, that path gets one call a second. */
 void dispatch_set_refused(struct request *request, bool refused);
 void dispatch_leave(struct request *request);
+/* Whether it is sent and unanswered, or queued behind only such as are late. */
+bool dispatch_is_stuck(const struct request *request);
 /* What `request`, which may be NULL, waits for, if it is late. It names nothing of another task. */
 const char *dispatch_delay(const struct request *request);
 /* The server is back: the backlog goes out at a rising rate. */

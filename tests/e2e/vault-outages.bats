@@ -10,15 +10,16 @@ setup_file() {
 	kv_put kv/app key=value
 }
 
-@test "a database that hangs is no outage of Vault" {
-	db_role hanging 8s 1h
+@test "a renewal that hangs is no outage of Vault, and its lease is replaced in time" {
+	db_role hanging 12s 1h
 	vault_write database/roles/hanging 'renew_statements=select pg_sleep(600);'
 	{ db_task_config db hanging && echo 'task "kv" { refresh_interval = "1s", secret "s" { path = "kv/app" } }'; } | config
 	daemon_start
-	eventually -t 30 mentions "has not answered" status_of db '.files[].error'
+	eventually prints 1 status_of db .generation
+	eventually -t 30 prints 2 status_of db .generation
 	consistently prints true sh -c 'leasefs status --json | jq "all(.servers[]; .up)"'
 	assert prints fresh status_of kv .state
-	refute grep "is down" daemon.log
+	refute grep -E "is down|expired" daemon.log
 	vault_write database/roles/hanging 'renew_statements=select 1;'
 	eventually eval 'wake_database && prints fresh status_of db .state'
 }

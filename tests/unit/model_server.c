@@ -239,7 +239,7 @@ static void serve_fetch(struct exchange *exchange, struct model_grant *token)
 		refuse(exchange, OUTCOME_MISSING, "no such secret");
 	} else if (secret->refusal) {
 		refuse(exchange, secret->refusal, "refused");
-	} else if (token->start < secret->granted_at) {
+	} else if (token && token->start < secret->granted_at) {
 		refuse_because(exchange, OUTCOME_DENIED, REASON_POLICY, "permission denied");
 	} else if (secret->kind == MODEL_DATABASE && model.database_down) {
 		refuse(exchange, OUTCOME_TRANSIENT, "connection refused");
@@ -349,7 +349,8 @@ static void arrive(struct timer *timer)
 {
 	struct exchange *exchange = container_of(timer, struct exchange, timer);
 	const struct model_secret *secret = secret_of(exchange->call);
-	bool hung = model.frozen || (secret && secret->hung);
+	bool hung = model.frozen || (secret && secret->hung) ||
+		    (model.renewals_hang && exchange->call->op == CALL_RENEW);
 
 	if (!hung)
 		serve(exchange);

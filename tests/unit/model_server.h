@@ -42,7 +42,8 @@ struct model {
 	msec_t lag_ms;       /* for which a new token is not known */
 	msec_t unseen_ms;    /* how far its clock has run on while the host's stood still */
 	unsigned token_uses; /* 0 for no limit */
-	bool sealed, frozen, losing_replies, probe_lies, database_down, renewals_broken;
+	bool sealed, frozen, losing_replies, probe_lies, database_down, renewals_broken,
+		renewals_hang;
 	bool login_refused, revoke_denied, confirm_denied, watchable;
 	struct model_grant *supplied; /* what a login reads from its file, instead of getting one */
 	json_t *memo, *memo_seen;     /* to give to logins, and what the last one brought */

@@ -255,6 +255,42 @@ static void a_slow_server_is_not_down(void **state UNUSED)
 	assert_int_equal(story_logged("\n"), 0);
 }
 
+static void a_very_slow_server_replaces_no_lease(void **state UNUSED)
+{
+	struct model_secret *role = model_add("db", MODEL_DATABASE, 30 * SECOND, 0);
+
+	add_tasks(1, "db");
+	model.latency_ms = 9 * SECOND;
+	story_at(HOUR);
+	assert_int_equal(role->minted, 1);
+}
+
+static void leases_whose_renewals_hang_are_replaced_in_time(void **state UNUSED)
+{
+	struct model_secret *role = model_add("db", MODEL_DATABASE, 20 * SECOND, 0);
+
+	add_tasks(30, "db");
+	model.renewals_hang = true;
+	model.timeout_ms = 30 * SECOND;
+	story_at(14 * SECOND);
+	assert_int_equal(role->minted, 30);
+	story_at(17 * SECOND);
+	assert_int_equal(role->minted, 60);
+}
+
+static void a_server_that_freezes_during_a_renewal_replaces_no_lease(void **state UNUSED)
+{
+	struct model_secret *role = model_add("db", MODEL_DATABASE, 20 * SECOND, 0);
+
+	add_tasks(1, "db");
+	story_at(SECOND);
+	model.frozen = true;
+	model.timeout_ms = 10 * SECOND;
+	story_at(17 * SECOND);
+	assert_int_equal(role->minted, 1);
+	assert_int_equal(model.calls[CALL_FETCH], 1);
+}
+
 static void a_frozen_server_is_down_for_requests_in_flight_too(void **state UNUSED)
 {
 	struct secret *db = add_tasks(1, "db");
@@ -326,6 +362,9 @@ int main(void)
 		STORY(one_task_cannot_take_every_place),
 		STORY(a_rate_limit_slows_only_what_it_refused),
 		STORY(a_slow_server_is_not_down),
+		STORY(a_very_slow_server_replaces_no_lease),
+		STORY(leases_whose_renewals_hang_are_replaced_in_time),
+		STORY(a_server_that_freezes_during_a_renewal_replaces_no_lease),
 		STORY(a_frozen_server_is_down_for_requests_in_flight_too),
 		STORY(a_fetch_whose_answer_is_lost_is_counted),
 		STORY(an_outage_does_not_undo_what_the_provider_said),
