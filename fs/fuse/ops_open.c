@@ -89,10 +89,11 @@ static struct task *task_pinned_by(const struct node *node)
 /* A notifier, of any release, reads status.json just before it pins. */
 static int pin(struct task *task, const struct node *node, pid_t thread, pid_t process)
 {
-	const struct taskdir *dir = tree_owner(node);
+	struct taskdir *dir = tree_owner(node);
 
 	if (!task_may_pin(task, node->record->generation, process, thread == dir->follower))
 		return EMFILE;
+	dir->fresh_status = 0;
 	return task_pin(task, node->record->generation, process);
 }
 
@@ -121,8 +122,10 @@ void op_release(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file)
 	const struct node *node = handle ? tree_node(id) : NULL;
 	struct task *task = node ? task_pinned_by(node) : NULL;
 
-	if (task)
+	if (task) {
+		((struct taskdir *)tree_owner(node))->fresh_status = 0;
 		task_unpin(task, node->record->generation, handle->pid);
+	}
 	if (handle)
 		tree_close(handle);
 	fuse_reply_err(req, 0);

@@ -161,15 +161,6 @@ bool task_may_pin(struct task *task, uint64_t number, pid_t pid, bool follower)
 	return false;
 }
 
-static void pins_changed(struct generation *generation)
-{
-	struct task_observer *observer = generation->task->observer;
-
-	review(generation);
-	if (generation != generation->task->current)
-		observer->changed(observer);
-}
-
 int task_pin(struct task *task, uint64_t number, pid_t pid)
 {
 	struct generation *generation = find(task, number);
@@ -177,7 +168,7 @@ int task_pin(struct task *task, uint64_t number, pid_t pid)
 	if (!generation)
 		return ESTALE;
 	*PUSH(generation->pins, generation->pin_count) = pid;
-	pins_changed(generation);
+	review(generation);
 	return 0;
 }
 
@@ -188,7 +179,7 @@ void task_unpin(struct task *task, uint64_t number, pid_t pid)
 	for (size_t i = generation ? generation->pin_count : 0; i-- > 0;) {
 		if (generation->pins[i] == pid) {
 			generation->pins[i] = generation->pins[--generation->pin_count];
-			pins_changed(generation);
+			review(generation);
 			return;
 		}
 	}

@@ -95,7 +95,7 @@ void task_adopt_generation(struct task *task, uint64_t generation);
  * a task that leaks them cannot lock out its notifier.
  */
 bool task_may_pin(struct task *task, uint64_t generation, pid_t pid, bool follower);
-/* 0, or ESTALE if that generation is gone. */
+/* 0, or ESTALE if that generation is gone. These two change the status, and call no observer. */
 int task_pin(struct task *task, uint64_t generation, pid_t pid);
 void task_unpin(struct task *task, uint64_t generation, pid_t pid);
 
