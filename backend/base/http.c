@@ -222,7 +222,7 @@ static bool start_libcurl(struct http_client *client)
 	/* By default the pool shrinks with the requests in flight, and the next burst reconnects.
 	 */
 	curl.multi_setopt(client->multi, CURLMOPT_MAXCONNECTS,
-			  (long)(HTTP_UNQUEUED * client->connections_per_lane + MOST_UNQUEUED));
+			  (long)client->connections_per_lane * HTTP_UNQUEUED + MOST_UNQUEUED);
 	return true;
 }
 

@@ -170,8 +170,8 @@ bool taskdir_holds_variables(const struct taskdir *dir, const struct node *node)
 
 	if (node->parent && node->parent == layout_meta_directory(dir))
 		return streq(name, ENV_FILE) || streq(name, PLACEHOLDER_PREFIX ENV_FILE);
-	return node->record->generation && !node->parent->parent->record->generation &&
-	       streq(name, ENVIRON_FILE);
+	return node->parent && node->record->generation &&
+	       !node->parent->parent->record->generation && streq(name, ENVIRON_FILE);
 }
 
 struct block_view taskdir_block(const struct taskdir *dir, const struct node *node)

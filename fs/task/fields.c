@@ -167,7 +167,7 @@ static void add_certificate(struct buf *chain, const json_t *pem)
 {
 	const char *text = json_string_value(pem);
 
-	if (str_after(text ? text : "", PEM_CERTIFICATE) && !strstr(buf_str(chain), text))
+	if (text && str_after(text, PEM_CERTIFICATE) && !strstr(buf_str(chain), text))
 		buf_printf(chain, "%s%s", text, text[strlen(text) - 1] == '\n' ? "" : "\n");
 }
 

@@ -5,6 +5,7 @@
 #include "backend/base/map.h"
 #include "mount/notify/service_manager.h"
 
+#include <argz.h>
 #include <errno.h>
 #include <grp.h>
 #include <limits.h>
@@ -17,9 +18,6 @@
 
 /* The kernel also counts the program's path, and for a script its interpreter's. */
 #define UNSEEN_BYTES (PATH_MAX + 1024)
-
-#define EACH_STRING(at, list)                                                                      \
-	for (char *at = (list)->data; at && at < (list)->data + (list)->len; at += strlen(at) + 1)
 
 /* What execve() is given. Both are NUL-separated. */
 struct strings {
@@ -61,9 +59,9 @@ static void put_variable(struct map *variables, char *variable)
 
 static void put_variables(struct map *variables, const struct buf *list)
 {
-	EACH_STRING(variable, list)
-	if (strchr(variable, '='))
-		put_variable(variables, variable);
+	for (char *variable = NULL; (variable = argz_next(list->data, list->len, variable));)
+		if (strchr(variable, '='))
+			put_variable(variables, variable);
 }
 
 /* A name that is not set stays ${NAME}, and a value is not looked at again. */
@@ -117,8 +115,7 @@ static size_t measure(const struct buf *list, size_t *longest)
 {
 	size_t total = list->len;
 
-	EACH_STRING(at, list)
-	{
+	for (char *at = NULL; (at = argz_next(list->data, list->len, at));) {
 		total += sizeof(at);
 		*longest = strlen(at) > *longest ? strlen(at) : *longest;
 	}
@@ -176,12 +173,9 @@ void program_drop_rights(const struct program *program)
 
 static char **split(const struct buf *list)
 {
-	char **strings = NULL;
-	size_t count = 0;
+	char **strings = xcalloc(argz_count(list->data, list->len) + 1, sizeof(*strings));
 
-	EACH_STRING(at, list)
-	*PUSH(strings, count) = at;
-	*PUSH(strings, count) = NULL;
+	argz_extract(list->data, list->len, strings);
 	return strings;
 }
 

@@ -30,7 +30,9 @@ static struct {
 
 static bool names_process(const char *variable, pid_t pid)
 {
-	return getenv(variable) && strtol(getenv(variable), NULL, 10) == pid;
+	const char *value = getenv(variable);
+
+	return value && strtol(value, NULL, 10) == pid;
 }
 
 void service_manager_variables(pid_t notifier_pid, struct buf *out)

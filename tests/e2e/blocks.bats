@@ -97,6 +97,7 @@ record_starts() {
 	vault_write transit/keys/k
 	vault_policy encrypt <<<'path "transit/encrypt/k" { capabilities = ["update"] }'
 	VAULT_TOKEN=$(vault_token encrypt)
+	export VAULT_TOKEN
 	start_with 'refresh_interval = "1s"' \
 		'secret "again" { path = "transit/encrypt/k", params = { plaintext = "YQ==" }, refresh_interval = "1s" }' \
 		'secret "still" { path = "transit/encrypt/k", params = { plaintext = "Yg==" } }'
@@ -134,7 +135,7 @@ EOT
 	local name names=(a b c d e)
 	printf 'hush\x81\\"; touch ran; "\x27\xff\n\n' >a
 	printf 'hush\xe4\xb8\xad"; touch ran; #' >b
-	printf 'hush\xe4\xb8\xad`touch ran`\xe4\xb8\xad\\' >c
+	printf 'hush\xe4\xb8\xad`touch ran`\xe4\xb8\xad\x5c' >c
 	printf 'hush\xef\xbf\xbe' >d
 	printf 'hush\xe4\xb8\xad' >e
 	leasefs store put bytes a=@a b=@b c=@c d=@d e=@e

@@ -75,6 +75,7 @@ vault_is_up() {
 	vault_write hung/roles/r db_name=pg 'creation_statements=select pg_sleep(600);'
 	printf 'path "%s/*" { capabilities = ["read", "update"] }\n' hung kv database sys/leases | vault_policy hung
 	VAULT_TOKEN=$(vault_token hung)
+	export VAULT_TOKEN
 	SPLAY=0s db_config '' "$(printf 'task "h%s" { secret "db" { path = "hung/creds/r" } }\n' {1..30})"
 	db_daemon_start
 	eventually -t 40 at_least 3 login_users "$LOGINS"

@@ -49,7 +49,7 @@ kill_worker() {
 		rm starts
 	done
 	assert prints 6 count_lines flags
-	while read -r _ flags; do assert_eq $((flags & 04000)) 0; done <flags
+	while read -r _ bits; do assert_eq $((bits & 04000)) 0; done <flags
 }
 
 @test "a notifier whose log is stalled restarts its command, and its lines come when there is room" {
