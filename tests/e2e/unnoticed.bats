@@ -13,9 +13,9 @@ before_each() {
 	need script
 	echo 'for turn in 1 2; do leasefs run -c leasefs.hcl -- sh -c "$1; echo turn $turn; read x"; done; echo over' >loop
 	on_terminal 'bash --norc -i'
+	press 'PS1="code=\\$? "\n' && shows code=0
 	press 'bash loop :; echo never\n' && shows 'turn 1'
-	press '\003'
-	press 'echo "code=$?"\n' && shows code=130
+	press '\003' && shows code=130
 	refute grep -E '^(turn 2|over)' terminal.log
 	press 'bash loop "trap exit INT; echo -n again"\n' && shows 'againturn 1'
 	press '\003' && shows 'againturn 2'
