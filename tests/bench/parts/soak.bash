@@ -31,7 +31,7 @@ descriptors() {
 take_stock() {
 	sample "memory-$1" "$(pss_mb)"
 	sample "descriptors-$1" "$(descriptors)"
-	sample "inodes-$1" "$(stat -f -c %c "$MNT")"
+	sample "inodes-$1" $(($(stat -f -c '%c - %d' "$MNT")))
 	# du fails when a record is replaced under it, but still gives the sum.
 	sample "state-$1" "$({ du -sb "$LEASEFS_STATE_DIR" 2>/dev/null || true; } | awk '{ print $1 / 1000 }')"
 	sleep 1
