@@ -66,6 +66,8 @@ void ops_fill(struct fuse_lowlevel_ops *ops);
 void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file);
 void op_opendir(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file);
 void op_release(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file);
+/* Closes it, and ends the pin that it may be. */
+void ops_close(struct handle *handle);
 void ops_restore_pins(void);
 void reply_stale(fuse_req_t req);
 /* Tells the hooks, and the reader if `error` is not 0. */

@@ -79,35 +79,41 @@ void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file)
 	}
 }
 
-static struct task *task_pinned_by(const struct node *node)
-{
-	const struct taskdir *dir = tree_owner(node);
-
-	return dir && S_ISDIR(node->record->mode) && node->record->generation ? dir->task : NULL;
-}
-
-/* A notifier, of any release, reads status.json just before it pins. */
-static int pin(struct task *task, const struct node *node, pid_t thread, pid_t process)
+static struct taskdir *pinned_by(const struct node *node)
 {
 	struct taskdir *dir = tree_owner(node);
 
-	if (!task_may_pin(task, node->record->generation, process, thread == dir->follower))
+	return dir && dir->task && S_ISDIR(node->record->mode) && node->record->generation ? dir
+											   : NULL;
+}
+
+/* The status lists the pins of older generations only. */
+static void pins_changed(struct taskdir *dir, const struct node *node)
+{
+	if (node->record->generation != task_generation(dir->task))
+		dir->fresh_status = 0;
+}
+
+/* A notifier, of any release, reads status.json just before it pins. */
+static int pin(struct taskdir *dir, const struct node *node, pid_t thread, pid_t process)
+{
+	if (!task_may_pin(dir->task, node->record->generation, process, thread == dir->follower))
 		return EMFILE;
-	dir->fresh_status = 0;
-	return task_pin(task, node->record->generation, process);
+	pins_changed(dir, node);
+	return task_pin(dir->task, node->record->generation, process);
 }
 
 void op_opendir(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file)
 {
 	struct node *node = tree_node(id);
-	struct task *task = node ? task_pinned_by(node) : NULL;
+	struct taskdir *dir = node ? pinned_by(node) : NULL;
 	const struct fuse_ctx *reader = fuse_req_ctx(req);
-	pid_t pid = task ? process_of(reader->pid) : reader->pid;
+	pid_t pid = dir ? process_of(reader->pid) : reader->pid;
 	int error = node && node->record->place != NODE_DETACHED ? 0 : ESTALE;
 
 	file->fh = session_request()->unique;
-	if (!error && task && !tree_handle(file->fh))
-		error = pin(task, node, reader->pid, pid);
+	if (!error && dir && !tree_handle(file->fh))
+		error = pin(dir, node, reader->pid, pid);
 	if (error) {
 		fuse_reply_err(req, error);
 		return;
@@ -116,18 +122,24 @@ void op_opendir(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file)
 	fuse_reply_open(req, file);
 }
 
-void op_release(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file)
+void ops_close(struct handle *handle)
+{
+	const struct node *node = tree_node(handle->node);
+	struct taskdir *dir = pinned_by(node);
+
+	if (dir) {
+		task_unpin(dir->task, node->record->generation, handle->pid);
+		pins_changed(dir, node);
+	}
+	tree_close(handle);
+}
+
+void op_release(fuse_req_t req, fuse_ino_t id UNUSED, struct fuse_file_info *file)
 {
 	struct handle *handle = tree_handle(file->fh);
-	const struct node *node = handle ? tree_node(id) : NULL;
-	struct task *task = node ? task_pinned_by(node) : NULL;
 
-	if (task) {
-		((struct taskdir *)tree_owner(node))->fresh_status = 0;
-		task_unpin(task, node->record->generation, handle->pid);
-	}
 	if (handle)
-		tree_close(handle);
+		ops_close(handle);
 	fuse_reply_err(req, 0);
 }
 
@@ -137,9 +149,9 @@ void ops_restore_pins(void)
 
 	for (size_t i = 0; handles[i]; i++) {
 		const struct node *node = tree_node(handles[i]->node);
-		struct task *task = task_pinned_by(node);
+		const struct taskdir *dir = pinned_by(node);
 
-		if (task)
-			task_pin(task, node->record->generation, handles[i]->pid);
+		if (dir)
+			task_pin(dir->task, node->record->generation, handles[i]->pid);
 	}
 }

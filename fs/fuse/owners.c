@@ -52,8 +52,7 @@ static void end_pins_of_others(const struct taskdir *dir, const struct node *dir
 		if (handles[i]->node != directory->record->id || uid == 0 || uid == geteuid() ||
 		    uid == task_spec(dir->task)->uid)
 			continue;
-		task_unpin(dir->task, directory->record->generation, handles[i]->pid);
-		tree_close(handles[i]);
+		ops_close(handles[i]);
 	}
 }
 
