@@ -1,6 +1,5 @@
 #include "backend/base/signals.h"
 
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -25,4 +24,21 @@ const char *signal_name(int number)
 	const char *name = sigabbrev_np(number);
 
 	return name ? name : "?";
+}
+
+bool signal_is_fault(int number)
+{
+	return number == SIGSEGV || number == SIGBUS || number == SIGILL || number == SIGFPE ||
+	       number == SIGTRAP || number == SIGSYS;
+}
+
+sigset_t signals_but_faults(void)
+{
+	sigset_t set;
+
+	sigfillset(&set);
+	for (int number = 1; number < NSIG; number++)
+		if (signal_is_fault(number))
+			sigdelset(&set, number);
+	return set;
 }

@@ -1,19 +1,16 @@
 #include "backend/base/thread.h"
 
+#include "backend/base/signals.h"
+
 #include <pthread.h>
-#include <signal.h>
 
 bool thread_run(void *(*run)(void *), void *argument, msec_t patience)
 {
 	struct timespec deadline = thread_deadline(patience);
-	sigset_t blocked, old;
+	sigset_t blocked = signals_but_faults(), old;
 	pthread_t thread;
 	bool started;
 
-	/* A fault stays deliverable, so that a sanitizer or a debugger can report it. */
-	sigfillset(&blocked);
-	sigdelset(&blocked, SIGSEGV);
-	sigdelset(&blocked, SIGBUS);
 	pthread_sigmask(SIG_SETMASK, &blocked, &old);
 	started = pthread_create(&thread, NULL, run, argument) == 0;
 	pthread_sigmask(SIG_SETMASK, &old, NULL);

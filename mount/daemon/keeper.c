@@ -149,8 +149,7 @@ static bool is_fault(int status)
 	if (!number)
 		return WEXITSTATUS(status) != EXIT_SUCCESS &&
 		       WEXITSTATUS(status) != WORKER_EXIT_UNMOUNT;
-	return number == SIGSEGV || number == SIGBUS || number == SIGABRT || number == SIGILL ||
-	       number == SIGFPE || number == SIGTRAP || number == SIGSYS;
+	return number == SIGABRT || signal_is_fault(number);
 }
 
 static void describe_death(struct keeper *keeper, int status)
@@ -179,6 +178,8 @@ static void plan_successor(struct keeper *keeper, bool fault)
 
 	board->restarts++;
 	board->last_was_fault = fault;
+	if (fault && keeper->killed)
+		memcpy(board->failed_with, board->in_hand, BOARD_NAME_SIZE);
 	board->faults_in_a_row = fault ? (young ? board->faults_in_a_row : 0) + 1 : 0;
 	keeper->failures = young && (fault || !keeper->ready) ? keeper->failures + 1 : 0;
 	pause = backoff(keeper->failures);

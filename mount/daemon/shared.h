@@ -65,7 +65,6 @@ struct message {
 	char text[1024];
 };
 
-#define BOARD_SLOTS 16
 #define BOARD_NAME_SIZE 256
 
 /* In the arena. */
@@ -75,9 +74,11 @@ struct board {
 	uint32_t faults_in_a_row; /* deaths by a fault or a hang, and not by a kill from outside */
 	uint8_t last_was_fault;
 	uint8_t disk_was_read;
-	uint8_t ending;                              /* the tasks have been ended for good */
-	char in_hand[BOARD_SLOTS][BOARD_NAME_SIZE];  /* the task of each thread, or "" */
-	char suspects[BOARD_SLOTS][BOARD_NAME_SIZE]; /* those in hand at the last fault */
+	uint8_t ending;                    /* the tasks have been ended for good */
+	char in_hand[BOARD_NAME_SIZE];     /* the loop's task, or "" */
+	char failed_with[BOARD_NAME_SIZE]; /* the task of the thread that faulted or hung */
+	char suspect[BOARD_NAME_SIZE];     /* `failed_with` of the worker before */
+	char unused[29 * BOARD_NAME_SIZE]; /* the rest of the size that the format gives it */
 };
 
 /* The arena must be attached. */

@@ -7,5 +7,5 @@
 void watchdog_start(int timer_fd);
 /* For task_host. Any thread. */
 void watchdog_in_hand(const char *task);
-/* Whether the last two faults or hangs both found this task in hand. */
+/* Whether each of the last two workers faulted or hung on a thread that had this task in hand. */
 bool watchdog_is_culprit(const char *task);

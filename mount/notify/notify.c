@@ -3,6 +3,7 @@
 
 #include "backend/base/file.h"
 #include "backend/base/log.h"
+#include "backend/base/signals.h"
 #include "mount/notify/errand.h"
 #include "mount/notify/notifier.h"
 #include "mount/notify/placing.h"
@@ -152,13 +153,9 @@ static void on_signals(struct io *io, uint32_t events UNUSED)
 
 static int watch_signals(struct err *err)
 {
-	static const int faults[] = { SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS };
-	sigset_t all;
+	sigset_t all = signals_but_faults();
 	int fd;
 
-	sigfillset(&all);
-	for (size_t i = 0; i < ARRAY_LEN(faults); i++)
-		sigdelset(&all, faults[i]);
 	signal(SIGCHLD, SIG_DFL);
 	sigprocmask(SIG_SETMASK, &all, NULL);
 	fd = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);
