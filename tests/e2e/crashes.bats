@@ -1,4 +1,4 @@
-# seconds: 125
+# seconds: 150
 load lib/harness
 load lib/load
 
@@ -134,4 +134,21 @@ quick_worker_pid() {
 	assert prints 2 count_lines "$T/daemon.log" 'died of SIGSEGV'
 	counter_put 1
 	eventually prints 1:xx cat "$MNT/web/s/a"
+}
+
+@test "a task that the loop hangs on twice is set aside" {
+	need strace
+	# Only names that the kernel knows go to the publisher, and sending them is what hangs.
+	assert prints 0:x cat "$MNT/web/s/a"
+	for round in 1 2; do
+		leasefs refresh web
+		worker=$(worker_pid)
+		background "strace$round" strace -p "$worker" -e trace=sendto -e inject=sendto:delay_enter=60s
+		eventually grep -q attached "$T/strace$round.log"
+		counter_put "$round"
+		eventually prints "$round" count_lines "$T/daemon.log" 'the worker hung'
+	done
+	eventually prints failed status_of web .state
+	assert mentions 'set aside' status_of web '.files[0].error'
+	assert prints fresh status_of steady .state
 }
