@@ -8,25 +8,41 @@
 #include <malloc.h>
 #include <unistd.h>
 
-/* A pipe of the addresses of jobs that have run. */
+/* One that takes longer is waiting for the mount. */
+#define USUAL_MS (SECOND / 4)
+
+struct errand {
+	struct job *job;
+	pthread_t thread;
+	bool has_thread;
+	msec_t started_at;
+	LIST_ENTRY(errand) link;
+};
+
+static LIST_HEAD(, errand) errands;
+/* A pipe of the addresses of errands that have run. */
 static struct io finished;
 static int to_loop;
 
 static void *run(void *argument)
 {
-	struct job *job = argument;
+	struct errand *errand = argument;
 
-	job->run(job);
-	file_write_all(to_loop, &job, sizeof(job));
+	errand->job->run(errand->job);
+	file_write_all(to_loop, &argument, sizeof(argument));
 	return NULL;
 }
 
 static void on_finished(struct io *io, uint32_t events UNUSED)
 {
-	struct job *job;
+	AUTO_FREE struct errand *errand = NULL;
 
-	if (read(io->fd, &job, sizeof(job)) == sizeof(job))
-		job->done(job);
+	if (read(io->fd, &errand, sizeof(void *)) != sizeof(void *))
+		return;
+	if (errand->has_thread)
+		pthread_join(errand->thread, NULL);
+	LIST_REMOVE(errand, link);
+	errand->job->done(errand->job);
 }
 
 int errand_init(struct err *err)
@@ -44,6 +60,21 @@ int errand_init(struct err *err)
 
 void errand_start(struct job *job)
 {
-	if (!thread_start(run, job))
-		run(job);
+	struct errand *errand = NEW(struct errand);
+
+	*errand = (struct errand){ .job = job, .started_at = clock_awake() };
+	LIST_INSERT_HEAD(&errands, errand, link);
+	errand->has_thread = thread_create(&errand->thread, run, errand);
+	if (!errand->has_thread)
+		run(errand);
+}
+
+void errand_settle(void)
+{
+	struct errand *errand;
+
+	LIST_FOREACH(errand, &errands, link)
+		if (errand->has_thread)
+			errand->has_thread = !thread_join(
+				errand->thread, errand->started_at + USUAL_MS - clock_awake());
 }

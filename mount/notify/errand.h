@@ -9,3 +9,8 @@
 
 int errand_init(struct err *err);
 void errand_start(struct job *job);
+/*
+ * Before fork(): lets running threads end, unless the mount holds them. The child would inherit
+ * their locks, which not every allocator releases: AddressSanitizer's does not.
+ */
+void errand_settle(void);

@@ -94,6 +94,14 @@ state_of() {
 	assert family_gone
 }
 
+@test "the guard inherits no lock from the notifier's threads" {
+	# Only `run` has the sanitizer's allocator, whose locks stay held across fork().
+	for _ in $(seq 50); do
+		timeout -s KILL 20 leasefs run -c leasefs.hcl -- sh -c 'sleep 600 &'
+	done
+	refute pgrep -x leasefs-guard
+}
+
 @test "nothing runs on after kill -9 of the notifier" {
 	start_family
 	signal KILL web
