@@ -26,10 +26,15 @@ const char *signal_name(int number)
 	return name ? name : "?";
 }
 
-bool signal_is_fault(int number)
+static bool is_fault(int number)
 {
 	return number == SIGSEGV || number == SIGBUS || number == SIGILL || number == SIGFPE ||
 	       number == SIGTRAP || number == SIGSYS;
+}
+
+bool signal_is_crash(int number)
+{
+	return number == SIGABRT || is_fault(number);
 }
 
 sigset_t signals_but_faults(void)
@@ -38,7 +43,7 @@ sigset_t signals_but_faults(void)
 
 	sigfillset(&set);
 	for (int number = 1; number < NSIG; number++)
-		if (signal_is_fault(number))
+		if (is_fault(number))
 			sigdelset(&set, number);
 	return set;
 }

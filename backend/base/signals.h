@@ -9,8 +9,8 @@ int signal_parse(const char *name);
 /* "HUP" for SIGHUP; "?" for a signal without a name. */
 const char *signal_name(int number);
 
-/* Whether the kernel sends it to a thread for what that thread did. */
-bool signal_is_fault(int number);
+/* A fault, which the kernel sends to a thread for what that thread did, or abort()'s signal. */
+bool signal_is_crash(int number);
 /* Blocked, a fault would end the process without its handler, a sanitizer's report or a debugger.
  */
 sigset_t signals_but_faults(void);

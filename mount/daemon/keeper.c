@@ -149,7 +149,7 @@ static bool is_fault(int status)
 	if (!number)
 		return WEXITSTATUS(status) != EXIT_SUCCESS &&
 		       WEXITSTATUS(status) != WORKER_EXIT_UNMOUNT;
-	return number == SIGABRT || signal_is_fault(number);
+	return signal_is_crash(number);
 }
 
 static void describe_death(struct keeper *keeper, int status)

@@ -68,13 +68,15 @@ static void watch_faults(void)
 
 	add_signal_stack();
 	for (int number = 1; number < NSIG; number++)
-		if (number == SIGABRT || signal_is_fault(number))
+		if (signal_is_crash(number))
 			sigaction(number, &action, &former_actions[number]);
 }
 
 static void find_culprit(void)
 {
-	board->failed_with[board->last_was_fault ? BOARD_NAME_SIZE - 1 : 0] = '\0';
+	if (!board->last_was_fault)
+		board->failed_with[0] = '\0';
+	board->failed_with[BOARD_NAME_SIZE - 1] = '\0';
 	if (strncmp(board->failed_with, board->suspect, BOARD_NAME_SIZE) == 0)
 		memcpy(culprit, board->failed_with, BOARD_NAME_SIZE);
 	memcpy(board->suspect, board->failed_with, BOARD_NAME_SIZE);
