@@ -2,6 +2,7 @@
 
 #include "backend/base/libcurl.h"
 
+#include <argz.h>
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <string.h>
@@ -10,10 +11,10 @@
 
 const char *http_header(const struct http_response *response, const char *name)
 {
-	const char *line = buf_str(&response->headers), *end = line + response->headers.len;
+	const struct buf *headers = &response->headers;
 	size_t len = strlen(name);
 
-	for (; line < end; line += strlen(line) + 1)
+	for (const char *line = NULL; (line = argz_next(headers->data, headers->len, line));)
 		if (strncasecmp(line, name, len) == 0 && line[len] == ':')
 			return line + len + 1 + strspn(line + len + 1, " \t");
 	return NULL;

@@ -3,6 +3,7 @@
 #include "backend/base/text.h"
 #include "mount/notify/protocol.h"
 
+#include <argz.h>
 #include <string.h>
 
 #define HOST_DIRECTORY BUNDLE_DIRECTORY "/host"
@@ -156,8 +157,7 @@ void bundle_add_variables(json_t *process, const json_t *config, const struct bu
 	AUTO_JSON json_t *given = json_copy(json_object_get(process, "env"));
 	json_t *environment = json_is_array(given) ? json_copy(given) : json_array();
 
-	for (const char *at = buf_str(variables); at < buf_str(variables) + variables->len;
-	     at += strlen(at) + 1) {
+	for (const char *at = NULL; (at = argz_next(variables->data, variables->len, at));) {
 		AUTO_FREE char *name = xmemdup(at, strcspn(at, "="));
 		const char *own = variable(given, name);
 
