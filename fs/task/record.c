@@ -204,6 +204,6 @@ void record_restore(struct task *task, const struct stored_record *stored)
 	for (size_t i = 0; i < task->spec->block_count; i++)
 		restore_block(task, &task->blocks[i],
 			      json_object_get(blocks, task->blocks[i].spec->name), stored->cold);
-	task->resuming = true;
+	task->resuming = task->current != NULL;
 	task->shown_complete = !stored->cold && commit_is_complete(task);
 }

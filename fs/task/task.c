@@ -131,6 +131,9 @@ struct task *task_open(const struct task_host *host, const char *id, const struc
 	if (stored)
 		record_restore(task, stored);
 	start_blocks(task);
+	/* The salt goes ahead of the values: under another, notifiers take them all for changed. */
+	if (!stored)
+		record_save(task);
 	set_in_hand(host, NULL);
 	return task;
 }

@@ -220,3 +220,22 @@ records() {
 	start
 	can_log_in "$(<"$MNT/a/db/username")" "$(<"$MNT/a/db/password")"
 }
+
+@test "a crash before a task's first files are stored changes no version" {
+	config <<<'task "a" {
+		secret "s" { provider = "local", path = "late" }
+	}'
+	daemon_start
+	eventually compgen -G "$LEASEFS_STATE_DIR/state/daemon/task-*"
+	record=$(records task-)
+	cp "$record" before
+	leasefs store put late v=1
+	leasefs wait a
+	version=$(jq -er '.files[0].version' "$MNT/a/.leasefs/current/.manifest.json")
+	daemon_stop
+	refute cmp -s before "$record"
+	cp before "$record"
+	daemon_start
+	leasefs wait a
+	assert prints "$version" jq -r '.files[0].version' "$MNT/a/.leasefs/current/.manifest.json"
+}
