@@ -106,7 +106,9 @@ audited() {
 	for _ in $(seq 50); do assert_eq "$(<"$MNT/web/app/password")" one; done
 	eventually grep -q 'audit log .*No space left on device; lines dropped' daemon.log
 	rm disk/filler
-	eventually prints 1 audited '.event == "dropped" and .lines >= 50' disk/audit
+	eventually prints 1 audited '.event == "dropped"' disk/audit
+	# The last opens may have been in the queue still, and are then written.
+	eventually at_least 50 jq -s 'map(if .event == "open" then 1 else .lines end) | add' disk/audit
 	eventually grep -q 'audit log .* is written again' daemon.log
 }
 

@@ -130,5 +130,5 @@ MILLION='{{ printf `%01000000d` 0 }}'
 	for n in $(seq 3000); do template "t$n" '{{ parseInt `x` }}'; done >errors.hcl
 	refused errors 'is not ready'
 	assert at_most 30 count_lines daemon.log
-	assert grep -q 'more has changed than the log takes' daemon.log
+	eventually grep -q 'more has changed than the log takes' daemon.log
 }

@@ -154,7 +154,7 @@ vault_is_up() {
 	config </dev/null && leasefs reload
 	await_exit web
 	assert_eq "$status" 125
-	assert grep -q 'the task was removed' web.log
+	eventually grep -q 'the task was removed' web.log
 }
 
 @test "signals, exits and timeouts work while every process of the daemon is stopped" {

@@ -112,7 +112,7 @@ box() {
 	run -1 cat "/proc/$BOX/root/mnt/value"
 	assert_contains "$output" 'Stale file handle'
 	assert_eq "$(cat <&"$held")" one
-	assert grep -qi 'bind the directory' daemon.log
+	eventually grep -qi 'bind the directory' daemon.log
 }
 
 @test "attach mounts a task in a running sandbox, read-only and nowhere else" {

@@ -27,7 +27,7 @@ quick_worker_pid() {
 	done
 	load_stop
 	assert prints "$lease" status_of steady '.secrets[0].lease_id'
-	assert at_least 200 count_lines "$T/daemon.log" 'the worker died of SIGKILL'
+	eventually at_least 200 count_lines "$T/daemon.log" 'the worker died of SIGKILL'
 }
 
 @test "a dead publisher is replaced, and no change is lost" {
@@ -57,7 +57,7 @@ quick_worker_pid() {
 	background strace strace -p "$worker" -e trace=accept4 -e inject=accept4:delay_enter=60s
 	eventually grep -q attached "$T/strace.log"
 	assert prints_other_than "$worker" worker_pid
-	assert grep -q 'the worker hung' "$T/daemon.log"
+	eventually grep -q 'the worker hung' "$T/daemon.log"
 }
 
 @test "open files, pins and waiting opens outlive the worker" {
@@ -82,7 +82,7 @@ quick_worker_pid() {
 		kill -SEGV "$worker"
 		eventually prints_other_than "$worker" worker_pid
 	done
-	assert mentions 'died of SIGSEGV; starting another in 200ms' cat "$T/daemon.log"
+	eventually mentions 'died of SIGSEGV; starting another in 200ms' cat "$T/daemon.log"
 	assert prints 0:x cat "$MNT/web/s/a"
 }
 
@@ -131,7 +131,7 @@ quick_worker_pid() {
 		leasefs mount -f -c leasefs.hcl "$MNT"
 	eventually prints failed status_of poison .state
 	assert mentions 'set aside' status_of poison '.files[0].error'
-	assert prints 2 count_lines "$T/daemon.log" 'died of SIGSEGV'
+	eventually prints 2 count_lines "$T/daemon.log" 'died of SIGSEGV'
 	counter_put 1
 	eventually prints 1:xx cat "$MNT/web/s/a"
 }

@@ -107,7 +107,7 @@ put() {
 	done
 	run -2 ls "$MNT/web/.leasefs/current/"
 	assert_contains "$output" 'Too many open files'
-	assert grep -q 'limit of 64' "$T/daemon.log"
+	eventually grep -q 'limit of 64' "$T/daemon.log"
 	exec {pin}<&-
 	eventually ls "$MNT/web/.leasefs/current/"
 }

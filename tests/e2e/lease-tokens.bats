@@ -80,7 +80,7 @@ setup_file() {
 	eventually at_least 1 login_successes "$LOGINS"
 	vault_seal
 	stop web
-	assert grep -q 'could not be revoked yet' "$T/web.log"
+	eventually grep -q 'could not be revoked yet' "$T/web.log"
 
 	config <<<'task "other" {}'
 	daemon_start

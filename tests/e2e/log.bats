@@ -74,7 +74,7 @@ kill_worker() {
 	signal USR1 daemon-reader
 	eventually grep -q 'too slow, and lost' daemon.log
 	lost=$(sed -n 's/.*too slow, and lost \([0-9]*\) lines/\1/p' daemon.log)
-	assert prints $((150 - lost)) count_lines daemon.log 'cannot upgrade'
+	eventually prints $((150 - lost)) count_lines daemon.log 'cannot upgrade'
 }
 
 @test "a command whose messages are its result waits for room" {
@@ -90,9 +90,10 @@ kill_worker() {
 	daemon_start
 	leasefs upgrade
 	leasefs reload
+	eventually grep -q reloaded daemon.log
 	kill_worker
 	daemon_stop
-	assert at_least 3 count_lines daemon.log
+	eventually at_least 3 count_lines daemon.log
 	refute grep -vE "$timed" daemon.log
 
 	: >daemon.log

@@ -105,7 +105,7 @@ watch() {
 	leasefs store put a value=two
 	await_exit web
 	assert_eq "$status" 125
-	assert grep -q 'failed with exit code 3' web.log
+	eventually grep -q 'failed with exit code 3' web.log
 	assert gone task
 }
 
@@ -180,7 +180,7 @@ watch() {
 		'[ -e tried ] || { touch tried; exit 1; }; kill $(cat task.pid); sh task &'
 	leasefs store put a value=two
 	settles_on 'start,start two'
-	assert grep -q 'restart command failed with exit code 1' web.log
+	eventually grep -q 'restart command failed with exit code 1' web.log
 	assert gone other
 	stop web
 	assert_eq "$status" 0
@@ -209,7 +209,7 @@ watch() {
 	eventually prints script events
 	leasefs store put a value=three
 	eventually prints script,script events
-	assert grep -q 'holding the signal back: task.pid: No such file' web.log
+	eventually grep -q 'holding the signal back: task.pid: No such file' web.log
 	background other sh task
 	settles_on 'script,script,start,HUP three'
 }

@@ -115,7 +115,7 @@ after_each() {
 	daemon_stop
 	await_exit web
 	assert_eq "$status" 125
-	assert grep -q 'a lease in its environment has ended' web.log
+	eventually grep -q 'a lease in its environment has ended' web.log
 	assert prints 1 task_starts logins
 	assert gone "$(task_pid logins)"
 }
@@ -134,7 +134,7 @@ after_each() {
 	kv_delete kv/fading
 	await_exit web
 	assert_eq "$status" 125
-	assert grep -q 'app/value is withheld past max_stale' web.log
+	eventually grep -q 'app/value is withheld past max_stale' web.log
 	assert gone task
 }
 

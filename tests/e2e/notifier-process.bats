@@ -82,7 +82,7 @@ state_of() {
 	eventually prints one starts
 	leasefs store put app value=two
 	eventually prints 'one two' starts
-	assert grep -q 'has not stopped on SIGTERM' web.log
+	eventually grep -q 'has not stopped on SIGTERM' web.log
 	signal KILL web
 }
 

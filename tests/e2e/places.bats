@@ -38,7 +38,7 @@ web() {
 	exec {old}<srv/b/copy.conf
 	leasefs store put app word=two
 	eventually at_least 2 count_lines web.log '^[a-z]+$'
-	assert grep -qx twotwotwo web.log
+	eventually grep -qx twotwotwo web.log
 	assert_eq "$(cat <&"$old")" one
 	assert prints copy.conf ls -A srv/b
 }

@@ -135,7 +135,7 @@ OLD='secret "s" { path = "kv/old", env = { KEY = "key" } }'
 	leasefs store put a key=two
 	eventually mentions 'cannot publish key: Device or resource busy' status_of web '.files[0].error'
 	refute leasefs status web --check
-	assert prints 1 count_lines daemon.log 'task web: cannot publish key'
+	eventually prints 1 count_lines daemon.log 'task web: cannot publish key'
 	leasefs store put b key=two
 	eventually prints two cat "$MNT/web/b/key"
 	umount "$MNT/web/a/key"

@@ -101,7 +101,7 @@ dense() {
 	sandbox_start first
 	run -125 sandbox_task second true
 	assert_contains "$output" 'sandboxes of uid 1000 (sandbox_max_mib_per_user)'
-	assert prints 1 count_lines daemon.log 'has registered'
+	eventually prints 1 count_lines daemon.log 'has registered'
 	sandbox_start small
 	SANDBOX_UID=1001 sandbox_start other
 
@@ -115,7 +115,7 @@ dense() {
 	dense 100000 >web.hcl
 	for n in $(seq 8); do background "web$n" sandbox_task web sleep 600; done
 	eventually prints 7 eval 'cat web?.log | grep -c sandbox_max_mib_per_user'
-	assert prints 1 count_lines daemon.log 'has registered'
+	eventually prints 1 count_lines daemon.log 'has registered'
 }
 
 @test "a task whose uid is over its budget keeps its templates, and still sends new tokens" {

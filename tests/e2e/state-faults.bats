@@ -151,7 +151,7 @@ records() {
 	eventually prints 3 minted_users "$ROLE"
 	consistently prints 3 minted_users "$ROLE"
 	cmp damaged "$LEASEFS_STATE_DIR"/aside/*/*
-	assert grep -q "lease record $record: damaged" daemon.log
+	eventually grep -q "lease record $record: damaged" daemon.log
 	leasefs keyring verify
 }
 

@@ -118,7 +118,7 @@ templates() {
 		leasefs refresh web
 	done
 	run -2 ls "$MNT/web/.leasefs/current/"
-	assert grep -q 'limit of 64' daemon.log
+	eventually grep -q 'limit of 64' daemon.log
 	assert prints one63 sh -c "cat /dev/fd/${pins[0]}/t1 /dev/fd/${pins[63]}/t1 | tr -d ' '"
 	assert same_worker
 }
