@@ -56,7 +56,12 @@ logs_in_again() {
 	minted=$(minted_users) starts=$(logins task_starts) container=$(docker ps -q)
 	nomad_restart
 	logs_in_again
+	assert prints 0 nomad_restarts
+	# Nomad counts the end of dockerd as the task's, and then takes up the same container.
 	docker_restart
+	logs_in_again
+	restarts=$(nomad_restarts)
+	assert at_least 1 nomad_restarts
 	on_host leasefs upgrade
 	on_host leasefs unmount
 	eventually gone daemon
@@ -67,7 +72,7 @@ logs_in_again() {
 	assert prints "$minted" minted_users
 	assert prints "$starts" logins task_starts
 	assert prints 0 logins login_failures
-	assert prints 0 nomad_alloc database .TaskStates.t.Restarts
+	assert prints "$restarts" nomad_restarts
 	assert prints database host_tasks '.[].labels.job'
 }
 

@@ -41,7 +41,7 @@ nomad_saw_no_failure() {
 	assert prints "$minted" minted_users
 	assert prints "$starts" logins task_starts
 	assert prints 0 logins login_failures
-	nomad_saw_no_failure
+	assert prints 0 nomad_restarts
 }
 
 @test "after a stop, linger and garbage collection no lease, user, directory or mount remains" {

@@ -6,7 +6,7 @@ job "database" {
     count = var.count
 
     restart {
-      attempts = 5
+      attempts = 30
       delay    = "1s"
     }
 

@@ -35,6 +35,12 @@ nomad_restart() {
 		{ [[ ! -d $NOMAD_DIR/data/client ]] || eventually -t 60 nomad_client_ready; }
 }
 
+# nomad_restarts: how often the client has restarted a task. The API knows only many seconds after a
+# nomad_restart.
+nomad_restarts() {
+	count_lines "${NOMAD_DIR%/*}/nomad.log" type=Restarting
+}
+
 # nomad_chroot_add PROGRAM...: puts each in the tasks' /bin, with the libraries that it needs.
 nomad_chroot_add() {
 	rootfs_add "$NOMAD_DIR/chroot" "$@"
