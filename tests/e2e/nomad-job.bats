@@ -42,6 +42,7 @@ nomad_saw_no_failure() {
 	assert prints "$starts" logins task_starts
 	assert prints 0 logins login_failures
 	assert prints 0 nomad_restarts
+	nomad_saw_no_failure
 }
 
 @test "after a stop, linger and garbage collection no lease, user, directory or mount remains" {

@@ -5,6 +5,7 @@ job "database" {
   group "g" {
     count = var.count
 
+    # Enough attempts to outlast a slow restart of Docker.
     restart {
       attempts = 30
       delay    = "1s"
