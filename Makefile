@@ -3,7 +3,7 @@
 VERSION := 0.1.0
 BUILD ?= build
 
-LIBRARIES := fuse3 libcurl jansson libsodium libssl libcrypto libpcre2-8 yaml-0.1
+LIBRARIES := fuse3 libcurl jansson libsodium libssl libcrypto libpcre2-8 libseccomp yaml-0.1
 # Expanded on use, so that `make demo` and `make test` can install the libraries first.
 LIBRARY_CFLAGS = $(eval LIBRARY_CFLAGS := $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES))))$(LIBRARY_CFLAGS)
 LIBRARY_LIBS = $(shell pkg-config --libs $(LIBRARIES)) -lm
@@ -22,7 +22,7 @@ LINK_FLAGS := -pthread -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-secti
 MAINS := mount/cli/main.c mount/notify/main.c mount/runtime/main.c
 # The allocator wrapper is named on link lines: from an archive, any call to free() would pull it in.
 WIPE := backend/base/wipe.c
-SOURCES := $(filter-out $(MAINS) $(WIPE),$(sort $(wildcard backend/*/*.c fs/*/*.c mount/*/*.c)))
+SOURCES := $(filter-out $(MAINS) $(WIPE),$(sort $(shell find backend fs mount -name '*.c')))
 
 objects = $(patsubst %.c,$(1)/%.o,$(2))
 
@@ -69,4 +69,4 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 include $(wildcard tests/*.mk tests/*/*.mk packaging/*.mk)
--include $(wildcard $(BUILD)/obj/*/*/*.d $(BUILD)/san/*/*/*.d)
+-include $(wildcard $(addprefix $(BUILD)/,obj/*/*/*.d obj/*/*/*/*.d san/*/*/*.d san/*/*/*/*.d))

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "backend/base/http.h"
+#include "backend/http/http.h"
 #include "backend/provider/verdict.h"
 
 struct cluster {

@@ -1,7 +1,7 @@
 /* The class of a server's answer, and its cause in words that are safe to show. Pure. */
 #pragma once
 
-#include "backend/base/http_message.h"
+#include "backend/http/message.h"
 #include "backend/provider/provider.h"
 
 struct verdict {

@@ -3,9 +3,9 @@
 
 #include "backend/base/arena.h"
 #include "backend/base/file.h"
-#include "backend/base/libcurl.h"
 #include "backend/base/log.h"
 #include "backend/base/rlimits.h"
+#include "backend/http/libcurl.h"
 #include "mount/daemon/instance.h"
 #include "mount/daemon/keeper.h"
 #include "mount/daemon/ledger.h"

@@ -2,7 +2,7 @@
 
 #include "backend/base/limits.h"
 #include "backend/base/log.h"
-#include "backend/provider/nomad.h"
+#include "backend/provider/nomad/nomad.h"
 #include "mount/daemon/ledger.h"
 #include "mount/daemon/worker.h"
 

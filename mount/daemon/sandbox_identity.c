@@ -1,6 +1,6 @@
 #include "mount/daemon/sandbox_identity.h"
 
-#include "backend/provider/nomad_identity.h"
+#include "backend/provider/nomad/identity.h"
 #include "mount/daemon/nomad_keys.h"
 
 #include <sodium.h>

@@ -4,8 +4,8 @@
  */
 #include "backend/base/arena.h"
 #include "backend/base/file.h"
-#include "backend/base/libcurl.h"
 #include "backend/base/log.h"
+#include "backend/http/libcurl.h"
 #include "mount/daemon/daemon.h"
 #include "mount/daemon/keeper.h"
 #include "mount/daemon/mountpoint.h"

@@ -1,7 +1,7 @@
 /* What the token may do with a Vault path, asked of Vault without using the path. */
 #include "mount/doctor/doctor.h"
 
-#include "backend/provider/vault_path.h"
+#include "backend/provider/vault/path.h"
 
 #include <string.h>
 

@@ -1,10 +1,10 @@
 /* Reaching each provider, and logging in to it. */
 #include "mount/doctor/doctor.h"
 
-#include "backend/base/http_message.h"
 #include "backend/base/limits.h"
 #include "backend/base/loop.h"
 #include "backend/base/path.h"
+#include "backend/http/message.h"
 #include "backend/provider/credential.h"
 #include "mount/daemon/sources.h"
 

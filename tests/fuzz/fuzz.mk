@@ -39,4 +39,4 @@ fuzz-%: $(BUILD)/fuzz/fuzz_%
 replay-%: $(BUILD)/san/replay_%
 	$< tests/fuzz/corpus/$*/*
 
--include $(wildcard $(BUILD)/fuzz/*/*/*.d)
+-include $(wildcard $(BUILD)/fuzz/*/*/*.d $(BUILD)/fuzz/*/*/*/*.d)

@@ -1,8 +1,8 @@
 /* Server replies. The input is four parts, ended by newlines: status, a path or token, a header,
  * the body. */
 #include "backend/provider/cluster.h"
-#include "backend/provider/nomad_reply.h"
-#include "backend/provider/vault_value.h"
+#include "backend/provider/nomad/reply.h"
+#include "backend/provider/vault/value.h"
 
 #include <assert.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "backend/provider/nomad_identity.h"
+#include "backend/provider/nomad/identity.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

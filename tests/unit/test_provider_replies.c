@@ -1,7 +1,7 @@
 /* How answers from Vault and Nomad are classed. The bodies are shaped as the servers send them. */
 #include "backend/provider/cluster.h"
-#include "backend/provider/nomad_reply.h"
-#include "backend/provider/vault_value.h"
+#include "backend/provider/nomad/reply.h"
+#include "backend/provider/vault/value.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

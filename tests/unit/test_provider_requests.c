@@ -1,8 +1,8 @@
 /* Which paths Vault and Nomad are asked, and which credentials are fit to send. */
-#include "backend/base/http_message.h"
+#include "backend/http/message.h"
 #include "backend/provider/credential.h"
-#include "backend/provider/nomad_reply.h"
-#include "backend/provider/vault_path.h"
+#include "backend/provider/nomad/reply.h"
+#include "backend/provider/vault/path.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,0 +1,12 @@
+/* Requests to Nomad. For secrets, use provider.h. */
+#pragma once
+
+#include "backend/provider/nomad/reply.h"
+#include "backend/provider/op.h"
+
+/* Sets up a GET of `target`, which the exchange takes. */
+void nomad_prepare(struct exchange *exchange, char *target, const char *token, enum http_lane lane,
+		   msec_t timeout_ms);
+
+void nomad_watch(struct provider *provider, struct watch *watch);
+void nomad_unwatch(struct provider *provider, struct watch *watch);

@@ -1,0 +1,183 @@
+/* Watching Variables by blocking queries. Each holds a connection, so those past a limit poll. */
+#include "backend/base/digest.h"
+#include "backend/provider/credential.h"
+#include "backend/provider/nomad/nomad.h"
+
+#include <inttypes.h>
+
+#define MOST_HELD 64
+#define POLL (5 * SECOND)
+#define WAIT MINUTE
+/* Nomad adds up to a sixteenth to the wait. */
+#define TIMEOUT (WAIT + WAIT / 16 + 10 * SECOND)
+/* Any write to the table may wake a query for a Variable that does not exist. */
+#define PAUSE_AFTER_NO_NEWS 100
+#define PAUSE_AFTER_FAILURE SECOND
+
+/* Nomad counts connections by their source, so all of a process's providers share one room. */
+struct room {
+	char *address;
+	unsigned held;
+	TAILQ_HEAD(, watcher) polling;
+};
+
+struct watcher {
+	struct watch *watch;
+	struct cluster *cluster;
+	struct room *room;
+	char *target, *token;
+	struct exchange exchange;
+	struct timer timer;
+	int64_t index;
+	unsigned failures;
+	struct digest seen; /* of the last answer; empty before the first */
+	TAILQ_ENTRY(watcher) link;
+};
+
+static struct map rooms;
+
+static void ask(struct timer *timer);
+
+/* Replies are compared in canonical form, since Nomad shuffles the items. */
+static bool is_news(struct watcher *watcher, enum outcome outcome, const json_t *value)
+{
+	AUTO_JSON json_t *answer = json_pack("[i, O?]", outcome, value);
+	struct digest before = watcher->seen;
+
+	watcher->seen = digest_json(NULL, answer);
+	return !digest_equal(&before, &watcher->seen);
+}
+
+/* The first answer is always news: the caller's copy may be older. So is a change of fortune. */
+static void on_answer(struct exchange *exchange, const struct http_response *response)
+{
+	struct watcher *watcher = container_of(exchange, struct watcher, exchange);
+	int64_t index = http_header_number(response, "X-Nomad-Index");
+	struct verdict verdict;
+	AUTO_JSON json_t *value =
+		nomad_classify(&verdict, watcher->watch->query->kind, response, watcher->token);
+	msec_t pause;
+	bool news;
+
+	if (exchange_fail_over(exchange, response, &verdict))
+		return;
+	news = is_news(watcher, verdict.outcome, value);
+	if (index && (verdict.outcome == OUTCOME_OK || verdict.outcome == OUTCOME_MISSING)) {
+		pause = news ? 0 : PAUSE_AFTER_NO_NEWS;
+		watcher->failures = 0;
+		/* After a restore the index is lower, and a query ahead of it would sleep. */
+		watcher->index = index < watcher->index ? 0 : index;
+	} else {
+		pause = msec_min(++watcher->failures * PAUSE_AFTER_FAILURE, POLL);
+		pause = msec_max(pause, verdict.retry_after_ms);
+		watcher->index = 0;
+	}
+	timer_set(&watcher->timer, timer_now() + pause, ask);
+	if (news)
+		watcher->watch->changed(watcher->watch);
+}
+
+static void ask(struct timer *timer)
+{
+	struct watcher *watcher = container_of(timer, struct watcher, timer);
+	char *target = xasprintf("%s&index=%" PRId64 "&wait=%" PRId64 "s", watcher->target,
+				 watcher->index, WAIT / SECOND);
+
+	nomad_prepare(&watcher->exchange, target, watcher->token, HTTP_UNQUEUED, TIMEOUT);
+	watcher->exchange.done = on_answer;
+	exchange_send(&watcher->exchange, watcher->cluster);
+}
+
+static void poll_again(struct timer *timer)
+{
+	struct watcher *watcher = container_of(timer, struct watcher, timer);
+
+	timer_set(timer, timer_now() + POLL, poll_again);
+	watcher->watch->is_guess = true;
+	watcher->watch->changed(watcher->watch);
+}
+
+static void hold(struct watcher *watcher)
+{
+	watcher->room->held++;
+	watcher->watch->poll_ms = 0;
+	watcher->watch->is_guess = false;
+	timer_set(&watcher->timer, timer_now(), ask);
+}
+
+static struct room *room_for(const struct cluster *cluster)
+{
+	const char *address = cluster_name(cluster);
+	struct room *room = map_get_str(&rooms, address);
+
+	if (!room) {
+		room = NEW(struct room);
+		room->address = xstrdup(address);
+		TAILQ_INIT(&room->polling);
+		map_put_str(&rooms, address, room);
+	}
+	return room;
+}
+
+void nomad_watch(struct provider *provider, struct watch *watch)
+{
+	struct remote *remote = container_of(provider, struct remote, provider);
+	const char *token = watch->token ? watch->token : "";
+	struct watcher *watcher;
+	char *target;
+
+	nomad_unwatch(provider, watch);
+	/* What cannot be fetched cannot change, and the fetch says why. */
+	if (*token ? !credential_is_token(token) : remote->sandboxed)
+		return;
+	target = nomad_target(watch->query, remote->cluster.server, token);
+	if (!target)
+		return;
+	watch->watching = watcher = NEW(struct watcher);
+	watcher->watch = watch;
+	watcher->cluster = &remote->cluster;
+	watcher->room = room_for(&remote->cluster);
+	watcher->target = target;
+	watcher->token = xstrdup(token);
+	if (watcher->room->held < MOST_HELD) {
+		hold(watcher);
+		return;
+	}
+	watch->poll_ms = POLL;
+	TAILQ_INSERT_TAIL(&watcher->room->polling, watcher, link);
+	timer_set(&watcher->timer, timer_now() + POLL, poll_again);
+}
+
+static void give_up_place(struct room *room)
+{
+	struct watcher *next = TAILQ_FIRST(&room->polling);
+
+	room->held--;
+	if (next) {
+		TAILQ_REMOVE(&room->polling, next, link);
+		hold(next);
+	} else if (!room->held) {
+		map_remove_str(&rooms, room->address);
+		free(room->address);
+		free(room);
+	}
+}
+
+void nomad_unwatch(struct provider *provider UNUSED, struct watch *watch)
+{
+	struct watcher *watcher = watch->watching;
+
+	if (!watcher)
+		return;
+	exchange_reset(&watcher->exchange);
+	timer_cancel(&watcher->timer);
+	if (watch->poll_ms)
+		TAILQ_REMOVE(&watcher->room->polling, watcher, link);
+	else
+		give_up_place(watcher->room);
+	watch->watching = NULL;
+	watch->poll_ms = 0;
+	free(watcher->target);
+	free(watcher->token);
+	free(watcher);
+}

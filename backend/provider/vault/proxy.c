@@ -1,0 +1,148 @@
+/*
+ * Vault Proxy and Vault Agent, which have a token of their own. With use_auto_auth_token they put
+ * it on requests that have none; with "force", on every request. Whatever must reach Vault with its
+ * own token therefore waits at a gate, until the address has refused a token that is none.
+ */
+#include "backend/base/digest.h"
+#include "backend/provider/vault/vault.h"
+
+#define CHECK_HOLDS_FOR (10 * SECOND)
+#define CHECK_TIMEOUT (30 * SECOND)
+
+struct proxy_check {
+	struct exchange exchange;
+	bool asking;
+	msec_t holds_until;
+	LIST_HEAD(, attempt) waiting;
+};
+
+static void on_checked(struct exchange *exchange, const struct http_response *response)
+{
+	struct proxy_check *check = container_of(exchange, struct proxy_check, exchange);
+	struct http_response refusal = { .failure = HTTP_BROKEN };
+	struct vault_answer answer;
+	bool passed;
+
+	vault_classify(&answer, &(struct vault_question){ 0 }, response);
+	json_decref(answer.body);
+	passed = answer.refusal == VAULT_REFUSED_TOKEN || answer.refusal == VAULT_REFUSED_BARE;
+	refusal.error = answer.verdict.cause;
+	if (passed) {
+		check->holds_until = timer_now() + CHECK_HOLDS_FOR;
+	} else if (answer.verdict.outcome == OUTCOME_OK || answer.refusal == VAULT_REFUSED_POLICY) {
+		refusal.failure = HTTP_WITHHELD;
+		refusal.error =
+			"the address is a proxy that puts its own token in place of any other "
+			"(use_auto_auth_token = \"force\")";
+	} else if (answer.verdict.reason == REASON_THROTTLED) {
+		refusal = *response;
+	} else if (answer.verdict.reason == REASON_TIMEOUT) {
+		refusal.failure = HTTP_TIMED_OUT;
+	}
+	while (!LIST_EMPTY(&check->waiting))
+		attempt_leave_gate(LIST_FIRST(&check->waiting), passed ? NULL : &refusal);
+	check->asking = false;
+}
+
+static void start_check(struct proxy_check *check, struct cluster *cluster, size_t address)
+{
+	struct exchange *exchange = &check->exchange;
+
+	check->asking = true;
+	exchange_reset(exchange);
+	exchange->request = (struct http_request){ .method = "GET",
+						   .lane = HTTP_UNQUEUED,
+						   .timeout_ms = CHECK_TIMEOUT };
+	exchange->target = xstrdup("/v1/auth/token/lookup-self");
+	exchange->headers[0] = xstrdup("X-Vault-Request: true");
+	exchange->headers[1] = xstrdup("X-Vault-Token: " VAULT_NO_TOKEN);
+	exchange->done = on_checked;
+	exchange_send_to(exchange, cluster, address);
+}
+
+static bool admits(struct gate *gate, struct attempt *attempt)
+{
+	struct vault *vault = container_of(gate, struct vault, gate);
+	struct proxy_check *check = &vault->checks[attempt->address];
+
+	if (timer_now() < check->holds_until)
+		return true;
+	LIST_INSERT_HEAD(&check->waiting, attempt, link);
+	if (!check->asking)
+		start_check(check, &vault->remote.cluster, attempt->address);
+	return false;
+}
+
+void vault_gate_init(struct vault *vault)
+{
+	vault->gate.admits = admits;
+	vault->checks = xcalloc(cluster_size(&vault->remote.cluster), sizeof(*vault->checks));
+}
+
+void vault_gate_free(struct vault *vault)
+{
+	for (size_t i = 0; i < cluster_size(&vault->remote.cluster); i++)
+		exchange_reset(&vault->checks[i].exchange);
+	free(vault->checks);
+}
+
+/*
+ * Leases end with the proxy's token, so the engine must know one such token from the next. The
+ * proxy withholds the token and its accessor, which leaves the time of its issue to name it by.
+ */
+static const char *name_token(struct op *op)
+{
+	const json_t *data = json_object_get(vault_op(op)->answer.body, "data");
+	AUTO_JSON json_t *marks = json_pack("[O?, O?]", json_object_get(data, "issue_time"),
+					    json_object_get(data, "creation_time"));
+
+	buf_truncate(&op->credential.text, 0);
+	buf_printf(&op->credential.text, PROVIDER_STAND_IN "%s", digest_json(NULL, marks).hex);
+	return buf_str(&op->credential.text);
+}
+
+static void refuse_login(struct op *op)
+{
+	op_fail(op, OUTCOME_DENIED,
+		"no credential: set VAULT_TOKEN, run `vault login`, or add an auth block to the "
+		"vault block");
+}
+
+static void on_lent(struct op *op)
+{
+	if (op->verdict.outcome == OUTCOME_BAD_TOKEN) {
+		refuse_login(op);
+		return;
+	}
+	if (op->verdict.outcome == OUTCOME_OK) {
+		op->reply.token = name_token(op);
+		op->reply.supplied = true;
+		vault_read_grant(&op->reply, vault_op(op)->answer.body);
+	}
+	op_finish(op);
+}
+
+void vault_login_by_proxy(struct op *op)
+{
+	if (op->remote->sandboxed)
+		refuse_login(op);
+	else
+		vault_look_up(op, NULL, on_lent);
+}
+
+static void on_lender_asked(struct op *op)
+{
+	if (op->verdict.outcome == OUTCOME_BAD_TOKEN)
+		op->verdict.outcome = OUTCOME_GONE;
+	if (op->verdict.outcome != OUTCOME_OK)
+		op_finish(op);
+	else if (streq(name_token(op), op->call->token))
+		vault_renew(op);
+	else
+		op_fail(op, OUTCOME_FINAL, "the proxy has logged in again");
+}
+
+void vault_renew_proxys_token(struct op *op)
+{
+	vault_look_up(op, NULL, on_lender_asked);
+}

@@ -1,0 +1,110 @@
+/* What the files of the Vault provider share. Others use provider.h. */
+#pragma once
+
+#include "backend/provider/notice.h"
+#include "backend/provider/op.h"
+#include "backend/provider/vault/value.h"
+
+/* Sent where a proxy would otherwise add the host's token. */
+#define VAULT_NO_TOKEN "leasefs-has-no-token"
+
+struct vault {
+	struct remote remote;
+	struct map mounts; /* what detection found, by the mount's path */
+	json_t *approles;  /* vault_approle.c's notes */
+	struct gate gate;  /* vault_proxy.c's, with a check for each address */
+	struct proxy_check *checks;
+};
+
+struct vault_op {
+	struct op op;
+	struct vault_answer answer; /* to the last request, whose verdict is also the op's */
+	struct vault_question question;
+	bool spends; /* that request spends a use of the call's token */
+	op_step *answered;
+	bool met_unknown_token; /* some answer was a 403 that named no policy */
+
+	/* A 403 that is being explained. */
+	struct verdict *refused;
+	bool refused_by_policy;
+	op_step *explained;
+
+	/* A fetch. */
+	struct vault_mount mount;
+	struct vault_route route;
+	msec_t mount_seen_at;
+	struct vault_answer *doubted; /* a "no" that is held back while the mount is checked */
+	bool detected; /* this call has asked about its mount, or waited for one that did */
+	bool repeated; /* it has begun again, for a token that was not known at first */
+	struct lifetime lifetime;
+
+	/* A fetched token's upkeep. */
+	enum vault_refusal refusal_to_child;
+
+	/* An AppRole login. */
+	char *role_id, *secret_id;
+	struct notice *notice;
+};
+
+enum vault_pace {
+	VAULT_QUICK,   /* harmless to repeat, so sent again early */
+	VAULT_RENEWAL, /* the same, but it may wait on a database */
+	VAULT_LOGIN,   /* it may wait on an identity provider */
+	VAULT_SPEND,   /* it may use up a credential: sent once */
+	VAULT_MINT, /* it may make a credential: sent once, and awaited as long as Vault works on it
+		     */
+	VAULT_PROBE,
+};
+
+struct vault_request {
+	const char *method; /* NULL for GET */
+	const char *path;   /* encoded, after "/v1/" */
+	const char *token;
+	json_t *body, *hidden; /* borrowed; `hidden` is kept out of messages, as the token is */
+	enum vault_ask ask;
+	enum vault_raw raw;
+	enum vault_pace pace;
+	bool is_free;   /* Vault counts no use of the token for it */
+	bool on_itself; /* it must not reach Vault with another token than `token` */
+};
+
+static inline struct vault_op *vault_op(struct op *op)
+{
+	return container_of(op, struct vault_op, op);
+}
+
+static inline struct vault *vault_of(struct op *op)
+{
+	return container_of(op->remote, struct vault, remote);
+}
+
+/* Sends a request, then runs `answered`. */
+void vault_ask(struct op *op, const struct vault_request *request, op_step *answered);
+/* Asks about `token`. The verdict is OK for a live token, and BAD_TOKEN for a dead one. */
+void vault_look_up(struct op *op, const char *token, op_step *answered);
+/* Runs `explained`, having first turned a 403 into DENIED or BAD_TOKEN. */
+void vault_explain_refusal(struct op *op, op_step *explained);
+/* Posts `body` to the login of the call's auth mount. On success the reply has the token. */
+void vault_post_login(struct op *op, json_t *body, json_t *hidden, enum vault_pace pace,
+		      op_step *answered);
+
+void vault_renew(struct op *op);
+void vault_revoke_lease(struct op *op);
+void vault_revoke_token(struct op *op);
+void vault_confirm(struct op *op);
+/* Renews, revokes or confirms the token that is the call's value. */
+void vault_tend_child(struct op *op);
+/* For a lease or a token. The caller releases it. */
+json_t *vault_renewal_body(const struct call *call);
+/* Reads the grant, after a renewal. */
+void vault_note_renewal(struct op *op);
+
+void vault_gate_init(struct vault *vault);
+void vault_gate_free(struct vault *vault);
+/* For a host without a credential, which a proxy may lend its own token. */
+void vault_login_by_proxy(struct op *op);
+void vault_renew_proxys_token(struct op *op);
+
+void vault_fetch(struct op *op);
+void vault_login(struct op *op);
+void vault_login_approle(struct op *op);
