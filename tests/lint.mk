@@ -4,28 +4,31 @@ TREE := backend fs mount tests packaging docs .ci
 C_FILES = $(shell find $(wildcard $(TREE)) -name '*.[ch]' | sort)
 SCRIPTS = $(shell find $(wildcard $(TREE)) -name corpus -prune -o -type f -print | sort | xargs awk \
 	'FILENAME ~ /\.(bats|bash|sh)$$/ || /^\043!.*\/(ba)?sh$$/ { print FILENAME } { nextfile }')
-LINTS := lint-format lint-includes lint-shell lint-man lint-tidy
+LINTS := lint-format lint-includes lint-self lint-shell lint-man lint-tidy
 
-.PHONY: format lint $(LINTS)
+.PHONY: format lint lint-circles $(LINTS)
 
 format: ## Format the C files
 	@clang-format -i $(C_FILES)
 
-lint: ## Check the format, the includes' direction, scripts, man pages, and run clang-tidy
+lint: ## Check the format, the structure, scripts, man pages, and run clang-tidy
 	@tests/setup lint
 	@$(MAKE) $(PARALLEL) --keep-going --output-sync $(LINTS)
 
 lint-format:
 	@clang-format --dry-run -Werror $(C_FILES)
 
-# $(call forbid_includes,DIRECTORIES,PATTERN)
-forbid_includes = if grep -rnE '^\s*[\#]\s*include\s*["<]($(2))/' $(1); then \
-	echo "includes point one way, and start at the top: mount -> fs -> backend"; exit 1; fi
+structure_check = awk -f tests/lint/folders.awk -f tests/lint/$(1).awk tests/lint/folders
 
 lint-includes:
-	@$(call forbid_includes,backend,fs|mount|tests|\.\.)
-	@$(call forbid_includes,fs,mount|tests|\.\.)
-	@$(call forbid_includes,mount,tests|\.\.)
+	@$(call structure_check,includes) $(filter-out tests/% docs/%,$(C_FILES))
+
+lint-circles: $(call objects,$(BUILD)/obj,$(SOURCES) $(MAINS))
+	@nm -APg $^ >$(BUILD)/symbols
+	@sed 's|^$(BUILD)/obj/||' $(BUILD)/symbols | $(call structure_check,circles) -
+
+lint-self:
+	@tests/lint/test
 
 lint-shell:
 	@shellcheck $(SCRIPTS)
