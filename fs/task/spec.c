@@ -2,6 +2,7 @@
 
 #include "backend/base/limits.h"
 #include "fs/task/weight.h"
+#include "fs/template/survey.h"
 
 #include <inttypes.h>
 #include <linux/limits.h>
@@ -322,6 +323,39 @@ struct task_spec *task_spec_decode(json_t *json, struct err *err)
 		return spec;
 	task_spec_free(spec);
 	return NULL;
+}
+
+int task_spec_check(json_t *json, struct err *err)
+{
+	struct task_spec *spec = task_spec_decode(json, err);
+
+	if (!spec)
+		return -1;
+	task_spec_free(spec);
+	return 0;
+}
+
+bool task_spec_host_files(const struct task_spec *spec,
+			  void (*found)(void *context, const char *path), void *context)
+{
+	bool computed = false;
+
+	for (size_t i = 0; i < spec->block_count; i++)
+		if (spec->blocks[i].template)
+			computed |= template_host_files(spec->blocks[i].template, found, context);
+	return computed;
+}
+
+bool block_spec_computes_variables(const struct block_spec *block)
+{
+	AUTO_JSON json_t *text = decode_bytes(json_object_get(block->json, "template"));
+	CLEANUP(survey_free) struct survey survey = { 0 };
+
+	if (text && block->sets_env)
+		survey_make(&survey, json_string_value(text), json_string_length(text),
+			    json_get_str(block->json, "left_delimiter"),
+			    json_get_str(block->json, "right_delimiter"));
+	return survey.computes_variables;
 }
 
 void task_spec_amend(struct task_spec *spec, json_t *members)

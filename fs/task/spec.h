@@ -76,6 +76,14 @@ void task_spec_free(struct task_spec *spec);
 /* For the daemon, before any task has the spec: sets "name", "labels" and the like from `members`.
  */
 void task_spec_amend(struct task_spec *spec, json_t *members);
+/* Whether `json` decodes, and its templates parse. */
+int task_spec_check(json_t *json, struct err *err);
+
+/* As template_host_files(), for all of a host task's templates. A path may come more than once. */
+bool task_spec_host_files(const struct task_spec *spec,
+			  void (*found)(void *context, const char *path), void *context);
+/* Whether it is an env file in which an action prints names, or whole lines. */
+bool block_spec_computes_variables(const struct block_spec *block);
 
 /* "restart", "signal", "script" or "noop". */
 const char *change_mode_name(enum change_mode mode);

@@ -16,14 +16,6 @@ static json_t *boot_time(msec_t at)
 	return at < NEVER ? json_integer(at - clock_namespace_offset()) : json_null();
 }
 
-static json_t *secret_entry(const struct query *query, enum secret_state state)
-{
-	return json_pack("{s:s, s:o, s:s, s:n, s:n, s:n, s:n, s:n}", "provider",
-			 provider_name(query->provider), "path", json_text(query->path), "state",
-			 secret_state_name(state), "lease_id", "expires_at", "error",
-			 "next_attempt_at", "poll_ms");
-}
-
 /* The secret's own state is that of its newest lease, which the files may not hold. */
 static enum secret_state use_state(const struct block *block, const struct use *use,
 				   const struct secret_view *view)
@@ -38,21 +30,20 @@ static enum secret_state use_state(const struct block *block, const struct use *
 }
 
 /* It names the lease that the files hold, which for a moment is not the newest. */
-static json_t *use_status(const struct block *block, const struct use *use)
+static struct task_secret secret_of_use(const struct block *block, const struct use *use)
 {
 	struct secret_view view = secret_view(use->secret);
 	const struct lease *lease = use->shown ? use->shown : view.lease;
-	json_t *entry = secret_entry(view.query, use_state(block, use, &view));
 
-	if (lease) {
-		json_object_set_new(entry, "lease_id", json_text(lease_view(lease).id));
-		json_object_set_new(entry, "expires_at", wall_time(lease_view(lease).end));
-	}
-	json_object_set_new(entry, "error", json_text(view.error));
-	json_object_set_new(entry, "next_attempt_at", wall_time(view.next_attempt));
-	if (view.poll_ms)
-		json_object_set_new(entry, "poll_ms", json_integer(view.poll_ms));
-	return entry;
+	return (struct task_secret){
+		.query = view.query,
+		.state = use_state(block, use, &view),
+		.lease_id = lease ? lease_view(lease).id : NULL,
+		.error = view.error,
+		.end = lease ? lease_view(lease).end : NEVER,
+		.next_attempt = view.next_attempt,
+		.poll_ms = view.poll_ms,
+	};
 }
 
 /* Whether `query`, whose path resolved to `path`, is new to `listed`. */
@@ -65,11 +56,12 @@ static bool first_mention(struct map *listed, const struct query *query, const c
 	return !map_put_str(listed, canonical.key, listed);
 }
 
-static json_t *secrets_status(const struct task *task)
+size_t task_secrets(const struct task *task, struct task_secret **secrets)
 {
-	json_t *secrets = json_array();
 	struct map listed = { 0 };
+	size_t count = 0;
 
+	*secrets = NULL;
 	for (size_t i = 0; i < task->spec->block_count; i++) {
 		const struct block *block = &task->blocks[i];
 
@@ -77,7 +69,7 @@ static json_t *secrets_status(const struct task *task)
 			struct secret_view view = secret_view(block->uses[j].secret);
 
 			if (first_mention(&listed, view.query, view.path))
-				json_array_append_new(secrets, use_status(block, &block->uses[j]));
+				*PUSH(*secrets, count) = secret_of_use(block, &block->uses[j]);
 		}
 	}
 	for (size_t i = 0; i < task->spec->block_count; i++) {
@@ -85,10 +77,35 @@ static json_t *secrets_status(const struct task *task)
 
 		if (!task->blocks[i].wanted && !spec->template &&
 		    first_mention(&listed, &spec->query, NULL))
-			json_array_append_new(secrets, secret_entry(&spec->query, SECRET_PENDING));
+			*PUSH(*secrets, count) = (struct task_secret){ .query = &spec->query,
+								       .state = SECRET_PENDING,
+								       .end = NEVER,
+								       .next_attempt = NEVER };
 	}
 	map_clear(&listed, NULL);
-	return secrets;
+	return count;
+}
+
+static json_t *secret_status(const struct task_secret *secret)
+{
+	return json_pack("{s:s, s:o, s:s, s:o, s:o, s:o, s:o, s:o}", "provider",
+			 provider_name(secret->query->provider), "path",
+			 json_text(secret->query->path), "state", secret_state_name(secret->state),
+			 "lease_id", json_text(secret->lease_id), "expires_at",
+			 wall_time(secret->end), "error", json_text(secret->error),
+			 "next_attempt_at", wall_time(secret->next_attempt), "poll_ms",
+			 secret->poll_ms ? json_integer(secret->poll_ms) : json_null());
+}
+
+static json_t *secrets_status(const struct task *task)
+{
+	AUTO_FREE struct task_secret *secrets = NULL;
+	size_t count = task_secrets(task, &secrets);
+	json_t *status = json_array();
+
+	for (size_t i = 0; i < count; i++)
+		json_array_append_new(status, secret_status(&secrets[i]));
+	return status;
 }
 
 static json_t *files_status(const struct task *task)
@@ -130,26 +147,33 @@ static json_t *generation_status(const struct generation *generation, bool is_cu
 			 "environment_ends_boot_ms", boot_time(environment_end));
 }
 
+bool task_environment_behind(const struct task *task)
+{
+	const struct generation *generation;
+
+	TAILQ_FOREACH(generation, &task->generations, link)
+		if (generation->pin_count &&
+		    !digest_equal(&generation->environment, &task->current->environment))
+			return true;
+	return false;
+}
+
 json_t *task_status(const struct task *task)
 {
 	json_t *generations = json_array();
 	const struct generation *generation;
-	bool behind = false;
 
-	TAILQ_FOREACH(generation, &task->generations, link) {
-		bool is_current = generation == task->current;
-
-		if (!is_current && !generation->pin_count)
-			continue;
-		json_array_append_new(generations, generation_status(generation, is_current));
-		behind |= !digest_equal(&generation->environment, &task->current->environment);
-	}
+	TAILQ_FOREACH(generation, &task->generations, link)
+		if (generation == task->current || generation->pin_count)
+			json_array_append_new(
+				generations,
+				generation_status(generation, generation == task->current));
 	return json_pack("{s:o, s:o, s:s, s:b, s:I, s:I, s:b, s:o, s:o, s:o}", "name",
 			 json_text(task->spec->name), "labels",
 			 task->spec->labels ? json_incref(task->spec->labels) : json_object(),
 			 "state", secret_state_name(task_state(task)), "ready", task_ready(task),
 			 "generation", (json_int_t)task_generation(task), "startup_timeout_ms",
-			 (json_int_t)task->spec->startup_timeout_ms, "environment_behind", behind,
-			 "secrets", secrets_status(task), "files", files_status(task),
-			 "generations", generations);
+			 (json_int_t)task->spec->startup_timeout_ms, "environment_behind",
+			 task_environment_behind(task), "secrets", secrets_status(task), "files",
+			 files_status(task), "generations", generations);
 }

@@ -126,6 +126,20 @@ struct block_view task_block_at(const struct task *task, const char *path);
 /* The worst of the blocks that set variables; `spec` is NULL if there is none. */
 struct block_view task_environment(const struct task *task);
 
+/* One of the "secrets" of the status. Valid until the task next runs. */
+struct task_secret {
+	const struct query *query; /* has its provider and path */
+	enum secret_state state;
+	const char *lease_id, *error; /* or NULL */
+	msec_t end, next_attempt;     /* on the boot clock, or NEVER */
+	msec_t poll_ms;               /* or 0 */
+};
+
+/* Returns how many there are. The caller frees the array. */
+size_t task_secrets(const struct task *task, struct task_secret **secrets);
+/* Whether somebody has pinned a generation whose variables are not the current ones. */
+bool task_environment_behind(const struct task *task);
+
 /* The formats are in docs/task-directory.md. */
 json_t *task_status(const struct task *task);
 void task_write_manifest(const struct task *task, struct buf *out);

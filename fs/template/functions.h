@@ -14,6 +14,7 @@ enum function_flag {
 	FUNCTION_SELECTS = 1 << 3, /* the result is an element, as good as one reached by a field */
 	FUNCTION_LAZY = 1 << 4,    /* `and` and `or`: it stops at the truth value in `variant` */
 	FUNCTION_TRUE = 1 << 5,    /* whatever it gives is true */
+	FUNCTION_OPENS = 1 << 6,   /* its one argument is the path of a file that it opens */
 };
 
 struct arguments {

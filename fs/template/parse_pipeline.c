@@ -79,6 +79,8 @@ static struct node *parse_word(struct parser *parser)
 		parser_fail(parser, word.at, "%s", why.text);
 	else if (node->function->flags & FUNCTION_MUTATES)
 		parser->template->mutates = true;
+	else if (node->function->flags & FUNCTION_OPENS)
+		parser->template->computed_paths++;
 	parser_take(parser);
 	return node;
 }
@@ -187,6 +189,31 @@ static bool parse_targets(struct parser *parser, bool in_range, struct token tar
 	return false;
 }
 
+/* Finds `file "PATH"` or `"PATH" | file` at the start of a pipeline. */
+static void note_literal_path(struct template *template, const struct node *command)
+{
+	const struct node *function = command->child, *argument = function ? function->next : NULL;
+	struct literal_path *noted;
+	struct str path;
+
+	if (function && !argument && command->next) {
+		argument = function;
+		function = command->next->child;
+		if (!function || function->next)
+			return;
+	}
+	if (!argument || function->kind != NODE_FUNCTION || !function->function ||
+	    !(function->function->flags & FUNCTION_OPENS) || argument->kind != NODE_CONSTANT ||
+	    argument->constant->kind != KIND_STRING)
+		return;
+	path = str_trim_space(argument->constant->str);
+	noted = pool_alloc(&template->pool, sizeof(*noted));
+	*noted = (struct literal_path){ pool_copy(&template->pool, path.data, path.len),
+					template->literal_paths };
+	template->literal_paths = noted;
+	template->computed_paths--;
+}
+
 struct node *parser_pipeline(struct parser *parser, const char *where, enum token_kind end)
 {
 	struct node *pipeline = parser_node(parser, NODE_PIPELINE, parser->token.at);
@@ -210,6 +237,7 @@ struct node *parser_pipeline(struct parser *parser, const char *where, enum toke
 		parser_fail(parser, parser->token.at, "unclosed left parenthesis");
 	if (!parser_accept(parser, end))
 		parser_unexpected(parser, where);
+	note_literal_path(parser->template, pipeline->child);
 	for (uint32_t i = 0; i < pipeline->slot_count; i++)
 		pipeline->slots[i] = declares ? scope_declare(parser->scope, targets[i].text)
 					      : find_slot(parser, &targets[i]);

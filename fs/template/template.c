@@ -42,6 +42,15 @@ size_t template_size(const struct template *template)
 	return template ? sizeof(*template) + template->pool.size : 0;
 }
 
+bool template_host_files(const struct template *template,
+			 void (*found)(void *context, const char *path), void *context)
+{
+	for (const struct literal_path *at = template->literal_paths; at; at = at->next)
+		if (*at->path)
+			found(context, at->path);
+	return template->computed_paths > 0;
+}
+
 bool template_computes_variables(const struct template *template)
 {
 	const struct template_options *options = &template->options;

@@ -35,6 +35,12 @@ struct template *template_parse(const char *text, size_t len,
 void template_free(struct template *template);
 /* The memory that it holds; 0 for NULL. */
 size_t template_size(const struct template *template);
+/*
+ * Calls `found` with each path that it gives to `file` as a constant, in the form that `file` would
+ * open. Returns whether it also computes a path, which could be any.
+ */
+bool template_host_files(const struct template *template,
+			 void (*found)(void *context, const char *path), void *context);
 
 /* Whether an env file could set it: [A-Za-z_][A-Za-z0-9_./]* */
 bool template_is_variable_name(const char *name, size_t len);

@@ -50,6 +50,11 @@ struct definition {
 	uint32_t slot_count;
 };
 
+struct literal_path {
+	const char *path;
+	const struct literal_path *next;
+};
+
 struct template
 {
 	struct pool pool; /* holds all that the rest points to */
@@ -57,6 +62,9 @@ struct template
 	struct template_options options;
 	struct definition main;
 	bool mutates; /* it names a function that changes a map */
+	/* Each mention of a function that opens a file counts in one of these. */
+	const struct literal_path *literal_paths;
+	size_t computed_paths;
 };
 
 /* Fills in `template->main`. */

@@ -288,6 +288,41 @@ static void file_reads_only_regular_files_and_only_on_the_host(void **state UNUS
 	assert_int_equal(unlink("plain") + unlink("fifo") + chdir("/") + rmdir(dir), 0);
 }
 
+static void note_path(void *paths, const char *path)
+{
+	buf_printf(paths, "%s;", path);
+}
+
+static void the_paths_given_to_file_are_known_or_said_to_be_computed(void **state UNUSED)
+{
+	static const struct {
+		const char *template, *paths;
+		bool computed;
+	} rows[] = {
+		{ "file {{ `file` }}{{ .file `/a` }}{{ file `` }}", "", false },
+		{ "{{ file ` /a\n` | toUpper }}{{ `/b` | file }}", "/b;/a;", false },
+		{ "{{ define `t` }}{{ print (file `/a`) }}{{ end }}", "/a;", false },
+		{ "{{ file `/a` }}{{ file (print `/b`) }}", "/a;", true },
+		{ "{{ env `A` | file }}", "", true },
+		{ "{{ $p := `/a` }}{{ file $p }}", "", true },
+		{ "{{ `/a` | toUpper | file }}", "", true },
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(rows); i++) {
+		AUTO_BUF struct buf paths = { 0 };
+		struct err err;
+		struct template *template =
+			template_parse(rows[i].template, strlen(rows[i].template),
+				       &(struct template_options){ 0 }, &err);
+
+		assert_non_null(template);
+		assert_int_equal(template_host_files(template, note_path, &paths),
+				 rows[i].computed);
+		assert_string_equal(buf_str(&paths), rows[i].paths);
+		template_free(template);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -303,6 +338,7 @@ int main(void)
 		cmocka_unit_test(a_syntax_error_names_its_cause_and_place),
 		cmocka_unit_test(places_are_those_in_the_users_file),
 		cmocka_unit_test(file_reads_only_regular_files_and_only_on_the_host),
+		cmocka_unit_test(the_paths_given_to_file_are_known_or_said_to_be_computed),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

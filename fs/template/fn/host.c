@@ -94,6 +94,6 @@ const struct function functions_host[] = {
 	{ "env", "s", fn_env, false, FUNCTION_SOURCE },
 	{ "envOrDefault", "ss", fn_env, false, FUNCTION_SOURCE },
 	{ "mustEnv", "s", fn_env, true, FUNCTION_SOURCE },
-	{ "file", "s", fn_file, 0, FUNCTION_SOURCE | FUNCTION_HOST },
+	{ "file", "s", fn_file, 0, FUNCTION_SOURCE | FUNCTION_HOST | FUNCTION_OPENS },
 	{ 0 },
 };
