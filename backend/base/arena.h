@@ -21,7 +21,7 @@ enum arena_kind {
 	ARENA_NODE,
 	ARENA_CONTENT,
 	ARENA_HANDLE,
-	ARENA_HELD_OPEN,
+	ARENA_WAITING_OPEN,
 };
 
 /* Returns the descriptor of an empty arena. */

@@ -7,8 +7,10 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/magic.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -39,6 +41,8 @@ struct walk {
 	struct stat dir_info, info;
 	bool in_proc; /* `name` is a link that only the kernel can follow */
 };
+
+static int (*delegate)(const char *path, int flags, struct err *err);
 
 static void walk_free(struct walk *walk)
 {
@@ -332,6 +336,8 @@ static int open_found(struct walk *walk, mode_t mode, struct err *err)
 
 int path_open(const char *path, int flags, mode_t mode, struct err *err)
 {
+	if (delegate && !(flags & O_PATH))
+		return delegate(path, flags, err);
 	for (int tries = 1;; tries++) {
 		CLEANUP(walk_free) struct walk walk = { .flags = flags };
 		int fd = walk_to(&walk, path, err) < 0 ? -1 : open_found(&walk, mode, err);
@@ -375,4 +381,24 @@ int path_open_parent(const char *path, const char **name, struct err *err)
 	*name = strrchr(path, '/') + 1;
 	parent = xmemdup(path, (size_t)(*name - path));
 	return open_dirs(parent, 0755, err);
+}
+
+int path_connect(const char *path, struct err *err)
+{
+	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+
+	if (delegate)
+		return delegate(path, PATH_CONNECT, err);
+	errno = ENAMETOOLONG;
+	if (snprintf(address.sun_path, sizeof(address.sun_path), "%s", path) >=
+		    (int)sizeof(address.sun_path) ||
+	    connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
+		return err_sys(err, "%s", path);
+	return fd_take(&fd);
+}
+
+void path_delegate(int (*open_elsewhere)(const char *path, int flags, struct err *err))
+{
+	delegate = open_elsewhere;
 }

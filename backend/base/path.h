@@ -25,6 +25,14 @@ int path_check_peer(int socket, struct err *err);
 int path_open(const char *path, int flags, mode_t mode, struct err *err);
 /* As file_read(). */
 int path_read(const char *path, size_t limit, struct buf *out, struct err *err);
+/* A stream socket that does not block, connected to `path`. On failure errno is set too. */
+int path_connect(const char *path, struct err *err);
+
+/* In place of the flags of an open. */
+#define PATH_CONNECT (-1)
+/* From now on those three call `open_elsewhere`, except for O_PATH. Before there is a thread. */
+void path_delegate(int (*open_elsewhere)(const char *path, int flags, struct err *err));
+
 /* Makes `path` with `mode`, and any missing parents with 0755, whatever the umask. */
 int path_make_dirs(const char *path, mode_t mode, struct err *err);
 /*

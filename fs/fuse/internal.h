@@ -48,7 +48,7 @@ struct taskdir {
 	} announced;
 	bool has_announced;
 
-	LIST_HEAD(, held_open) held;
+	LIST_HEAD(, waiting_open) waiting;
 };
 
 /* session.c */
@@ -80,12 +80,12 @@ void ops_add_changes(struct fuse_lowlevel_ops *ops);
 void op_getxattr(fuse_req_t req, fuse_ino_t id, const char *name, size_t size);
 void op_listxattr(fuse_req_t req, fuse_ino_t id, size_t size);
 
-/* held.c: opens of placeholders. */
-void held_open(fuse_req_t req, struct taskdir *dir, struct node *placeholder);
+/* waiting.c: opens of placeholders. */
+void waiting_open(fuse_req_t req, struct taskdir *dir, struct node *placeholder);
 /* Answers those that need wait no longer: all, if the task has ended. */
-void held_review(struct taskdir *dir);
-void held_replay_all(void);
-bool held_is_waiting(uint64_t request);
+void waiting_review(struct taskdir *dir);
+void waiting_replay_all(void);
+bool waiting_has(uint64_t request);
 
 /* owners.c */
 struct node_attributes owners_of_directory(const struct task_spec *spec);

@@ -59,7 +59,7 @@ void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file)
 	} else if (!dir) {
 		fuse_reply_err(req, ENOENT);
 	} else if (node->record->flags & NODE_PLACEHOLDER) {
-		held_open(req, dir, node);
+		waiting_open(req, dir, node);
 	} else if (node->record->flags & NODE_REVOKED) {
 		/* So a path through `current` is walked again. */
 		report_open(req, dir, node, ESTALE);

@@ -122,10 +122,10 @@ static void resume(int fuse_fd, bool after_faults)
 
 	if (memory->init.header.len && !init_in_hand)
 		session_replay(&memory->init.header);
-	held_replay_all();
+	waiting_replay_all();
 	if (memory->in_hand.header.len && after_faults && !init_in_hand)
 		refuse_in_hand(fuse_fd);
-	if (memory->in_hand.header.len && !held_is_waiting(memory->in_hand.header.unique))
+	if (memory->in_hand.header.len && !waiting_has(memory->in_hand.header.unique))
 		handle_in_hand();
 	memset(memory->in_hand.bytes, 0, REQUEST_TOUCHED);
 }

@@ -70,7 +70,7 @@ static void on_batch_done(struct publish_batch *batch)
 	if (dir->publishing == task_access_revision(dir->task))
 		layout_finish(dir);
 	task_published(dir->task);
-	held_review(dir);
+	waiting_review(dir);
 }
 
 static void on_publish(struct task_observer *observer)
@@ -126,7 +126,7 @@ static void on_changed(struct task_observer *observer)
 	owners_narrow(dir);
 	task_set_shown_weight(dir->task, dir->root ? dir->root->weight : 0);
 	announce(dir);
-	held_review(dir);
+	waiting_review(dir);
 }
 
 void taskdir_before_lookup(struct node *parent, const char *name)
@@ -270,7 +270,7 @@ void taskdir_close(struct taskdir *dir)
 		publish_link(layout_stage_status(dir, true), NULL);
 	task_close(dir->task);
 	dir->task = NULL;
-	held_review(dir);
+	waiting_review(dir);
 	timer_cancel(&dir->retry);
 	timer_cancel(&dir->stall);
 	publish_disown(&dir->batch);

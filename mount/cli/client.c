@@ -4,8 +4,8 @@
 #include "backend/base/file.h"
 #include "backend/base/log.h"
 #include "mount/cli/command.h"
-#include "mount/daemon/instance.h"
-#include "mount/daemon/wire.h"
+#include "mount/ipc/instance.h"
+#include "mount/ipc/wire.h"
 
 #include <errno.h>
 #include <poll.h>

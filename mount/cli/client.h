@@ -9,7 +9,7 @@
 /* For --help. */
 #define TASK_MAY_BE "TASK may be a Nomad job's name, or the start of an allocation's id.\n"
 
-/* Each takes `request`: see mount/daemon/requests.c. */
+/* Each takes `request`: see mount/control/commands.c. */
 json_t *client_ask_daemon(json_t *request, struct err *err);
 /* Asks every instance that has the request's "task", and returns the first reply. */
 json_t *client_ask_task(json_t *request, struct err *err);

@@ -1,7 +1,7 @@
 #include "backend/base/file.h"
 #include "mount/cli/client.h"
 #include "mount/cli/command.h"
-#include "mount/daemon/sandbox_mount.h"
+#include "mount/register/mount.h"
 
 #include <limits.h>
 #include <unistd.h>

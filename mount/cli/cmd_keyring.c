@@ -1,5 +1,5 @@
 #include "backend/base/text.h"
-#include "backend/store/upkeep.h"
+#include "backend/store/maintenance.h"
 #include "mount/cli/command.h"
 #include "mount/cli/keyring_option.h"
 
@@ -8,7 +8,7 @@
 
 static int list(struct keyring *keyring, bool as_json, struct err *err)
 {
-	AUTO_JSON json_t *keys = upkeep_list(keyring, err);
+	AUTO_JSON json_t *keys = maintenance_list(keyring, err);
 	AUTO_BUF struct buf text = { 0 };
 	size_t index;
 	json_t *key;
@@ -36,16 +36,16 @@ static int rotate(struct keyring *keyring, bool as_json UNUSED, struct err *err)
 {
 	char id[KEY_ID_LEN + 1];
 
-	if (upkeep_rotate(keyring, id, err) < 0)
+	if (maintenance_rotate(keyring, id, err) < 0)
 		return -1;
 	printf("key %s is active\n", id);
 	return 0;
 }
 
-static int run_over_files(int (*act)(struct keyring *, struct upkeep_report *, struct err *),
+static int run_over_files(int (*act)(struct keyring *, struct maintenance_report *, struct err *),
 			  const char *done, struct keyring *keyring, struct err *err)
 {
-	struct upkeep_report report = { 0 };
+	struct maintenance_report report = { 0 };
 	int result = act(keyring, &report, err);
 	AUTO_NAMES struct names faults = report.faults;
 
@@ -63,18 +63,18 @@ static int run_over_files(int (*act)(struct keyring *, struct upkeep_report *, s
 
 static int rekey(struct keyring *keyring, bool as_json UNUSED, struct err *err)
 {
-	return run_over_files(upkeep_rekey, "rekeyed", keyring, err);
+	return run_over_files(maintenance_rekey, "rekeyed", keyring, err);
 }
 
 static int verify(struct keyring *keyring, bool as_json UNUSED, struct err *err)
 {
-	return run_over_files(upkeep_verify, "verified", keyring, err);
+	return run_over_files(maintenance_verify, "verified", keyring, err);
 }
 
 static int prune(struct keyring *keyring, bool as_json UNUSED, struct err *err)
 {
 	AUTO_NAMES struct names pruned = { 0 };
-	int result = upkeep_prune(keyring, &pruned, err);
+	int result = maintenance_prune(keyring, &pruned, err);
 
 	for (size_t i = 0; i < pruned.count; i++)
 		printf("key %s is pruned\n", pruned.at[i]);

@@ -1,5 +1,5 @@
 #include "mount/cli/command.h"
-#include "mount/daemon/daemon.h"
+#include "mount/start/daemon.h"
 
 static int run(int argc, char **argv)
 {

@@ -1,7 +1,7 @@
 #include "mount/cli/command.h"
 #include "mount/config/config.h"
-#include "mount/daemon/daemon.h"
 #include "mount/notify/notify.h"
+#include "mount/start/daemon.h"
 
 #include <grp.h>
 #include <limits.h>

@@ -1,8 +1,8 @@
 #include "backend/base/log.h"
 #include "mount/cli/client.h"
 #include "mount/cli/command.h"
-#include "mount/daemon/instance.h"
-#include "mount/daemon/shared.h"
+#include "mount/ipc/instance.h"
+#include "mount/ipc/launch.h"
 
 #include <poll.h>
 

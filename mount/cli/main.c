@@ -1,7 +1,7 @@
 #include "backend/base/harden.h"
 #include "backend/base/log.h"
 #include "mount/cli/command.h"
-#include "mount/daemon/daemon.h"
+#include "mount/start/daemon.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -6,9 +6,9 @@
 #include "backend/base/log.h"
 #include "backend/base/loop.h"
 #include "mount/cli/command.h"
-#include "mount/daemon/instance.h"
-#include "mount/daemon/ledger.h"
-#include "mount/daemon/sources.h"
+#include "mount/ipc/instance.h"
+#include "mount/tasks/records.h"
+#include "mount/tasks/sources.h"
 
 #include <signal.h>
 #include <sodium.h>
@@ -91,7 +91,7 @@ static int prepare(struct err *err)
 	harden_lock_memory();
 	arena_recover();
 	timer_advance(clock_now());
-	return ledger_start(NULL, on_settled, err);
+	return records_start(NULL, on_settled, err);
 }
 
 struct task *preview_open(const json_t *loaded, struct task_spec *spec, struct err *err)
@@ -108,7 +108,7 @@ struct task *preview_open(const json_t *loaded, struct task_spec *spec, struct e
 	provider_share_state_dir(command_state_dir());
 	sources_from_config(config, command_state_dir(), sources);
 	engine_host.instance = instance = instance_new_name();
-	engine_host.records = task_host.records = ledger_records();
+	engine_host.records = task_host.records = records_interface();
 	randombytes_buf(&engine_host.seed, sizeof(engine_host.seed));
 	task_host.engine = engine_new(&engine_host);
 	task_host.compute = compute;
@@ -181,9 +181,9 @@ static int hand_over(struct err *err)
 	state = lock < 0 ? NULL
 			 : state_open(command_state_dir(), json_get_str(config, "key_file"),
 				      instance, err);
-	if (!state || ledger_start(state, on_settled, err) < 0)
+	if (!state || records_start(state, on_settled, err) < 0)
 		return -1;
-	if (!wait_until(ledger_flush, PATIENCE))
+	if (!wait_until(records_flush, PATIENCE))
 		return err_set(err, "the disk does not answer");
 	state_close(state);
 	return 0;

@@ -7,7 +7,7 @@
 #include "backend/base/file.h"
 #include "backend/base/limits.h"
 #include "mount/doctor/program.h"
-#include "mount/notify/protocol.h"
+#include "mount/ipc/protocol.h"
 
 #include <errno.h>
 #include <libgen.h>

@@ -6,7 +6,7 @@
 #include "backend/base/path.h"
 #include "backend/http/message.h"
 #include "backend/provider/credential.h"
-#include "mount/daemon/sources.h"
+#include "mount/tasks/sources.h"
 
 #include <string.h>
 

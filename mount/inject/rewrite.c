@@ -1,7 +1,7 @@
 /* Changes a task, some of whose templates move, so that it starts under the notifier. */
 #include "mount/inject/task.h"
+#include "mount/ipc/protocol.h"
 #include "mount/notify/notify.h"
-#include "mount/notify/protocol.h"
 
 #include <string.h>
 

@@ -6,8 +6,8 @@
 #include "backend/base/text.h"
 #include "mount/config/config.h"
 #include "mount/inject/task.h"
-#include "mount/notify/placeholder.h"
-#include "mount/notify/protocol.h"
+#include "mount/ipc/placeholder.h"
+#include "mount/ipc/protocol.h"
 
 #include <ctype.h>
 #include <string.h>

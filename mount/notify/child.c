@@ -2,8 +2,8 @@
 
 #include "backend/base/file.h"
 #include "backend/base/log.h"
+#include "backend/base/procfs.h"
 #include "mount/notify/errand.h"
-#include "mount/notify/procfs.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -2,7 +2,7 @@
 
 #include "backend/base/file.h"
 #include "backend/base/log.h"
-#include "mount/notify/procfs.h"
+#include "backend/base/procfs.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 
 #include "backend/base/file.h"
 #include "backend/base/path.h"
-#include "mount/notify/procfs.h"
+#include "backend/base/procfs.h"
 
 #include <fcntl.h>
 #include <limits.h>

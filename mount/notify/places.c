@@ -3,8 +3,8 @@
 #include "backend/base/file.h"
 #include "backend/base/limits.h"
 #include "backend/base/path.h"
-#include "mount/notify/placeholder.h"
-#include "mount/notify/procfs.h"
+#include "backend/base/procfs.h"
+#include "mount/ipc/placeholder.h"
 
 #include <errno.h>
 #include <fcntl.h>

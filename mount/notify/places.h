@@ -7,7 +7,7 @@
 
 #include "backend/base/job.h"
 #include "backend/base/json.h"
-#include "mount/notify/protocol.h"
+#include "mount/ipc/protocol.h"
 
 /* It reads the mount, so it is a job. */
 struct places {

@@ -3,8 +3,8 @@
 #include "backend/base/file.h"
 #include "backend/base/log.h"
 #include "backend/base/path.h"
+#include "mount/ipc/protocol.h"
 #include "mount/notify/notifier.h"
-#include "mount/notify/protocol.h"
 #include "mount/notify/supplies.h"
 
 #include <errno.h>

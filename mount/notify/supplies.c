@@ -4,7 +4,7 @@
 #include "backend/base/loop.h"
 #include "backend/base/path.h"
 #include "backend/provider/credential.h"
-#include "mount/notify/protocol.h"
+#include "mount/ipc/protocol.h"
 
 #include <fcntl.h>
 #include <libgen.h>

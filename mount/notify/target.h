@@ -2,8 +2,8 @@
  */
 #pragma once
 
+#include "backend/base/procfs.h"
 #include "mount/notify/child.h"
-#include "mount/notify/procfs.h"
 
 struct target {
 	const struct notify_command *command;

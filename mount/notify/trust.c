@@ -1,7 +1,7 @@
 #include "mount/notify/trust.h"
 
 #include "backend/base/path.h"
-#include "mount/notify/procfs.h"
+#include "backend/base/procfs.h"
 
 #include <errno.h>
 #include <fcntl.h>

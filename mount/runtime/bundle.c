@@ -1,7 +1,7 @@
 #include "mount/runtime/bundle.h"
 
 #include "backend/base/text.h"
-#include "mount/notify/protocol.h"
+#include "mount/ipc/protocol.h"
 
 #include <argz.h>
 #include <string.h>

@@ -7,7 +7,7 @@
 #include "backend/base/harden.h"
 #include "backend/base/log.h"
 #include "backend/base/path.h"
-#include "mount/notify/protocol.h"
+#include "mount/ipc/protocol.h"
 #include "mount/notify/shared_variables.h"
 #include "mount/runtime/bundle.h"
 #include "mount/runtime/invocation.h"

@@ -1,6 +1,6 @@
 /* An OCI bundle's config.json. Nothing in it chooses what of the host is mounted, or what is run.
  */
-#include "mount/notify/protocol.h"
+#include "mount/ipc/protocol.h"
 #include "mount/runtime/bundle.h"
 
 #define NOTIFIER "/host/leasefs-notify"

@@ -5,10 +5,10 @@
 #include "backend/base/arena.h"
 #include "backend/base/log.h"
 #include "fs/fuse/tree.h"
-#include "mount/daemon/control.h"
-#include "mount/daemon/ledger.h"
-#include "mount/daemon/tasks.h"
-#include "mount/daemon/worker.h"
+#include "mount/control/control.h"
+#include "mount/tasks/records.h"
+#include "mount/tasks/tasks.h"
+#include "mount/worker/worker.h"
 
 #include <poll.h>
 #include <sodium.h>
@@ -147,10 +147,10 @@ static void start(void)
 	config = json_pack("{s:s, s:[]}", "provider", "local", "tasks");
 	log_set_sink(discard);
 	if (sodium_init() < 0 || loop_init(&err) < 0 ||
-	    arena_attach(arena_create(&err), &err) < 0 || ledger_start(NULL, on_settled, &err) < 0)
+	    arena_attach(arena_create(&err), &err) < 0 || records_start(NULL, on_settled, &err) < 0)
 		abort();
 	loop_watch(&never_wait, eventfd(1, 0), EPOLLIN, stay_ready);
-	engine_host.records = task_host.records = ledger_records();
+	engine_host.records = task_host.records = records_interface();
 	engine = task_host.engine = engine_new(&engine_host);
 	tasks_restore(&task_host, config);
 	/* The kernel never saw this tree, so no change needs a publisher. */

@@ -1,6 +1,6 @@
 /* The sandbox protocol: bytes from a stranger, all the way to a task's spec. */
-#include "mount/daemon/sandbox_spec.h"
 #include "mount/notify/supplies.h"
+#include "mount/register/spec.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 
 #include "backend/base/file.h"
 #include "backend/base/limits.h"
-#include "mount/daemon/audit.h"
+#include "mount/report/audit.h"
 
 #include <errno.h>
 #include <fcntl.h>

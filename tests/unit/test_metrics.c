@@ -1,6 +1,6 @@
 #include "tests/unit/state_dir.h"
 
-#include "mount/daemon/metrics.h"
+#include "mount/report/metrics.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "tests/unit/state_dir.h"
 
+#include "backend/store/maintenance.h"
 #include "backend/store/state.h"
-#include "backend/store/upkeep.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -187,13 +187,13 @@ static void churn_keys_until_stopped(void)
 	struct err err;
 
 	while (getppid() == parent && access("stop", F_OK) < 0) {
-		struct upkeep_report report = { 0 };
+		struct maintenance_report report = { 0 };
 		AUTO_NAMES struct names pruned = { 0 };
 		char id[KEY_ID_LEN + 1];
 
-		if (upkeep_rotate(keyring, id, &err) < 0 ||
-		    upkeep_prune(keyring, &pruned, &err) < 0 ||
-		    upkeep_rekey(keyring, &report, &err) < 0 || report.faults.count)
+		if (maintenance_rotate(keyring, id, &err) < 0 ||
+		    maintenance_prune(keyring, &pruned, &err) < 0 ||
+		    maintenance_rekey(keyring, &report, &err) < 0 || report.faults.count)
 			_exit(1);
 		usleep(1000);
 	}

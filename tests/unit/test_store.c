@@ -1,7 +1,7 @@
 #include "tests/unit/state_dir.h"
 
 #include "backend/base/limits.h"
-#include "backend/store/upkeep.h"
+#include "backend/store/maintenance.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -127,10 +127,10 @@ static void a_lost_active_key_does_not_bring_a_retired_one_back(void **unused UN
 	json_t *key;
 
 	put_value("old", "one");
-	assert_int_equal(upkeep_rotate(keyring, id, &err), 0);
+	assert_int_equal(maintenance_rotate(keyring, id, &err), 0);
 	lose_active_key();
 	put_value("new", "two");
-	keys = upkeep_list(keyring, &err);
+	keys = maintenance_list(keyring, &err);
 	assert_int_equal(json_array_size(keys), 2);
 	json_array_foreach(keys, index, key)
 		assert_int_equal(json_get_int(key, "entries", 0), 1);

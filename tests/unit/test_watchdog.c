@@ -2,8 +2,8 @@
 #include "backend/base/harden.h"
 #include "backend/base/signals.h"
 #include "backend/base/thread.h"
-#include "mount/daemon/shared.h"
-#include "mount/daemon/watchdog.h"
+#include "mount/ipc/launch.h"
+#include "mount/tasks/watchdog.h"
 
 #include <semaphore.h>
 #include <stdlib.h>

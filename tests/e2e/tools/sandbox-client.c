@@ -12,7 +12,7 @@
  *   link SPEC FD PATH NAME FILE_FD   registers, and asks for a link to PATH/NAME over that file
  */
 #include "backend/base/file.h"
-#include "mount/notify/protocol.h"
+#include "mount/ipc/protocol.h"
 
 #include <err.h>
 #include <netinet/in.h>

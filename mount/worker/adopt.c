@@ -1,0 +1,101 @@
+#include "mount/worker/adopt.h"
+
+#include "backend/base/job.h"
+#include "backend/base/log.h"
+#include "backend/base/loop.h"
+#include "mount/ipc/instance.h"
+#include "mount/tasks/records.h"
+#include "mount/worker/worker.h"
+
+#include <sys/inotify.h>
+#include <unistd.h>
+
+/* A lock file is reported closed just before its lock goes. */
+#define LOCK_RELEASE_DELAY 250
+
+static struct search {
+	struct job job;
+	struct state *state;
+	struct state_change *found;
+	size_t count;
+	bool running;
+} search;
+
+static struct io locks_io;
+static struct timer delay;
+
+static bool is_alive(void *context UNUSED, const char *instance)
+{
+	return instance_is_alive(worker_launch()->state_dir, instance);
+}
+
+static void collect(void *context UNUSED, const char *name, const struct buf *data)
+{
+	struct state_change *record = PUSH(search.found, search.count);
+
+	record->name = xstrdup(name);
+	buf_add(&record->data, data->data, data->len);
+}
+
+static void run_search(struct job *job UNUSED)
+{
+	struct err err;
+
+	if (state_adopt(search.state, is_alive, collect, NULL, &err) < 0)
+		log_warn("cannot take over the leases of an ended run: %s", err.text);
+	instance_clear_dead(worker_launch()->state_dir, NULL);
+}
+
+static void finish_search(struct job *job UNUSED)
+{
+	for (size_t i = 0; i < search.count; i++) {
+		struct state_change *record = &search.found[i];
+
+		if (records_take_in(record->name, &record->data) &&
+		    !worker_restore_record(record->name))
+			records_interface()->remove(records_interface(), record->name);
+		free(record->name);
+		buf_free(&record->data);
+	}
+	if (search.count)
+		engine_resume(worker_engine());
+	engine_expect_records(worker_engine(), false);
+	free(search.found);
+	search = (struct search){ .state = search.state };
+}
+
+static void start_search(struct timer *timer UNUSED)
+{
+	if (search.running) {
+		timer_set(&delay, timer_now() + LOCK_RELEASE_DELAY, start_search);
+		return;
+	}
+	search.running = true;
+	search.job = (struct job){ .run = run_search, .done = finish_search };
+	job_submit(JOB_WRITE, &search.job);
+}
+
+static void on_lock_closed(struct io *io, uint32_t events UNUSED)
+{
+	char discarded[4096];
+
+	if (read(io->fd, discarded, sizeof(discarded)) > 0)
+		timer_set(&delay, timer_now() + LOCK_RELEASE_DELAY, start_search);
+}
+
+void adopt_start(struct state *state)
+{
+	AUTO_FREE char *directory = instance_directory(worker_launch()->state_dir);
+	int fd = worker_launch()->is_run ? -1 : inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+
+	search.state = state;
+	if (fd >= 0 && inotify_add_watch(fd, directory, IN_CLOSE_WRITE) >= 0)
+		loop_watch(&locks_io, fd, EPOLLIN, on_lock_closed);
+	engine_expect_records(worker_engine(), true);
+	start_search(NULL);
+}
+
+bool adopt_busy(void)
+{
+	return search.running;
+}
