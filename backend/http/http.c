@@ -108,7 +108,7 @@ static void finish(struct http_request *request)
 	if (response->failure == HTTP_TIMED_OUT)
 		fail_waiting(&client->lanes[request->lane], request->address, response->error);
 	/* The cause may be a certificate that has been replaced since. */
-	if (response->failure == HTTP_BROKEN)
+	if (response->failure != HTTP_ANSWERED && response->failure != HTTP_TIMED_OUT)
 		client->pems_due = 0;
 	deliver(&request->timer);
 }
@@ -253,7 +253,7 @@ static void start_waiting(struct timer *timer)
 		while ((request = TAILQ_FIRST(&lane->waiting)) &&
 		       (which == HTTP_UNQUEUED || lane->active < client->connections_per_lane)) {
 			if (launch(client, dequeue(request)) < 0) {
-				fail_soon(request, HTTP_BROKEN);
+				fail_soon(request, client->pems_error ? HTTP_TLS : HTTP_BROKEN);
 				continue;
 			}
 			lane->active++;

@@ -9,6 +9,15 @@
 
 #define LONGEST_RETRY_AFTER (5 * MINUTE)
 
+json_t *http_json(const struct http_response *response)
+{
+	struct err ignored;
+
+	return response->is_parsed
+		       ? json_incref(response->parsed)
+		       : json_parse(buf_str(&response->body), response->body.len, &ignored);
+}
+
 const char *http_header(const struct http_response *response, const char *name)
 {
 	const struct buf *headers = &response->headers;

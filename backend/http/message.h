@@ -3,11 +3,18 @@
 
 #include "backend/base/buf.h"
 #include "backend/base/clock.h"
-#include "backend/base/err.h"
+#include "backend/base/json.h"
 
 enum http_failure {
 	HTTP_ANSWERED,
-	HTTP_BROKEN,
+	HTTP_BROKEN, /* in a way that the next seven do not name */
+	HTTP_NO_CONNECTION,
+	HTTP_NO_SUCH_HOST,
+	HTTP_TLS,
+	HTTP_UNTRUSTED,   /* the server's certificate */
+	HTTP_WRONG_NAME,  /* in that certificate */
+	HTTP_CERT_NEEDED, /* the server demands the client's */
+	HTTP_NOT_TLS,     /* the port speaks none */
 	HTTP_TIMED_OUT,
 	HTTP_TOO_LARGE,
 	HTTP_WITHHELD, /* not sent, since it would not be safe to */
@@ -20,8 +27,12 @@ struct http_response {
 	int status;
 	struct buf headers; /* "Name: value", each ended by NUL */
 	struct buf body;
+	bool is_parsed; /* a large body is parsed off the loop, for http_json() */
+	json_t *parsed;
 };
 
+/* The body, which the caller releases; NULL unless it is JSON. */
+json_t *http_json(const struct http_response *response);
 /* The value of a header, whatever the case of its name, or NULL. */
 const char *http_header(const struct http_response *response, const char *name);
 /* A header that is a whole number, or 0. */

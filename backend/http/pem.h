@@ -12,3 +12,6 @@ int http_pem_read_directory(const char *path, struct buf *out, struct err *err);
 
 /* What they trust by default, with SSL_CERT_FILE and SSL_CERT_DIR. A new reference. */
 X509_STORE *http_pem_system_roots(void);
+/* The files and directories that that may read. It does not block. */
+void http_pem_each_system_file(void (*found)(void *context, const char *path, bool is_directory),
+			       void *context);

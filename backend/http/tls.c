@@ -19,12 +19,17 @@ struct http_pems_read {
 
 static bool trusts_system(const struct http_tls *tls)
 {
-	return !tls->ca_cert && !tls->ca_cert_bytes && !tls->ca_path && !tls->skip_verify;
+	return !tls->ca_cert && !tls->ca_cert_bytes && !tls->ca_path && !tls->tls_skip_verify;
 }
 
 bool http_tls_has_files(const struct http_tls *tls)
 {
 	return tls->ca_cert || tls->ca_path || tls->client_cert || trusts_system(tls);
+}
+
+void http_tls_each_system_file(void (*found)(void *, const char *, bool), void *context)
+{
+	http_pem_each_system_file(found, context);
 }
 
 static int read_all(struct http_pems_read *read, struct http_pems *pems, struct err *err)
@@ -121,8 +126,8 @@ int http_tls_apply(void *easy, const struct http_tls *tls, const struct http_pem
 	bool is_openssl = str_after(curl.version_info(CURLVERSION_NOW)->ssl_version, "OpenSSL");
 
 	curl.easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
-	curl.easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, tls->skip_verify ? 0L : 1L);
-	curl.easy_setopt(easy, CURLOPT_SSL_VERIFYHOST, tls->skip_verify ? 0L : 2L);
+	curl.easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, tls->tls_skip_verify ? 0L : 1L);
+	curl.easy_setopt(easy, CURLOPT_SSL_VERIFYHOST, tls->tls_skip_verify ? 0L : 2L);
 	/* Without one, OpenSSL would ask the terminal for an encrypted key's passphrase. */
 	curl.easy_setopt(easy, CURLOPT_KEYPASSWD, "");
 	if (is_openssl) {

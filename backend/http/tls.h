@@ -10,8 +10,8 @@
 struct http_tls {
 	const char *ca_cert, *ca_cert_bytes, *ca_path;
 	const char *client_cert, *client_key;
-	const char *server_name; /* sent and verified in place of the address's host */
-	bool skip_verify;
+	const char *tls_server_name; /* sent and verified in place of the address's host */
+	bool tls_skip_verify;
 };
 
 struct http_pems {
@@ -22,6 +22,10 @@ struct http_pems {
 struct http_pems_read;
 
 bool http_tls_has_files(const struct http_tls *tls);
+
+/* What is read, through path.h like any other, where no CA is given. */
+void http_tls_each_system_file(void (*found)(void *context, const char *path, bool is_directory),
+			       void *context);
 
 /* `done` gets the files and may take them, or NULL and the reason. Loop thread. */
 struct http_pems_read *http_pems_read(const struct http_tls *tls,

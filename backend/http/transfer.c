@@ -155,7 +155,7 @@ int http_transfer_prepare(struct http_transfer *transfer, const struct http_tls 
 	if (!transfer->easy)
 		return err_set(&transfer->err, "cannot start libcurl");
 	set_behaviour(transfer);
-	set_destination(transfer, tls->server_name);
+	set_destination(transfer, tls->tls_server_name);
 	if (!streq(request->method, "GET")) {
 		curl.easy_setopt(transfer->easy, CURLOPT_POSTFIELDS,
 				 request->body ? request->body : "");
@@ -168,21 +168,42 @@ int http_transfer_prepare(struct http_transfer *transfer, const struct http_tls 
 	return set_headers(transfer);
 }
 
+/* libcurl has one code for several faults of TLS, and tells them apart only in its words. */
+static enum http_failure failure_of(CURLcode result, const char *detail)
+{
+	if (result == CURLE_OPERATION_TIMEDOUT)
+		return HTTP_TIMED_OUT;
+	if (result == CURLE_COULDNT_CONNECT)
+		return HTTP_NO_CONNECTION;
+	if (result == CURLE_COULDNT_RESOLVE_HOST || result == CURLE_COULDNT_RESOLVE_PROXY)
+		return HTTP_NO_SUCH_HOST;
+	if (result == CURLE_PEER_FAILED_VERIFICATION)
+		return strstr(detail, "subject name") ? HTTP_WRONG_NAME : HTTP_UNTRUSTED;
+	if (strstr(detail, "certificate required"))
+		return HTTP_CERT_NEEDED;
+	if (strstr(detail, "wrong version number"))
+		return HTTP_NOT_TLS;
+	if (result == CURLE_SSL_CONNECT_ERROR || result == CURLE_SSL_CERTPROBLEM ||
+	    result == CURLE_SSL_CACERT_BADFILE || strstr(detail, " alert "))
+		return HTTP_TLS;
+	return HTTP_BROKEN;
+}
+
 static void explain(struct http_transfer *transfer, CURLcode result)
 {
 	const char *detail =
 		*transfer->curl_error ? transfer->curl_error : curl.easy_strerror(result);
+	enum http_failure failure = transfer->response.failure = failure_of(result, detail);
 	long code = 0;
 
 	curl.easy_getinfo(transfer->easy, CURLINFO_OS_ERRNO, &code);
 	if (transfer->resend_refused || result == CURLE_GOT_NOTHING)
 		err_set(&transfer->err, "the connection was closed without an answer");
-	else if (result == CURLE_COULDNT_CONNECT && code)
+	else if (failure == HTTP_NO_CONNECTION && code)
 		err_set(&transfer->err, "cannot connect: %s", strerror((int)code));
-	else if (result == CURLE_PEER_FAILED_VERIFICATION)
+	else if (failure == HTTP_UNTRUSTED || failure == HTTP_WRONG_NAME)
 		err_set(&transfer->err, "TLS: the server's certificate is not trusted: %s", detail);
-	else if (result == CURLE_SSL_CONNECT_ERROR || result == CURLE_SSL_CERTPROBLEM ||
-		 result == CURLE_SSL_CACERT_BADFILE || strstr(detail, " alert "))
+	else if (failure == HTTP_TLS || failure == HTTP_CERT_NEEDED || failure == HTTP_NOT_TLS)
 		err_set(&transfer->err, "TLS: %s", detail);
 	else
 		err_set(&transfer->err, "%s", detail);
@@ -200,8 +221,6 @@ void http_transfer_conclude(struct http_transfer *transfer, CURLcode result)
 		err_set(&transfer->err, "the reply is larger than the limit of %lu MiB",
 			LIMIT_REPLY_BYTES / MIB);
 	} else {
-		response->failure =
-			result == CURLE_OPERATION_TIMEDOUT ? HTTP_TIMED_OUT : HTTP_BROKEN;
 		explain(transfer, result);
 	}
 }
@@ -219,5 +238,6 @@ void http_transfer_free(struct http_transfer *transfer)
 	http_address_free(&transfer->address);
 	buf_free(&transfer->response.headers);
 	buf_free(&transfer->response.body);
+	json_decref(transfer->response.parsed);
 	free(transfer);
 }

@@ -1,5 +1,7 @@
 #include "backend/provider/cluster.h"
 
+#include "backend/provider/setting.h"
+
 #include <string.h>
 
 /* A timeout doubles for the next request, so many times at most. */
@@ -7,43 +9,29 @@
 
 size_t cluster_size(const struct cluster *cluster)
 {
-	size_t count = json_array_size(json_object_get(cluster->server, "addresses"));
+	size_t count = json_array_size(cluster->addresses);
 
 	return count ? count : 1;
 }
 
 static const char *address_at(const struct cluster *cluster, size_t index)
 {
-	const json_t *addresses = json_object_get(cluster->server, "addresses");
-	const char *address = json_string_value(json_array_get(addresses, index));
+	const char *address = json_string_value(json_array_get(cluster->addresses, index));
 
 	return address ? address : "";
 }
 
-static const char *setting(const json_t *server, const char *name)
-{
-	const char *text = json_get_str(server, name);
-
-	return text && *text ? text : NULL;
-}
-
 void cluster_init(struct cluster *cluster, json_t *server, unsigned connections_per_lane)
 {
-	bool sandboxed = json_get_bool(server, "sandboxed");
-	struct http_tls tls = {
-		.ca_cert = setting(server, "ca_cert"),
-		.ca_cert_bytes = setting(server, "ca_cert_bytes"),
-		.ca_path = setting(server, "ca_path"),
-		.client_cert = sandboxed ? NULL : setting(server, "client_cert"),
-		.client_key = sandboxed ? NULL : setting(server, "client_key"),
-		.server_name = setting(server, "tls_server_name"),
-		.skip_verify = json_get_bool(server, "tls_skip_verify"),
-	};
-
 	*cluster = (struct cluster){
 		.server = json_incref(server),
-		.client = http_client_new(&tls, connections_per_lane),
+		.addresses = json_object_get(server, "addresses"),
+		.sandboxed = json_get_bool(server, "sandboxed"),
 	};
+	settings_read(tls_settings, server, &cluster->tls);
+	if (cluster->sandboxed)
+		cluster->tls.client_cert = cluster->tls.client_key = NULL;
+	cluster->client = http_client_new(&cluster->tls, connections_per_lane);
 }
 
 void cluster_free(struct cluster *cluster)

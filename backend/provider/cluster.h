@@ -12,6 +12,9 @@
 
 struct cluster {
 	json_t *server;
+	const json_t *addresses;
+	struct http_tls tls;
+	bool sandboxed;
 	struct http_client *client;
 	size_t preferred; /* the address to try first */
 	struct {

@@ -1,21 +1,20 @@
 /*
- * The one interface to Vault, Nomad and the embedded store. A provider carries out single calls and
- * classes their results; when to call, retry or log in is the lease engine's business. Loop thread.
+ * The one interface to every provider; type.h has how each describes itself. A provider carries out
+ * single calls and classes their results; when to call, retry or log in is the lease engine's
+ * business. Loop thread.
  *
- * A server is a JSON object. All but "provider" may be absent; paths are absolute.
- *   provider          "vault", "nomad" or "local"
+ * Servers and auths are JSON, since records store them and releases hand them on. In a server, all
+ * but "provider" may be absent; paths are absolute.
+ *   provider          its name
  *   addresses         http://, https:// or unix:// URLs of one cluster
- *   namespace, region
- *   ca_cert, ca_path, ca_cert_bytes, client_cert, client_key, tls_server_name, tls_skip_verify
  *   backoff_ms, max_backoff_ms
  *   sandboxed         true: no call may be sent without a credential
- *   state_dir, key_file   for "local"
+ *   and tls_settings, and the provider's own settings
  *
- * So is an auth.
- *   method            "none", "token", "approle", "jwt", "kubernetes" or "cert"
- *   mount, role, name
+ * An auth has
+ *   method            "none", or the name of one of the provider's logins
  *   file or value     the token or the JWT, in a file or given outright
- *   role_id_file, secret_id_file, secret_id_wrapped
+ *   and that login's other settings
  *
  * A value has the shape of Vault's envelope, whatever the provider.
  *   data              the fields; for a list {"keys": [...]}, which for Nomad are its list objects
@@ -55,18 +54,33 @@ enum outcome {
 	OUTCOME_FAILED,    /* the value cannot be used: a lost key, a reply past the limit */
 };
 
-/* Why a call failed, where that is known. */
+/* Why a call failed, where that is known. Decide by this, never by the words of an error. */
 enum reason {
 	REASON_NONE,
-	REASON_UNREACHABLE, /* no connection, a broken one, or a TLS failure */
+	REASON_UNREACHABLE, /* the connection broke */
+	REASON_NO_CONNECTION,
+	REASON_NO_SUCH_HOST,
 	REASON_TIMEOUT,
+	REASON_TLS,         /* other than the next five */
+	REASON_UNTRUSTED,   /* the server's certificate */
+	REASON_WRONG_NAME,  /* in that certificate */
+	REASON_CERT_NEEDED, /* the server demands the client's */
+	REASON_NOT_TLS,     /* https:// to a port that speaks none */
+	REASON_EXPECTS_TLS, /* and the reverse */
 	REASON_SEALED,
+	REASON_NOT_INITIALISED,
 	REASON_NO_LEADER,
 	REASON_STRANGER,  /* the answer is not the server's own: a proxy's page, a redirect */
 	REASON_THROTTLED, /* a 429: always TRANSIENT, perhaps with `retry_after_ms` */
 	REASON_POLICY,    /* DENIED to a live token, where a new login may carry more policies */
-	REASON_UNKNOWN_TOKEN, /* BAD_TOKEN, as a standby that lags also says of a new token */
+	REASON_UNKNOWN_TOKEN, /* a dead token, as a standby that lags also says of a new one */
 	REASON_FORCED_TOKEN,  /* DENIED unsent: a proxy there would put its own token on the call */
+	REASON_NO_CREDENTIAL, /* none is configured */
+	REASON_NO_FILE,       /* a credential's file does not exist */
+	REASON_WRONG_CREDENTIAL,
+	REASON_LOCKED_OUT,
+	REASON_OTHER_HOST, /* TRANSIENT: a login asked another host, which failed */
+	REASONS,
 };
 
 /* The most uses of a token that one call spends, unless a request has to be sent again. */
@@ -100,14 +114,19 @@ struct reply {
 	const char *token;  /* CALL_LOGIN; "" where the method is "none" */
 	bool supplied;      /* the user's own token, never to be revoked */
 	unsigned uses_left; /* of the token, after this login; 0: unlimited */
-	json_t *memo;       /* with any outcome: store it, and pass it to later logins; or NULL */
+			    /* With any outcome: store it, and pass it to later logins; or NULL. */
+	union {
+		json_t *login_state, *memo;
+	};
 };
 
 /* The caller owns a call and all it points to, and keeps them until `done` or cancel(). */
 struct call {
 	enum call_op op;
 	json_t *auth;
-	json_t *memo;
+	union {
+		json_t *login_state, *memo;
+	};
 	const char *token; /* for CALL_LOGIN, a supplied one that is not to be looked up again */
 	const struct query *query; /* CALL_FETCH; also calls on a lease, for messages */
 	const char *lease_id;
@@ -155,11 +174,8 @@ struct lifetime {
 /* Pure. For a value that was minted: a stored secret's fields mean nothing. */
 struct lifetime provider_lifetime(const struct query *query, const json_t *value);
 
-/* These do no I/O and cannot fail: what is wrong with a server shows in its replies. */
+/* Does no I/O and cannot fail: what is wrong with a server shows in its replies. */
 struct provider *provider_open(json_t *server);
-struct provider *local_open(json_t *server);
-struct provider *vault_open(json_t *server);
-struct provider *nomad_open(json_t *server);
 
 /*
  * Call it once, before any login. Processes that name one state directory then know of each other's

@@ -1,9 +1,8 @@
 #include "backend/provider/query.h"
 
-#include <string.h>
+#include "backend/provider/table.h"
 
-static const char *const provider_names[] = { "local", "vault", "nomad" };
-static const char *const verbs[] = { "read", "list", "write", "get" };
+#include <string.h>
 
 /* Drops empty and "." segments, which Vault would redirect away: "/a//b/" and "a/b" are one. */
 static char *normalise(const char *path)
@@ -49,9 +48,8 @@ void query_init(struct query *query, enum provider_kind provider, enum query_kin
 	struct buf key = { 0 };
 
 	*query = (struct query){ .provider = provider, .kind = kind };
-	/* To Nomad a final slash is part of a name or a prefix. */
-	query->path =
-		provider == PROVIDER_NOMAD ? xstrdup(path + strspn(path, "/")) : normalise(path);
+	query->path = provider_type(provider)->exact_paths ? xstrdup(path + strspn(path, "/"))
+							   : normalise(path);
 	buf_printf(&key, "%s %s %zu:%s", provider_name(provider), query_verb(kind),
 		   strlen(query->path), query->path);
 	if (kind == QUERY_WRITE) {
@@ -93,29 +91,11 @@ bool query_from_json(struct query *query, const json_t *json)
 
 	if (!path || !provider_parse(json_get_str(json, "provider"), &provider))
 		return false;
-	for (enum query_kind kind = QUERY_READ; kind < ARRAY_LEN(verbs); kind++) {
-		if (streq(json_get_str(json, "kind"), verbs[kind])) {
+	for (enum query_kind kind = QUERY_READ; kind <= QUERY_TOKEN; kind++) {
+		if (streq(json_get_str(json, "kind"), query_verb(kind))) {
 			query_init(query, provider, kind, path, json_object_get(json, "params"));
 			return true;
 		}
 	}
 	return false;
-}
-
-const char *provider_name(enum provider_kind provider)
-{
-	return provider_names[provider];
-}
-
-bool provider_parse(const char *name, enum provider_kind *provider)
-{
-	for (*provider = 0; *provider < PROVIDER_KINDS; (*provider)++)
-		if (streq(name, provider_names[*provider]))
-			return true;
-	return false;
-}
-
-const char *query_verb(enum query_kind kind)
-{
-	return verbs[kind];
 }

@@ -3,7 +3,13 @@
 
 #include "backend/base/json.h"
 
-enum provider_kind { PROVIDER_LOCAL, PROVIDER_VAULT, PROVIDER_NOMAD, PROVIDER_KINDS };
+enum provider_kind {
+#define PROVIDER(kind, type) kind,
+#include "backend/provider/list.h"
+#undef PROVIDER
+	PROVIDER_KINDS
+};
+
 enum query_kind {
 	QUERY_READ,
 	QUERY_LIST,
@@ -31,8 +37,11 @@ json_t *query_to_json(const struct query *query);
 /* False if `json` is not what query_to_json() makes. */
 bool query_from_json(struct query *query, const json_t *json);
 
-/* "local", "vault" or "nomad", and back; false for any other name. */
+/* As in "vault", and back; false for a name that is no provider's. */
 const char *provider_name(enum provider_kind provider);
 bool provider_parse(const char *name, enum provider_kind *provider);
-/* "read", "list", "write" or "get". */
-const char *query_verb(enum query_kind kind);
+
+static inline const char *query_verb(enum query_kind kind)
+{
+	return (const char *[]){ "read", "list", "write", "get" }[kind];
+}

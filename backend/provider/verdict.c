@@ -57,6 +57,18 @@ void verdict_append(struct verdict *verdict, const char *format, ...)
 
 bool verdict_from_transport(struct verdict *verdict, const struct http_response *response)
 {
+	static const enum reason reasons[] = {
+		[HTTP_BROKEN] = REASON_UNREACHABLE,
+		[HTTP_NO_CONNECTION] = REASON_NO_CONNECTION,
+		[HTTP_NO_SUCH_HOST] = REASON_NO_SUCH_HOST,
+		[HTTP_TLS] = REASON_TLS,
+		[HTTP_UNTRUSTED] = REASON_UNTRUSTED,
+		[HTTP_WRONG_NAME] = REASON_WRONG_NAME,
+		[HTTP_CERT_NEEDED] = REASON_CERT_NEEDED,
+		[HTTP_NOT_TLS] = REASON_NOT_TLS,
+		[HTTP_TIMED_OUT] = REASON_TIMEOUT,
+	};
+
 	if (response->failure == HTTP_TOO_LARGE) {
 		verdict_set(verdict, OUTCOME_FAILED, "%s", response->error);
 		verdict->unsure = true;
@@ -65,8 +77,7 @@ bool verdict_from_transport(struct verdict *verdict, const struct http_response 
 		verdict->reason = REASON_FORCED_TOKEN;
 	} else if (response->failure != HTTP_ANSWERED) {
 		verdict_set(verdict, OUTCOME_OUTAGE, "%s", response->error);
-		verdict->reason =
-			response->failure == HTTP_TIMED_OUT ? REASON_TIMEOUT : REASON_UNREACHABLE;
+		verdict->reason = reasons[response->failure];
 		verdict->unsure = response->sent;
 	} else if (response->status == 429) {
 		verdict_set(verdict, OUTCOME_TRANSIENT,
@@ -89,14 +100,16 @@ bool verdict_from_transport(struct verdict *verdict, const struct http_response 
 void verdict_from_stranger(struct verdict *verdict, const struct http_response *response,
 			   const char *product)
 {
-	if (strstr(buf_str(&response->body), "HTTP request to an HTTPS server"))
+	bool expects_tls = strstr(buf_str(&response->body), "HTTP request to an HTTPS server");
+
+	if (expects_tls)
 		verdict_set(verdict, OUTCOME_OUTAGE, "the server expects https:// (%d)",
 			    response->status);
 	else
 		verdict_set(verdict, OUTCOME_OUTAGE,
 			    "the answer is not %s's, but perhaps a proxy's (%d)", product,
 			    response->status);
-	verdict->reason = REASON_STRANGER;
+	verdict->reason = expects_tls ? REASON_EXPECTS_TLS : REASON_STRANGER;
 	verdict->unsure = response->status / 100 != 4 && response->status != 503;
 	verdict->retry_after_ms = http_retry_after(response);
 }

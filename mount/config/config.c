@@ -165,12 +165,31 @@ static json_t *convert_socket_path(struct reader *reader, const struct node *nod
 	return json_incref(path);
 }
 
+static json_t *convert_directories(struct reader *reader, const struct node *node)
+{
+	AUTO_JSON json_t *paths = json_array();
+
+	if (node->kind != NODE_LIST)
+		return reader_expected(reader, node, "a list of absolute directories");
+	for (node = node->first; node; node = node->next) {
+		AUTO_JSON json_t *path = convert_name(reader, node);
+
+		if (!path)
+			return NULL;
+		if (*json_string_value(path) != '/')
+			return reader_expected(reader, node, "a list of absolute directories");
+		json_array_append(paths, path);
+	}
+	return json_incref(paths);
+}
+
 static const struct attribute settings[] = {
 	{ "log_level", .convert = convert_log_level },
 	{ "log_format", .convert = convert_log_format },
 	{ "audit_log", .convert = convert_path },
 	{ "metrics_address", .convert = convert_listen_address },
 	{ "key_file", .convert = convert_path },
+	{ "file_roots", .convert = convert_directories },
 	{ "persist", .convert = convert_bool },
 	{ "sandbox_socket", .convert = convert_socket_path },
 	{ "sandbox_max_tasks", .convert = convert_task_count },

@@ -5,8 +5,9 @@
  *   log_level, log_format    numbers, as in log.h; log_level is absent unless it was set
  *   audit_log, metrics_address, key_file, sandbox_socket    strings, or absent
  *   sandbox_max_tasks, sandbox_max_tasks_per_user, sandbox_max_mib_per_user    numbers, or absent
+ *   file_roots               an array of absolute directories, or absent
  *   persist                  true or false
- *   sources                  {"vault": {"server", "auth"}, "nomad": ...}, each only if configured;
+ *   sources                  {PROVIDER: {"server", "auth"}, ...}, each only if configured;
  *                            see provider.h
  *   provider                 the default provider's name
  *   tasks                    an array of what task_spec_decode() takes, each with a "name"
@@ -29,6 +30,18 @@ json_t *config_load_tasks(const char *path, const char *default_provider, struct
 
 /* The task called `name`, or the only one if that is NULL. Borrowed from `config`. */
 json_t *config_pick_task(const json_t *config, const char *name, struct err *err);
+
+/*
+ * Each host file or directory that providers and logins may read for `json`, which is a whole
+ * configuration or one task. Of a directory they read the entries. A path may come more than once.
+ * A sandbox's task has none. It does not block.
+ */
+void config_each_provider_file(const json_t *json,
+			       void (*found)(void *context, const char *path, bool is_directory),
+			       void *context);
+
+/* Call it before a process gives up opening files, if it will then read a spec. */
+void config_preload(void);
 
 /* `path` with a leading directory of Nomad's dropped, as in a destination. The caller frees it. */
 char *config_destination(const char *path);

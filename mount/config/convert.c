@@ -4,6 +4,7 @@
 #include "backend/base/limits.h"
 #include "backend/base/signals.h"
 #include "backend/base/text.h"
+#include "backend/provider/setting.h"
 
 #include <limits.h>
 #include <string.h>
@@ -182,9 +183,8 @@ json_t *convert_path(struct reader *reader, const struct node *node)
 json_t *convert_server_path(struct reader *reader, const struct node *node)
 {
 	AUTO_JSON json_t *path = one_line(reader, node, LIMIT_SECRET_PATH_BYTES);
-	AUTO_FREE char *framed = path ? xasprintf("/%s/", json_string_value(path)) : NULL;
 
-	if (framed && (strstr(framed, "/../") || !framed[strspn(framed, "/.")]))
+	if (path && !setting_is_server_path(json_string_value(path)))
 		return reader_expected(reader, node, "a path on the server, without \"..\"");
 	return json_incref(path);
 }

@@ -1,8 +1,10 @@
 #include "mount/config/scanner.h"
 
 #include "fs/template/str.h"
+#include "mount/config/config.h"
 
 #include <ctype.h>
+#include <iconv.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -19,27 +21,28 @@ static uint32_t join_surrogates(uint32_t high, uint32_t low)
 	return 0x10000 + ((high & 0x3ff) << 10 | (low & 0x3ff));
 }
 
-static uint32_t utf16_unit(const char *at, bool big_endian)
+/* The C library loads this conversion from a file, and keeps it while one descriptor is open. */
+void config_preload(void)
 {
-	return (uint32_t)(unsigned char)at[!big_endian] << 8 | (unsigned char)at[big_endian];
+	static iconv_t kept;
+
+	if (!kept)
+		kept = iconv_open("UTF-8", "UTF-16");
 }
 
 static bool decode_utf16(const char *text, size_t len, struct buf *out)
 {
-	bool big_endian = text[0] == '\xfe';
+	iconv_t decoder = iconv_open("UTF-8", "UTF-16");
+	size_t size = 2 * len, room = size;
+	char *from = (char *)text, *to = buf_reserve(out, size);
+	bool whole;
 
-	for (size_t at = 2; at + 1 < len; at += 2) {
-		uint32_t point = utf16_unit(text + at, big_endian);
-
-		if (is_surrogate(point) && at + 3 < len) {
-			at += 2;
-			point = join_surrogates(point, utf16_unit(text + at, big_endian));
-		}
-		if (is_surrogate(point))
-			return false;
-		rune_append(out, point);
-	}
-	return len % 2 == 0;
+	if ((intptr_t)decoder == -1)
+		return false;
+	whole = iconv(decoder, &from, &len, &to, &room) != (size_t)-1;
+	iconv_close(decoder);
+	buf_commit(out, size - room);
+	return whole;
 }
 
 bool scanner_normalise(const char *text, size_t len, struct buf *out)

@@ -238,7 +238,6 @@ json_t *task_read(struct reader *reader, const struct node *body, const char *na
 	AUTO_JSON json_t *task =
 		json_pack("{s:i, s:s, s:s, s:b}", "format", TASK_SPEC_FORMAT, "name", name,
 			  "provider", provider, "sandboxed", reader->sandbox != NULL);
-	struct task_spec *spec;
 
 	json_decref(reader->env);
 	reader->env = json_object();
@@ -250,10 +249,8 @@ json_t *task_read(struct reader *reader, const struct node *body, const char *na
 	if (read_blocks(reader, body, task) < 0 || reader->file_is_absent)
 		return NULL;
 	/* This parses the templates. It comes before the environment, which it would only copy. */
-	spec = task_spec_decode(task, reader->err);
-	if (!spec)
+	if (task_spec_check(task, reader->err) < 0)
 		return NULL;
-	task_spec_free(spec);
 	store_env(reader, task);
 	return json_incref(task);
 }

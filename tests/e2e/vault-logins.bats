@@ -194,17 +194,19 @@ through_proxy() {
 	mv many.secret_id good
 	server vault "$VAULT_ADDR"
 	auth=$(jq -cn --arg t "$T" '{method: "approle", role_id_file: "\($t)/many.role_id", secret_id_file: "\($t)/many.secret_id"}')
-	memo=null
 	for attempt in {1..7}; do
 		echo "wrong-$attempt" >many.secret_id
-		ask login "auth:=$auth" "memo:=$memo" times:=3
+		ask login "auth:=$auth" times:=3
 		answered denied
-		memo=$(jq -cs --argjson old "$memo" 'map(.memo // empty) | last // $old' "$T/replies.log")
 	done
-	refute_contains "$memo" wrong
+	refusals=$(cat state/logins/approle-*)
+	refute_contains "$refusals" wrong
 	vault_write auth/approle/login "role_id=$(<many.role_id)" "secret_id=$(<good)"
 	mv good many.secret_id
-	ask login "auth:=$auth" "memo:=$(jq -c '.refused_at -= 17 * 60000' <<<"$memo")"
+	ask login "auth:=$auth"
+	answered denied "no login will be tried"
+	jq -c '.refused_at -= 17 * 60000' <<<"$refusals" | tee state/logins/approle-* >/dev/null
+	ask login "auth:=$auth"
 	answered ok
 }
 

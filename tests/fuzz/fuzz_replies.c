@@ -67,7 +67,7 @@ static void as_nomad(const struct http_response *response, const char *text)
 		check_verdict(&verdict, response->status);
 		assert(!value == (verdict.outcome != OUTCOME_OK));
 		query_init(&query, PROVIDER_NOMAD, kind, text, NULL);
-		target = nomad_target(&query, NULL, text);
+		target = nomad_target(&query, &(struct nomad_settings){ 0 }, text);
 		check_target(target ? target + 1 : NULL);
 	}
 	nomad_classify_probe(&verdict, response);

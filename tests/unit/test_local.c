@@ -1,7 +1,7 @@
 #include "tests/unit/state_dir.h"
 
 #include "backend/base/loop.h"
-#include "backend/provider/provider.h"
+#include "backend/provider/type.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -25,7 +25,7 @@ static void reopen(void)
 
 	if (provider)
 		provider->ops->close(provider);
-	provider = local_open(server);
+	provider = local_type.open(server);
 }
 
 static int set_up(void **unused)

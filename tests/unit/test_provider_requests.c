@@ -74,14 +74,14 @@ a_variables_namespace_is_the_named_then_the_workloads_then_the_servers(void **st
 		{ "a?x@n&y", "token", "/v1/var/a%3Fx?&namespace=n%26y" },
 		{ "a/../../agent/self", "token", NULL },
 	};
-	AUTO_JSON json_t *server = json_pack("{s:s}", "namespace", "host");
+	const struct nomad_settings server = { .namespace = "host" };
 
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
 		AUTO_QUERY struct query query = { 0 };
 		AUTO_FREE char *target = NULL;
 
 		query_init(&query, PROVIDER_NOMAD, QUERY_READ, cases[i][0], NULL);
-		target = nomad_target(&query, server, cases[i][1]);
+		target = nomad_target(&query, &server, cases[i][1]);
 		if (!streq(target, cases[i][2]))
 			fail_msg("%s gave %s", cases[i][0], target ? target : "nothing");
 	}

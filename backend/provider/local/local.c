@@ -1,8 +1,9 @@
-/* The embedded store as a provider. */
+/* The embedded store as a provider. Its server has "state_dir", and perhaps "key_file". */
 #include "backend/provider/local/watch.h"
 
 #include "backend/base/job.h"
 #include "backend/base/timer.h"
+#include "backend/provider/type.h"
 #include "backend/store/store.h"
 
 #include <errno.h>
@@ -17,12 +18,14 @@
 
 struct local {
 	struct provider provider;
-	json_t *server;
+	json_t *server; /* it holds the next two */
+	const char *state_dir, *key_file;
+	bool sandboxed;
 	struct local_watcher *watcher;
 };
 
 /* One call. It has its own copy of all that its job needs, and so can outlive call and provider. */
-struct request {
+struct local_call {
 	struct call *call; /* NULL once answered or cancelled */
 	struct timer timer;
 	struct job job;
@@ -30,7 +33,8 @@ struct request {
 	msec_t started;
 
 	struct keyring *keyring;
-	struct query query;
+	enum query_kind kind;
+	char *path;
 
 	bool failed;
 	struct err err;
@@ -38,32 +42,31 @@ struct request {
 	json_t *value;
 };
 
-static void request_free(struct request *request)
+static void local_call_free(struct local_call *own)
 {
-	timer_cancel(&request->timer);
-	keyring_cleanup(&request->keyring);
-	query_free(&request->query);
-	entry_free(&request->entry);
-	json_decref(request->value);
-	free(request);
+	timer_cancel(&own->timer);
+	keyring_cleanup(&own->keyring);
+	free(own->path);
+	entry_free(&own->entry);
+	json_decref(own->value);
+	free(own);
 }
 
-static void answer(struct request *request, const struct reply *reply)
+static void answer(struct local_call *own, const struct reply *reply)
 {
-	struct call *call = request->call;
+	struct call *call = own->call;
 
-	request->call = NULL;
+	own->call = NULL;
 	call->in_flight = NULL;
 	call->done(call, reply);
 }
 
-static void refuse(struct request *request, enum outcome outcome, const char *cause)
+static void refuse(struct local_call *own, enum outcome outcome, const char *cause)
 {
-	const char *verb =
-		request->call->op == CALL_RENEW ? "renew" : query_verb(request->query.kind);
-	AUTO_FREE char *error = xasprintf("local %s %s: %s", verb, request->query.path, cause);
+	const char *verb = own->call->op == CALL_RENEW ? "renew" : query_verb(own->kind);
+	AUTO_FREE char *error = xasprintf("local %s %s: %s", verb, own->path, cause);
 
-	answer(request, &(struct reply){ .outcome = outcome, .error = error });
+	answer(own, &(struct reply){ .outcome = outcome, .error = error });
 }
 
 /* As Vault lists: the names directly under the path, with a slash after those that have more. */
@@ -105,30 +108,30 @@ static void generate_fields(json_t *fields)
 
 static void read_store(struct job *job)
 {
-	struct request *request = container_of(job, struct request, job);
-	const char *path = request->query.path;
+	struct local_call *own = container_of(job, struct local_call, job);
+	const char *path = own->path;
 	AUTO_NAMES struct names paths = { 0 };
 
-	if (request->query.kind == QUERY_LIST) {
-		request->failed = store_list(request->keyring, &paths, &request->err) < 0;
-		request->value = list_value(&paths, path);
+	if (own->kind == QUERY_LIST) {
+		own->failed = store_list(own->keyring, &paths, &own->err) < 0;
+		own->value = list_value(&paths, path);
 		return;
 	}
-	request->failed = store_get(request->keyring, path, &request->entry, &request->err) < 0;
-	if (request->entry.ttl_ms)
-		generate_fields(request->entry.fields);
-	request->value = entry_value(&request->entry);
+	own->failed = store_get(own->keyring, path, &own->entry, &own->err) < 0;
+	if (own->entry.ttl_ms)
+		generate_fields(own->entry.fields);
+	own->value = entry_value(&own->entry);
 }
 
 /*
  * A lease's id says when it began, so nothing is stored for it and it outlives any restart:
  * PATH/RANDOM-BOOT_ID-BOOT_TIME-WALL_TIME.
  */
-static char *new_lease_id(const struct request *request)
+static char *new_lease_id(const struct local_call *own)
 {
-	return xasprintf("%s/%08x-%.*s-%" PRIx64 "-%" PRIx64, request->query.path,
-			 randombytes_random(), BOOT_ID_LEN, clock_boot_id(),
-			 (uint64_t)request->started, (uint64_t)clock_wall());
+	return xasprintf("%s/%08x-%.*s-%" PRIx64 "-%" PRIx64, own->path, randombytes_random(),
+			 BOOT_ID_LEN, clock_boot_id(), (uint64_t)own->started,
+			 (uint64_t)clock_wall());
 }
 
 /* NEVER if `id` is not one of ours. The wall clock serves only across a reboot. */
@@ -150,99 +153,98 @@ static msec_t lease_age(const char *id, msec_t now)
 	return msec_max(clock_wall() - (msec_t)wall_time, 0);
 }
 
-static void answer_fetch(struct request *request)
+static void answer_fetch(struct local_call *own)
 {
-	const struct entry *entry = &request->entry;
-	AUTO_FREE char *id = entry->ttl_ms ? new_lease_id(request) : NULL;
+	const struct entry *entry = &own->entry;
+	AUTO_FREE char *id = entry->ttl_ms ? new_lease_id(own) : NULL;
 
 	if (id)
-		json_object_update_new(
-			request->value,
-			json_pack("{s:s, s:I, s:b}", "lease_id", id, "lease_duration",
-				  (json_int_t)(entry->ttl_ms / SECOND), "renewable", true));
-	answer(request, &(struct reply){ .value = request->value,
-					 .lease_id = id,
-					 .ttl_ms = entry->ttl_ms,
-					 .renewable = id != NULL,
-					 .capped = id && entry->ttl_ms == entry->max_ttl_ms });
+		json_object_update_new(own->value, json_pack("{s:s, s:I, s:b}", "lease_id", id,
+							     "lease_duration",
+							     (json_int_t)(entry->ttl_ms / SECOND),
+							     "renewable", true));
+	answer(own, &(struct reply){ .value = own->value,
+				     .lease_id = id,
+				     .ttl_ms = entry->ttl_ms,
+				     .renewable = id != NULL,
+				     .capped = id && entry->ttl_ms == entry->max_ttl_ms });
 }
 
-static void answer_renewal(struct request *request)
+static void answer_renewal(struct local_call *own)
 {
-	const struct entry *entry = &request->entry;
-	const struct call *call = request->call;
-	msec_t left = entry->max_ttl_ms - lease_age(call->lease_id, request->started);
+	const struct entry *entry = &own->entry;
+	const struct call *call = own->call;
+	msec_t left = entry->max_ttl_ms - lease_age(call->lease_id, own->started);
 
 	if (!entry->ttl_ms)
-		refuse(request, OUTCOME_GONE, "the secret is no longer a generated one");
+		refuse(own, OUTCOME_GONE, "the secret is no longer a generated one");
 	else if (left <= 0)
-		refuse(request, OUTCOME_GONE, "the lease has reached its maximum TTL");
+		refuse(own, OUTCOME_GONE, "the lease has reached its maximum TTL");
 	else
-		answer(request, &(struct reply){ .lease_id = call->lease_id,
-						 .ttl_ms = msec_min(entry->ttl_ms, left),
-						 .renewable = true,
-						 .capped = left <= entry->ttl_ms });
+		answer(own, &(struct reply){ .lease_id = call->lease_id,
+					     .ttl_ms = msec_min(entry->ttl_ms, left),
+					     .renewable = true,
+					     .capped = left <= entry->ttl_ms });
 }
 
-static void answer_failure(struct request *request)
+static void answer_failure(struct local_call *own)
 {
-	struct err *err = &request->err;
-	bool renewing = request->call->op == CALL_RENEW;
+	struct err *err = &own->err;
+	bool renewing = own->call->op == CALL_RENEW;
 
 	if (err->code == ENOENT && renewing) {
-		refuse(request, OUTCOME_GONE, err->text);
+		refuse(own, OUTCOME_GONE, err->text);
 	} else if (err->code == ENOENT) {
 		err_set(err,
 			"%s, which is the default where no Vault is configured; create it with "
 			"`leasefs store put %s KEY=VALUE`",
-			err->text, request->query.path);
-		refuse(request, OUTCOME_MISSING, err->text);
+			err->text, own->path);
+		refuse(own, OUTCOME_MISSING, err->text);
 	} else {
 		bool lasting = sealed_is_unreadable(err) || err->code == EINVAL ||
 			       err->code == EPROTONOSUPPORT || err->code == EKEYREJECTED;
 
-		refuse(request, lasting && !renewing ? OUTCOME_FAILED : OUTCOME_TRANSIENT,
-		       err->text);
+		refuse(own, lasting && !renewing ? OUTCOME_FAILED : OUTCOME_TRANSIENT, err->text);
 	}
 }
 
 static void on_read(struct job *job)
 {
-	struct request *request = container_of(job, struct request, job);
+	struct local_call *own = container_of(job, struct local_call, job);
 
-	if (request->call && request->failed)
-		answer_failure(request);
-	else if (request->call && request->call->op == CALL_RENEW)
-		answer_renewal(request);
-	else if (request->call)
-		answer_fetch(request);
-	request_free(request);
+	if (own->call && own->failed)
+		answer_failure(own);
+	else if (own->call && own->call->op == CALL_RENEW)
+		answer_renewal(own);
+	else if (own->call)
+		answer_fetch(own);
+	local_call_free(own);
 }
 
 static void on_timeout(struct timer *timer)
 {
-	refuse(container_of(timer, struct request, timer), OUTCOME_TRANSIENT,
+	refuse(container_of(timer, struct local_call, timer), OUTCOME_TRANSIENT,
 	       "the disk does not answer");
 }
 
 /* There is no login, and nobody but the task knows a generated value, so nothing to revoke. */
 static void answer_without_disk(struct timer *timer)
 {
-	struct request *request = container_of(timer, struct request, timer);
+	struct local_call *own = container_of(timer, struct local_call, timer);
 
-	if (request->failed)
-		refuse(request, request->err.code == EPERM ? OUTCOME_DENIED : OUTCOME_FAILED,
-		       request->err.text);
+	if (own->failed)
+		refuse(own, own->err.code == EPERM ? OUTCOME_DENIED : OUTCOME_FAILED,
+		       own->err.text);
 	else
-		answer(request, &(struct reply){ .token = "" });
-	request_free(request);
+		answer(own, &(struct reply){ .token = "" });
+	local_call_free(own);
 }
 
-static int check_query(const json_t *server, const struct query *query, struct err *err)
+static int check_query(const struct local *local, const struct query *query, struct err *err)
 {
-	if (json_get_bool(server, "sandboxed"))
+	if (local->sandboxed)
 		return err_code(err, EPERM, "a sandbox can't use the embedded store");
-	if (!json_get_str(server, "state_dir"))
+	if (!local->state_dir)
 		return err_set(err, "no state directory is set");
 	if (query->kind == QUERY_WRITE)
 		return err_set(err, "the embedded store takes no parameters; was this meant for "
@@ -252,38 +254,38 @@ static int check_query(const json_t *server, const struct query *query, struct e
 
 static void local_send(struct provider *provider, struct call *call)
 {
-	const json_t *server = container_of(provider, struct local, provider)->server;
-	struct request *request = call->in_flight = NEW(struct request);
+	const struct local *local = container_of(provider, struct local, provider);
+	struct local_call *own = call->in_flight = NEW(struct local_call);
 
-	request->call = call;
-	request->started = timer_now();
+	own->call = call;
+	own->started = timer_now();
 	if (call->op == CALL_FETCH || call->op == CALL_RENEW) {
-		query_copy(&request->query, call->query);
-		request->failed = check_query(server, call->query, &request->err) < 0;
-		request->has_job = !request->failed;
+		own->kind = call->query->kind;
+		own->path = xstrdup(call->query->path);
+		own->failed = check_query(local, call->query, &own->err) < 0;
+		own->has_job = !own->failed;
 	}
-	if (!request->has_job) {
-		timer_set(&request->timer, timer_now(), answer_without_disk);
+	if (!own->has_job) {
+		timer_set(&own->timer, timer_now(), answer_without_disk);
 		return;
 	}
-	request->keyring =
-		keyring_new(json_get_str(server, "state_dir"), json_get_str(server, "key_file"));
-	request->job = (struct job){ .run = read_store, .done = on_read };
-	timer_set(&request->timer, timer_now() + DISK_TIMEOUT, on_timeout);
-	job_submit(JOB_READ, &request->job);
+	own->keyring = keyring_new(local->state_dir, local->key_file);
+	own->job = (struct job){ .run = read_store, .done = on_read };
+	timer_set(&own->timer, timer_now() + DISK_TIMEOUT, on_timeout);
+	job_submit(JOB_READ, &own->job);
 }
 
 static void local_cancel(struct provider *provider UNUSED, struct call *call)
 {
-	struct request *request = call->in_flight;
+	struct local_call *own = call->in_flight;
 
-	if (!request)
+	if (!own)
 		return;
 	call->in_flight = NULL;
-	request->call = NULL;
-	timer_cancel(&request->timer);
-	if (!request->has_job)
-		request_free(request);
+	own->call = NULL;
+	timer_cancel(&own->timer);
+	if (!own->has_job)
+		local_call_free(own);
 }
 
 static void local_watch(struct provider *provider, struct watch *watch)
@@ -291,10 +293,10 @@ static void local_watch(struct provider *provider, struct watch *watch)
 	struct local *local = container_of(provider, struct local, provider);
 	struct err err;
 
-	if (check_query(local->server, watch->query, &err) < 0)
+	if (check_query(local, watch->query, &err) < 0)
 		return;
 	if (!local->watcher)
-		local->watcher = local_watcher_new(json_get_str(local->server, "state_dir"));
+		local->watcher = local_watcher_new(local->state_dir);
 	local_watcher_add(local->watcher, watch);
 }
 
@@ -313,7 +315,7 @@ static void local_close(struct provider *provider)
 	free(local);
 }
 
-struct provider *local_open(json_t *server)
+static struct provider *local_open(json_t *server)
 {
 	static const struct provider_ops ops = {
 		.send = local_send,
@@ -326,5 +328,16 @@ struct provider *local_open(json_t *server)
 
 	local->provider.ops = &ops;
 	local->server = json_incref(server);
+	local->state_dir = json_get_str(server, "state_dir");
+	local->key_file = json_get_str(server, "key_file");
+	local->sandboxed = json_get_bool(server, "sandboxed");
 	return &local->provider;
 }
+
+const struct provider_type local_type = {
+	.name = "local",
+	.title = "the embedded store",
+	.open = local_open,
+	.hints.create = "leasefs store put",
+	.hints.failed = "`leasefs keyring verify` names what is damaged",
+};

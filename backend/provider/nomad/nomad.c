@@ -3,8 +3,6 @@
 
 #include "backend/provider/credential.h"
 
-/* With the watches, well under the 100 connections that Nomad allows one address. */
-#define CONNECTIONS_PER_LANE 4
 /* Without a leader, Nomad holds a request for 5 s before it says so. */
 #define REPEAT_AFTER (8 * SECOND)
 #define TIMEOUT (30 * SECOND)
@@ -23,38 +21,43 @@ void nomad_prepare(struct exchange *exchange, char *target, const char *token, e
 		exchange->headers[0] = xasprintf("X-Nomad-Token: %s", token);
 }
 
-static void ask(struct op *op, char *target, const char *token,
+static char *target_for(struct remote_call *rc, const struct query *query, const char *token)
+{
+	return nomad_target(query, &container_of(rc->remote, struct nomad, remote)->settings,
+			    token);
+}
+
+static void ask(struct remote_call *rc, char *target, const char *token,
 		void (*done)(struct exchange *, const struct http_response *))
 {
-	struct cluster *cluster = &op->remote->cluster;
-	enum http_lane lane = op->call->op == CALL_PROBE ? HTTP_UNQUEUED : HTTP_READS;
+	struct cluster *cluster = &rc->remote->cluster;
+	enum http_lane lane = rc->call->op == CALL_PROBE ? HTTP_UNQUEUED : HTTP_READS;
 
-	nomad_prepare(&op->exchange, target, token, lane,
+	nomad_prepare(&rc->exchange, target, token, lane,
 		      lane == HTTP_READS ? TIMEOUT : PROBE_TIMEOUT);
-	op->exchange.repeat_after_ms = REPEAT_AFTER;
-	op->exchange.done = done;
-	exchange_send(&op->exchange, cluster);
+	rc->exchange.repeat_after_ms = REPEAT_AFTER;
+	rc->exchange.done = done;
+	exchange_send(&rc->exchange, cluster);
 }
 
 static void on_token_tried(struct exchange *exchange, const struct http_response *response)
 {
-	struct op *op = container_of(exchange, struct op, exchange);
+	struct remote_call *rc = container_of(exchange, struct remote_call, exchange);
 
 	json_decref(
-		nomad_classify(&op->verdict, QUERY_LIST, response, buf_str(&op->credential.text)));
-	if (!exchange_fail_over(exchange, response, &op->verdict))
-		op->next(op);
+		nomad_classify(&rc->verdict, QUERY_LIST, response, buf_str(&rc->credential.text)));
+	if (!exchange_fail_over(exchange, response, &rc->verdict))
+		rc->next(rc);
 }
 
 /* Lists are filtered, not refused, so this one fails only for a token that Nomad does not know. */
-static void try_token(struct op *op, op_step *next)
+static void try_token(struct remote_call *rc, remote_step *next)
 {
-	const char *token = buf_str(&op->credential.text);
-	AUTO_QUERY struct query query = { 0 };
+	const char *token = buf_str(&rc->credential.text);
+	const struct query query = { .kind = QUERY_LIST, .path = "leasefs/token-check" };
 
-	query_init(&query, PROVIDER_NOMAD, QUERY_LIST, "leasefs/token-check", NULL);
-	op->next = next;
-	ask(op, nomad_target(&query, op->remote->cluster.server, token), token, on_token_tried);
+	rc->next = next;
+	ask(rc, target_for(rc, &query, token), token, on_token_tried);
 }
 
 static msec_t token_ttl(const char *token)
@@ -69,154 +72,202 @@ static msec_t token_ttl(const char *token)
 	return left > 0 ? left : TTL_IN_DOUBT;
 }
 
-static void finish_login(struct op *op)
+static void finish_login(struct remote_call *rc)
 {
-	if (op->verdict.outcome == OUTCOME_OK) {
-		op->reply.token = buf_str(&op->credential.text);
-		op->reply.supplied = true;
-		op->reply.ttl_ms = token_ttl(op->reply.token);
-	} else if (op->verdict.outcome == OUTCOME_DENIED) {
-		verdict_append(&op->verdict,
+	if (rc->verdict.outcome == OUTCOME_OK) {
+		rc->reply.token = buf_str(&rc->credential.text);
+		rc->reply.supplied = true;
+		rc->reply.ttl_ms = token_ttl(rc->reply.token);
+	} else if (rc->verdict.outcome == OUTCOME_DENIED) {
+		verdict_append(&rc->verdict,
 			       "; the token has expired, was deleted or is not valid here");
+		rc->verdict.reason = REASON_UNKNOWN_TOKEN;
 	}
-	op_finish(op);
+	remote_finish(rc);
 }
 
-static void on_token_read(struct op *op)
+static void on_token_read(struct remote_call *rc)
 {
-	if (op->verdict.outcome != OUTCOME_OK)
-		op_finish(op);
-	else if (!nomad_token_is_whole(buf_str(&op->credential.text)))
-		op_fail(op, OUTCOME_TRANSIENT, "%s is not a whole token", op->credential.source);
+	if (rc->verdict.outcome != OUTCOME_OK)
+		remote_finish(rc);
+	else if (!nomad_token_is_whole(buf_str(&rc->credential.text)))
+		remote_fail(rc, OUTCOME_TRANSIENT, "%s is not a whole token",
+			    rc->credential.source);
 	else
-		try_token(op, finish_login);
+		try_token(rc, finish_login);
 }
 
-static void login(struct op *op)
+static void login_token(struct remote_call *rc)
 {
-	if (op_has_token(op))
-		op_read_token(op, on_token_read);
-	else if (!op_refuses_token(op, ""))
-		finish_login(op);
+	remote_read_token(rc, on_token_read);
 }
 
-static void finish_refused(struct op *op)
+static void finish_refused(struct remote_call *rc)
 {
-	op_fail(op, OUTCOME_DENIED, "permission denied (403)%s",
-		op->call->token && *op->call->token ? "" : "; no token is configured");
+	remote_fail(rc, OUTCOME_DENIED, "permission denied (403)%s",
+		    rc->call->token && *rc->call->token ? "" : "; no token is configured");
 }
 
-static void on_successor_tried(struct op *op)
+static void on_successor_tried(struct remote_call *rc)
 {
-	if (op->verdict.outcome == OUTCOME_OK)
-		op_fail(op, OUTCOME_BAD_TOKEN,
-			"permission denied (403); the token has been replaced since");
+	if (rc->verdict.outcome == OUTCOME_OK)
+		remote_fail(rc, OUTCOME_BAD_TOKEN,
+			    "permission denied (403); the token has been replaced since");
 	else
-		finish_refused(op);
+		finish_refused(rc);
 }
 
 /* A dead token and a denied one get the same 403. A new login helps only if there is a new token.
  */
-static void on_token_reread(struct op *op)
+static void on_token_reread(struct remote_call *rc)
 {
-	const char *token = buf_str(&op->credential.text);
+	const char *token = buf_str(&rc->credential.text);
 
-	if (op->verdict.outcome == OUTCOME_OK && nomad_token_is_whole(token) &&
-	    !streq(token, op->call->token))
-		try_token(op, on_successor_tried);
+	if (rc->verdict.outcome == OUTCOME_OK && nomad_token_is_whole(token) &&
+	    !streq(token, rc->call->token))
+		try_token(rc, on_successor_tried);
 	else
-		finish_refused(op);
+		finish_refused(rc);
 }
 
 static void on_fetched(struct exchange *exchange, const struct http_response *response)
 {
-	struct op *op = container_of(exchange, struct op, exchange);
+	struct remote_call *rc = container_of(exchange, struct remote_call, exchange);
 
-	op->reply.value =
-		nomad_classify(&op->verdict, op->call->query->kind, response, op->call->token);
-	if (exchange_fail_over(exchange, response, &op->verdict))
+	rc->reply.value =
+		nomad_classify(&rc->verdict, rc->call->query->kind, response, rc->call->token);
+	if (exchange_fail_over(exchange, response, &rc->verdict))
 		return;
-	if (op->verdict.outcome == OUTCOME_DENIED && response->status == 403)
-		op_read_token(op, on_token_reread);
+	if (rc->verdict.outcome == OUTCOME_DENIED && response->status == 403)
+		remote_read_token(rc, on_token_reread);
 	else
-		op_finish(op);
+		remote_finish(rc);
 }
 
-static void fetch(struct op *op)
+static void fetch(struct remote_call *rc)
 {
-	const struct call *call = op->call;
+	const struct call *call = rc->call;
 	char *target;
 
-	if (op_refuses_token(op, call->token))
+	if (remote_refuses_token(rc, call->token))
 		return;
 	if (call->query->kind == QUERY_WRITE)
-		op_fail(op, OUTCOME_DENIED, "Variables can only be read and listed");
-	else if ((target = nomad_target(call->query, op->remote->cluster.server, call->token)))
-		ask(op, target, call->token, on_fetched);
+		remote_fail(rc, OUTCOME_DENIED, "Variables can only be read and listed");
+	else if ((target = target_for(rc, call->query, call->token)))
+		ask(rc, target, call->token, on_fetched);
 	else
-		op_fail(op, OUTCOME_DENIED, BAD_PATH);
+		remote_fail(rc, OUTCOME_DENIED, BAD_PATH);
 }
 
 static void on_probed(struct exchange *exchange, const struct http_response *response)
 {
-	struct op *op = container_of(exchange, struct op, exchange);
+	struct remote_call *rc = container_of(exchange, struct remote_call, exchange);
 
-	nomad_classify_probe(&op->verdict, response);
-	if (exchange_fail_over(exchange, response, &op->verdict))
+	nomad_classify_probe(&rc->verdict, response);
+	if (exchange_fail_over(exchange, response, &rc->verdict))
 		return;
 	/* It was not answered, but other requests were. */
-	if (op->verdict.outcome == OUTCOME_TRANSIENT)
-		op->verdict.outcome = OUTCOME_OK;
-	op_finish(op);
+	if (rc->verdict.outcome == OUTCOME_TRANSIENT)
+		rc->verdict.outcome = OUTCOME_OK;
+	remote_finish(rc);
 }
 
-static void begin(struct op *op)
+static void begin(struct remote_call *rc)
 {
-	switch (op->call->op) {
+	switch (rc->call->op) {
 	case CALL_LOGIN:
-		login(op);
+		remote_log_in(rc);
 		break;
 	case CALL_FETCH:
-		fetch(op);
+		fetch(rc);
 		break;
 	case CALL_PROBE:
-		ask(op, xstrdup("/v1/status/leader"), NULL, on_probed);
+		ask(rc, xstrdup("/v1/status/leader"), NULL, on_probed);
 		break;
 	case CALL_CONFIRM:
 	case CALL_TOKEN_RENEW:
 	case CALL_RENEW:
-		op_fail(op, OUTCOME_FINAL, "Nomad has nothing to renew");
+		remote_fail(rc, OUTCOME_FINAL, "Nomad has nothing to renew");
 		break;
 	case CALL_TOKEN_REVOKE:
 	case CALL_REVOKE:
-		op_finish(op);
+		remote_finish(rc);
 	}
 }
 
 static void nomad_send(struct provider *provider, struct call *call)
 {
-	op_start(container_of(provider, struct remote, provider), call, sizeof(struct op), begin);
+	remote_start(provider, call, sizeof(struct remote_call), begin);
 }
 
 static void nomad_close(struct provider *provider)
 {
-	struct remote *remote = container_of(provider, struct remote, provider);
+	struct nomad *nomad = container_of(provider, struct nomad, remote.provider);
 
-	cluster_free(&remote->cluster);
-	free(remote);
+	remote_free(&nomad->remote);
+	free(nomad);
 }
 
-struct provider *nomad_open(json_t *server)
+static struct provider *nomad_open(json_t *server)
 {
 	static const struct provider_ops ops = {
 		.send = nomad_send,
-		.cancel = op_cancel,
+		.cancel = remote_cancel,
 		.watch = nomad_watch,
 		.unwatch = nomad_unwatch,
 		.close = nomad_close,
 	};
-	struct remote *remote = NEW(struct remote);
+	struct nomad *nomad = NEW(struct nomad);
 
-	remote_init(remote, &ops, "nomad", server, CONNECTIONS_PER_LANE);
-	return &remote->provider;
+	remote_init(&nomad->remote, &ops, &nomad_type, server);
+	settings_read(nomad_type.settings, server, &nomad->settings);
+	return &nomad->remote.provider;
 }
+
+static const struct setting settings[] = {
+	{ SETTING(struct nomad_settings, region, SETTING_NAME), .what = "a server's region" },
+	{ SETTING(struct nomad_settings, namespace, SETTING_NAMESPACE),
+	  .what = "a server's namespace" },
+	{ 0 },
+};
+
+static const struct provider_variable variables[] = {
+	{ "NOMAD_NAMESPACE", "namespace" },
+	{ "NOMAD_REGION", "region" },
+	{ "NOMAD_CACERT", "ca_cert" },
+	{ "NOMAD_CAPATH", "ca_path" },
+	{ "NOMAD_CLIENT_CERT", "client_cert" },
+	{ "NOMAD_CLIENT_KEY", "client_key" },
+	{ "NOMAD_TLS_SERVER_NAME", "tls_server_name" },
+	{ "NOMAD_SKIP_VERIFY", "tls_skip_verify" },
+	{ 0 },
+};
+
+static const struct setting token_settings[] = { { "file", .type = SETTING_FILE }, { 0 } };
+
+static const struct login_method logins[] = {
+	{ "token", token_settings, login_token, .in_sandbox = true, .is_token = true,
+	  .shorthand = "token_file" },
+	{ 0 },
+};
+
+const struct provider_type nomad_type = {
+	.name = "nomad",
+	.title = "Nomad",
+	.open = nomad_open,
+	.logins = logins,
+	.address_variable = "NOMAD_ADDR",
+	.token_variable = "NOMAD_TOKEN",
+	.default_address = "http://127.0.0.1:4646",
+	.settings = settings,
+	.variables = variables,
+	/* NOMAD_TOKEN_name holds a named workload identity. */
+	.secret_variables = (const char *const[]){ "NOMAD_TOKEN_*", "NOMAD_HTTP_AUTH", NULL },
+	.exact_paths = true,
+	.no_writes = "a Nomad Variable",
+	/* With the watches, well under the 100 connections that Nomad allows one address. */
+	.most_calls = 4,
+	.hints.create = "nomad var put",
+	.hints.denied =
+		"grant the token \"read\" on this path, in the variables block of its policy",
+};

@@ -1,8 +1,13 @@
-/* Requests to Nomad. For secrets, use provider.h. */
+/* What the files of the Nomad provider share. Others use provider.h. */
 #pragma once
 
 #include "backend/provider/nomad/reply.h"
-#include "backend/provider/op.h"
+#include "backend/provider/remote.h"
+
+struct nomad {
+	struct remote remote;
+	struct nomad_settings settings;
+};
 
 /* Sets up a GET of `target`, which the exchange takes. */
 void nomad_prepare(struct exchange *exchange, char *target, const char *token, enum http_lane lane,

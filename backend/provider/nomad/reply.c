@@ -32,7 +32,8 @@ static void add_parameter(struct buf *target, const char *name, const char *valu
 	http_add_encoded(target, value, strlen(value), "");
 }
 
-char *nomad_target(const struct query *query, const json_t *server, const char *token)
+char *nomad_target(const struct query *query, const struct nomad_settings *server,
+		   const char *token)
 {
 	AUTO_JSON json_t *claims = credential_jwt_claims(token ? token : "");
 	AUTO_FREE char *path = xstrdup(query->path);
@@ -42,11 +43,11 @@ char *nomad_target(const struct query *query, const json_t *server, const char *
 
 	strsep(&rest, "@");
 	space = strsep(&rest, ".");
-	region = rest && *rest ? rest : json_get_str(server, "region");
+	region = rest && *rest ? rest : server->region;
 	if (!space || !*space)
 		space = json_get_str(claims, "nomad_namespace");
 	if (!space)
-		space = json_get_str(server, "namespace");
+		space = server->namespace;
 	if (query->kind != QUERY_LIST && !http_path_is_plain(path))
 		return NULL;
 	buf_add_str(&target, query->kind == QUERY_LIST ? "/v1/vars?prefix=" : "/v1/var/");
@@ -99,11 +100,7 @@ static void classify_error(struct verdict *verdict, const struct http_response *
 
 static json_t *parse_success(const struct http_response *response)
 {
-	struct err err;
-
-	if (response->status != 200)
-		return NULL;
-	return json_parse(buf_str(&response->body), response->body.len, &err);
+	return response->status == 200 ? http_json(response) : NULL;
 }
 
 json_t *nomad_classify(struct verdict *verdict, enum query_kind kind,

@@ -3,11 +3,16 @@
 
 #include "backend/provider/verdict.h"
 
+struct nomad_settings {
+	const char *namespace, *region;
+};
+
 /*
  * The request's target, which ends in a query string; NULL for a path that would lead elsewhere.
  * The namespace is the query's, else that of the workload whose `token` it is, else the server's.
  */
-char *nomad_target(const struct query *query, const json_t *server, const char *token);
+char *nomad_target(const struct query *query, const struct nomad_settings *server,
+		   const char *token);
 
 /* Returns the value (see provider.h) if the verdict is OK, and otherwise NULL. */
 json_t *nomad_classify(struct verdict *verdict, enum query_kind kind,

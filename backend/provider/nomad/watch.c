@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-#define MOST_HELD 64
+#define MOST_BLOCKING 64
 #define POLL (5 * SECOND)
 #define WAIT MINUTE
 /* Nomad adds up to a sixteenth to the wait. */
@@ -14,17 +14,17 @@
 #define PAUSE_AFTER_NO_NEWS 100
 #define PAUSE_AFTER_FAILURE SECOND
 
-/* Nomad counts connections by their source, so all of a process's providers share one room. */
-struct room {
+/* Nomad counts connections by their source, so all of a process's providers share one count. */
+struct address_watches {
 	char *address;
-	unsigned held;
+	unsigned blocking;
 	TAILQ_HEAD(, watcher) polling;
 };
 
 struct watcher {
 	struct watch *watch;
 	struct cluster *cluster;
-	struct room *room;
+	struct address_watches *peers;
 	char *target, *token;
 	struct exchange exchange;
 	struct timer timer;
@@ -34,7 +34,7 @@ struct watcher {
 	TAILQ_ENTRY(watcher) link;
 };
 
-static struct map rooms;
+static struct map addresses;
 
 static void ask(struct timer *timer);
 
@@ -97,69 +97,70 @@ static void poll_again(struct timer *timer)
 	watcher->watch->changed(watcher->watch);
 }
 
-static void hold(struct watcher *watcher)
+static void start_blocking(struct watcher *watcher)
 {
-	watcher->room->held++;
+	watcher->peers->blocking++;
 	watcher->watch->poll_ms = 0;
 	watcher->watch->is_guess = false;
 	timer_set(&watcher->timer, timer_now(), ask);
 }
 
-static struct room *room_for(const struct cluster *cluster)
+static struct address_watches *watches_at(const struct cluster *cluster)
 {
 	const char *address = cluster_name(cluster);
-	struct room *room = map_get_str(&rooms, address);
+	struct address_watches *peers = map_get_str(&addresses, address);
 
-	if (!room) {
-		room = NEW(struct room);
-		room->address = xstrdup(address);
-		TAILQ_INIT(&room->polling);
-		map_put_str(&rooms, address, room);
+	if (!peers) {
+		peers = NEW(struct address_watches);
+		peers->address = xstrdup(address);
+		TAILQ_INIT(&peers->polling);
+		map_put_str(&addresses, address, peers);
 	}
-	return room;
+	return peers;
 }
 
 void nomad_watch(struct provider *provider, struct watch *watch)
 {
-	struct remote *remote = container_of(provider, struct remote, provider);
+	struct nomad *nomad = container_of(provider, struct nomad, remote.provider);
+	struct remote *remote = &nomad->remote;
 	const char *token = watch->token ? watch->token : "";
 	struct watcher *watcher;
 	char *target;
 
 	nomad_unwatch(provider, watch);
 	/* What cannot be fetched cannot change, and the fetch says why. */
-	if (*token ? !credential_is_token(token) : remote->sandboxed)
+	if (*token ? !credential_is_token(token) : remote->cluster.sandboxed)
 		return;
-	target = nomad_target(watch->query, remote->cluster.server, token);
+	target = nomad_target(watch->query, &nomad->settings, token);
 	if (!target)
 		return;
 	watch->watching = watcher = NEW(struct watcher);
 	watcher->watch = watch;
 	watcher->cluster = &remote->cluster;
-	watcher->room = room_for(&remote->cluster);
+	watcher->peers = watches_at(&remote->cluster);
 	watcher->target = target;
 	watcher->token = xstrdup(token);
-	if (watcher->room->held < MOST_HELD) {
-		hold(watcher);
+	if (watcher->peers->blocking < MOST_BLOCKING) {
+		start_blocking(watcher);
 		return;
 	}
 	watch->poll_ms = POLL;
-	TAILQ_INSERT_TAIL(&watcher->room->polling, watcher, link);
+	TAILQ_INSERT_TAIL(&watcher->peers->polling, watcher, link);
 	timer_set(&watcher->timer, timer_now() + POLL, poll_again);
 }
 
-static void give_up_place(struct room *room)
+static void stop_blocking(struct address_watches *peers)
 {
-	struct watcher *next = TAILQ_FIRST(&room->polling);
+	struct watcher *next = TAILQ_FIRST(&peers->polling);
 
-	room->held--;
+	peers->blocking--;
 	if (next) {
-		TAILQ_REMOVE(&room->polling, next, link);
-		hold(next);
-	} else if (!room->held) {
-		map_remove_str(&rooms, room->address);
-		free(room->address);
-		free(room);
+		TAILQ_REMOVE(&peers->polling, next, link);
+		start_blocking(next);
+	} else if (!peers->blocking) {
+		map_remove_str(&addresses, peers->address);
+		free(peers->address);
+		free(peers);
 	}
 }
 
@@ -172,9 +173,9 @@ void nomad_unwatch(struct provider *provider UNUSED, struct watch *watch)
 	exchange_reset(&watcher->exchange);
 	timer_cancel(&watcher->timer);
 	if (watch->poll_ms)
-		TAILQ_REMOVE(&watcher->room->polling, watcher, link);
+		TAILQ_REMOVE(&watcher->peers->polling, watcher, link);
 	else
-		give_up_place(watcher->room);
+		stop_blocking(watcher->peers);
 	watch->watching = NULL;
 	watch->poll_ms = 0;
 	free(watcher->target);

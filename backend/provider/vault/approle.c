@@ -1,13 +1,12 @@
 /*
- * AppRole. Five failed logins lock a role out for every host, so refusals are noted and not
- * repeated. A wrapped secret ID can be unwrapped only once, so it is noted too.
- *
- * The notes on a role are kept in the provider, for all its logins, and travel in the memo:
- *   role        a hash of the role ID
- *   noted_at    wall time; of two sets of notes the later counts
+ * AppRole. Five failed logins lock a role out for every host, so a refused secret ID is not tried
+ * again. A role's refusals are in a file that the processes of one state directory share:
+ *   noted_at    wall time; of two copies the later counts
  *   refused     hashes of the secret IDs that were refused, and `refused_at`, when the last was
- *   wrapper     a hash of a wrapping token, and `secret_id`, what it held
- * The refusals are also posted in a notice, for other processes.
+ *
+ * A wrapped secret ID can be unwrapped only once. It is a secret, so it goes into the login state:
+ *   role, wrapper    hashes of the role ID and of the wrapping token
+ *   secret_id        what that held, and `noted_at`, when it was unwrapped
  */
 #include "backend/base/digest.h"
 #include "backend/provider/credential.h"
@@ -15,153 +14,161 @@
 
 #include <string.h>
 
-#define NOTICE_FORMAT 1
+#define FILE_FORMAT 1
 #define MOST_REFUSALS 4
 /* Vault forgets a role's failures 15 minutes after the last. */
 #define REFUSALS_COUNT_FOR (16 * MINUTE)
+
+/* Each role's file as this process last saw it, which also serves where the disk does not. */
+static json_t *refusals_by_role;
 
 static struct digest digest_of(const char *text)
 {
 	return digest_bytes(NULL, text, strlen(text));
 }
 
-static json_t *notes_of(struct op *op)
+/* Keeps the later of `copy` and what `by_role` has for this role, and returns it; or NULL. */
+static json_t *latest(struct remote_call *rc, json_t *by_role, json_t *copy)
 {
-	struct digest role = digest_of(vault_op(op)->role_id);
-	json_t *notes = json_object_get(vault_of(op)->approles, role.hex), *memo = op->call->memo;
+	struct digest role = digest_of(vault_call(rc)->role_id);
 
-	if (streq(json_get_str(memo, "role"), role.hex) &&
-	    json_get_int(memo, "noted_at", 0) > json_get_int(notes, "noted_at", 0))
-		notes = json_deep_copy(memo);
+	if (json_get_int(copy, "noted_at", 0) >
+	    json_get_int(json_object_get(by_role, role.hex), "noted_at", 0))
+		json_object_set(by_role, role.hex, copy);
+	return json_object_get(by_role, role.hex);
+}
+
+/* Later than `last`, whatever the clock has done. */
+static json_int_t time_after(const json_t *last)
+{
+	return msec_max(clock_wall(), json_get_int(last, "noted_at", 0) + 1);
+}
+
+/* Those that Vault still counts, or NULL. */
+static json_t *refused_ids(struct remote_call *rc, msec_t *until)
+{
+	const json_t *refusals = latest(rc, refusals_by_role, NULL);
+
+	*until = json_get_int(refusals, "refused_at", 0) + REFUSALS_COUNT_FOR;
+	if (clock_wall() >= *until || clock_wall() < *until - 2 * REFUSALS_COUNT_FOR)
+		return NULL;
+	return json_object_get(refusals, "refused");
+}
+
+static void finish(void *rc)
+{
+	remote_finish(rc);
+}
+
+static void write_refusals_and_finish(struct remote_call *rc, json_t *refused)
+{
+	AUTO_JSON json_t *refusals =
+		json_pack("{s:i, s:I, s:O*, s:I}", "format", FILE_FORMAT, "noted_at",
+			  time_after(latest(rc, refusals_by_role, NULL)), "refused", refused,
+			  "refused_at", (json_int_t)clock_wall());
+
+	latest(rc, refusals_by_role, refusals);
+	if (vault_call(rc)->refusals_file)
+		shared_file_write(vault_call(rc)->refusals_file, refusals, finish);
 	else
-		notes = notes ? json_incref(notes) : json_pack("{s:s}", "role", role.hex);
-	json_object_set_new(vault_of(op)->approles, role.hex, notes);
-	return notes;
+		remote_finish(rc);
 }
 
-static void publish_notes(struct op *op, json_t *notes)
+static void on_answered(struct remote_call *rc)
 {
-	/* Later than before, whatever the clock has done. */
-	json_object_set_new(
-		notes, "noted_at",
-		json_integer(msec_max(clock_wall(), json_get_int(notes, "noted_at", 0) + 1)));
-	json_decref(op->reply.memo);
-	op->reply.memo = json_deep_copy(notes);
-}
+	int status = vault_call(rc)->answer.status;
+	msec_t until;
+	json_t *before = refused_ids(rc, &until);
+	AUTO_JSON json_t *refused = json_array();
 
-static void finish(void *op)
-{
-	op_finish(op);
-}
-
-static void post_refusals_and_finish(struct op *op, json_t *notes)
-{
-	AUTO_JSON json_t *content = NULL;
-
-	publish_notes(op, notes);
-	content = json_pack("{s:i, s:O, s:O*, s:O*}", "format", NOTICE_FORMAT, "noted_at",
-			    json_object_get(notes, "noted_at"), "refused",
-			    json_object_get(notes, "refused"), "refused_at",
-			    json_object_get(notes, "refused_at"));
-	if (vault_op(op)->notice)
-		notice_write(vault_op(op)->notice, content, finish);
-	else
-		op_finish(op);
-}
-
-static void on_answered(struct op *op)
-{
-	json_t *notes = notes_of(op);
-	int status = vault_op(op)->answer.status;
-
-	if (op->verdict.outcome == OUTCOME_OK && json_object_del(notes, "refused") == 0) {
-		post_refusals_and_finish(op, notes);
+	if (rc->verdict.outcome == OUTCOME_OK && before) {
+		write_refusals_and_finish(rc, NULL);
 		return;
 	}
-	if (op->verdict.outcome == OUTCOME_DENIED && status == 400) {
-		if (!json_is_array(json_object_get(notes, "refused")))
-			json_object_set_new(notes, "refused", json_array());
-		json_array_append_new(json_object_get(notes, "refused"),
-				      json_string(digest_of(vault_op(op)->secret_id).hex));
-		json_object_set_new(notes, "refused_at", json_integer(clock_wall()));
-		post_refusals_and_finish(op, notes);
+	if (rc->verdict.outcome == OUTCOME_DENIED && status == 400) {
+		rc->verdict.reason = REASON_WRONG_CREDENTIAL;
+		json_array_extend(refused, before);
+		json_array_append_new(refused,
+				      json_string(digest_of(vault_call(rc)->secret_id).hex));
+		write_refusals_and_finish(rc, refused);
 		return;
 	}
 	if (status == 403) {
 		/* Neither of these counts as a failure. */
-		verdict_append(&op->verdict,
+		verdict_append(&rc->verdict,
 			       "; the role is locked out, or there is no such auth mount");
-	} else if (op->verdict.outcome == OUTCOME_OUTAGE) {
-		op_dismiss(op, &op->verdict);
+		rc->verdict.reason = REASON_LOCKED_OUT;
+	} else if (rc->verdict.outcome == OUTCOME_OUTAGE) {
+		remote_dismiss(rc, &rc->verdict);
 	}
-	op_finish(op);
+	remote_finish(rc);
 }
 
 /* Sets the verdict and returns true if a login now could bring the role nearer to a lockout. */
-static bool must_hold_back(struct op *op, json_t *notes)
+static bool must_hold_back(struct remote_call *rc)
 {
-	const json_t *refused = json_object_get(notes, "refused"), *hash;
-	struct digest secret = digest_of(vault_op(op)->secret_id);
-	msec_t until = json_get_int(notes, "refused_at", 0) + REFUSALS_COUNT_FOR;
+	msec_t until;
+	const json_t *refused = refused_ids(rc, &until), *hash;
+	struct digest secret = digest_of(vault_call(rc)->secret_id);
 	char when[CLOCK_TEXT_SIZE];
 	bool known = false;
 	size_t index;
 
-	if (clock_wall() >= until || clock_wall() < until - 2 * REFUSALS_COUNT_FOR) {
-		json_object_del(notes, "refused");
-		return false;
-	}
 	json_array_foreach(refused, index, hash)
 		known |= streq(json_string_value(hash), secret.hex);
 	if (!known && json_array_size(refused) < MOST_REFUSALS)
 		return false;
-	verdict_set(&op->verdict, OUTCOME_DENIED,
+	verdict_set(&rc->verdict, OUTCOME_DENIED,
 		    "invalid role or secret ID (400); so as not to lock the role out, %s until %s",
 		    known ? "only a new secret ID will be tried" : "no login will be tried",
 		    clock_format_wall(until, when));
+	rc->verdict.reason = REASON_WRONG_CREDENTIAL;
 	return true;
 }
 
-static void log_in(struct op *op, const char *secret_id)
+static void log_in(struct remote_call *rc, const char *secret_id)
 {
-	struct vault_op *own = vault_op(op);
+	struct vault_call *own = vault_call(rc);
 	AUTO_JSON json_t *body = json_pack("{s:o}", "role_id", json_text(own->role_id));
 
 	own->secret_id = xstrdup(secret_id);
 	if (*secret_id)
 		json_object_set_new(body, "secret_id", json_text(secret_id));
-	if (must_hold_back(op, notes_of(op)))
-		op_finish(op);
+	if (must_hold_back(rc))
+		remote_finish(rc);
 	else
-		vault_post_login(op, body, body, VAULT_SPEND, on_answered);
+		vault_post_login(rc, body, body, VAULT_SPEND, on_answered);
 }
 
-static void on_unwrapped(struct op *op)
+static void on_unwrapped(struct remote_call *rc)
 {
-	const json_t *data = json_object_get(vault_op(op)->answer.body, "data");
+	const json_t *data = json_object_get(vault_call(rc)->answer.body, "data");
 	const char *secret_id = json_get_str(data, "secret_id");
-	json_t *notes = notes_of(op);
+	json_t *unwrapped = vault_of(rc)->unwrapped;
 
-	if (op->verdict.outcome == OUTCOME_OK && !secret_id)
-		verdict_set(&op->verdict, OUTCOME_DENIED, "what was wrapped is not a secret ID");
-	if (op->verdict.outcome != OUTCOME_OK || !secret_id) {
-		verdict_append(&op->verdict, ", unwrapping %s", op->credential.source);
-		op_finish(op);
+	if (rc->verdict.outcome == OUTCOME_OK && !secret_id)
+		verdict_set(&rc->verdict, OUTCOME_DENIED, "what was wrapped is not a secret ID");
+	if (rc->verdict.outcome != OUTCOME_OK || !secret_id) {
+		verdict_append(&rc->verdict, ", unwrapping %s", rc->credential.source);
+		remote_finish(rc);
 		return;
 	}
-	json_object_set_new(notes, "wrapper",
-			    json_string(digest_of(buf_str(&op->credential.text)).hex));
-	json_object_set_new(notes, "secret_id", json_text(secret_id));
-	publish_notes(op, notes);
-	log_in(op, secret_id);
+	rc->reply.login_state = json_pack(
+		"{s:s, s:s, s:o, s:I}", "role", digest_of(vault_call(rc)->role_id).hex, "wrapper",
+		digest_of(buf_str(&rc->credential.text)).hex, "secret_id", json_text(secret_id),
+		"noted_at", time_after(latest(rc, unwrapped, NULL)));
+	latest(rc, unwrapped, rc->reply.login_state);
+	log_in(rc, secret_id);
 }
 
 /* The file may be removed or emptied once its token is spent. */
-static void unwrap(struct op *op)
+static void unwrap(struct remote_call *rc)
 {
-	const char *wrapper = buf_str(&op->credential.text);
-	json_t *notes = notes_of(op);
-	const char *kept = json_get_str(notes, "secret_id");
+	const char *wrapper = buf_str(&rc->credential.text);
+	json_t *given = rc->call->login_state;
+	bool fits = streq(json_get_str(given, "role"), digest_of(vault_call(rc)->role_id).hex);
+	json_t *state = latest(rc, vault_of(rc)->unwrapped, fits ? given : NULL);
+	const char *kept = json_get_str(state, "secret_id");
 	struct vault_request request = {
 		.method = "POST",
 		.path = "sys/wrapping/unwrap",
@@ -170,89 +177,87 @@ static void unwrap(struct op *op)
 		.pace = VAULT_SPEND,
 	};
 
-	if (kept && (op->verdict.outcome != OUTCOME_OK ||
-		     streq(json_get_str(notes, "wrapper"), digest_of(wrapper).hex))) {
-		if (!json_equal(notes, op->call->memo))
-			publish_notes(op, notes);
-		log_in(op, kept);
-	} else if (op->verdict.outcome != OUTCOME_OK) {
-		op_finish(op);
-	} else if (!op_refuses_token(op, wrapper)) {
-		vault_ask(op, &request, on_unwrapped);
+	if (kept && (rc->verdict.outcome != OUTCOME_OK ||
+		     streq(json_get_str(state, "wrapper"), digest_of(wrapper).hex))) {
+		if (!json_equal(state, given))
+			rc->reply.login_state = json_incref(state);
+		log_in(rc, kept);
+	} else if (rc->verdict.outcome != OUTCOME_OK) {
+		remote_finish(rc);
+	} else if (!remote_refuses_token(rc, wrapper)) {
+		vault_ask(rc, &request, on_unwrapped);
 	}
 }
 
 /* IDs are UUIDs unless an operator chose them, and a short choice may look like the start of one.
  */
-static bool was_read_whole(struct op *op)
+static bool was_read_whole(struct remote_call *rc)
 {
-	const struct op_credential *id = &op->credential;
+	const struct credential *id = &rc->credential;
 
-	if (op->verdict.outcome == OUTCOME_OK && credential_is_partial_uuid(buf_str(&id->text)) &&
+	if (rc->verdict.outcome == OUTCOME_OK && credential_is_partial_uuid(buf_str(&id->text)) &&
 	    (id->recent || id->text.len > 8))
-		verdict_set(&op->verdict, OUTCOME_TRANSIENT, "%s holds only part of an ID",
+		verdict_set(&rc->verdict, OUTCOME_TRANSIENT, "%s holds only part of an ID",
 			    id->source);
-	return op->verdict.outcome == OUTCOME_OK;
+	return rc->verdict.outcome == OUTCOME_OK;
 }
 
-static void on_secret_id_read(struct op *op)
+static void on_secret_id_read(struct remote_call *rc)
 {
-	if (json_get_bool(op->call->auth, "secret_id_wrapped"))
-		unwrap(op);
-	else if (was_read_whole(op))
-		log_in(op, buf_str(&op->credential.text));
+	if (vault_call(rc)->auth.secret_id_wrapped)
+		unwrap(rc);
+	else if (was_read_whole(rc))
+		log_in(rc, buf_str(&rc->credential.text));
 	else
-		op_finish(op);
+		remote_finish(rc);
 }
 
-static void on_notice_taken(void *context, json_t *posted)
+static void on_refusals_read(void *context, json_t *refusals)
 {
-	struct op *op = context;
-	const char *file = json_get_str(op->call->auth, "secret_id_file");
-	json_t *notes = notes_of(op);
+	struct remote_call *rc = context;
+	const char *file = vault_call(rc)->auth.secret_id_file;
 
-	if (json_get_int(posted, "format", 0) == NOTICE_FORMAT &&
-	    json_get_int(posted, "noted_at", 0) > json_get_int(notes, "noted_at", 0)) {
-		json_object_del(notes, "refused");
-		json_object_update(notes, posted);
-	}
+	if (!refusals_by_role)
+		refusals_by_role = json_object();
+	if (json_get_int(refusals, "format", 0) == FILE_FORMAT)
+		latest(rc, refusals_by_role, refusals);
 	if (file)
-		op_read_credential(op, file, NULL, on_secret_id_read);
+		remote_read_credential(rc, file, NULL, on_secret_id_read);
 	else
-		log_in(op, "");
+		log_in(rc, "");
 }
 
 /* One login at a time for each role, so that each knows how the last one went. */
-static void take_turn(struct op *op)
+static void take_turn(struct remote_call *rc)
 {
-	struct vault_op *own = vault_op(op);
+	struct vault_call *own = vault_call(rc);
 	AUTO_FREE char *topic = xasprintf("approle-%s", digest_of(own->role_id).hex);
 
-	if (op->heard) {
-		op->verdict = *op->heard;
-		op_finish(op);
-	} else if (op_lead(op, topic, take_turn) &&
-		   !(own->notice = notice_take(topic, on_notice_taken, op))) {
-		on_notice_taken(op, NULL);
+	if (rc->heard) {
+		rc->verdict = *rc->heard;
+		remote_finish(rc);
+	} else if (remote_lead(rc, topic, take_turn) &&
+		   !(own->refusals_file = shared_file_take(topic, on_refusals_read, rc))) {
+		on_refusals_read(rc, NULL);
 	}
 }
 
-static void on_role_id_read(struct op *op)
+static void on_role_id_read(struct remote_call *rc)
 {
-	if (!was_read_whole(op)) {
-		op_finish(op);
+	if (!was_read_whole(rc)) {
+		remote_finish(rc);
 		return;
 	}
-	vault_op(op)->role_id = buf_take(&op->credential.text);
-	take_turn(op);
+	vault_call(rc)->role_id = buf_take(&rc->credential.text);
+	take_turn(rc);
 }
 
-void vault_login_approle(struct op *op)
+void vault_login_approle(struct remote_call *rc)
 {
-	const char *file = json_get_str(op->call->auth, "role_id_file");
+	const char *file = vault_call(rc)->auth.role_id_file;
 
 	if (file)
-		op_read_credential(op, file, NULL, on_role_id_read);
+		remote_read_credential(rc, file, NULL, on_role_id_read);
 	else
-		op_fail(op, OUTCOME_DENIED, "it needs role_id_file");
+		remote_fail(rc, OUTCOME_DENIED, "it needs role_id_file");
 }

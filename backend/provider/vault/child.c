@@ -8,7 +8,7 @@
 static const struct {
 	const char *method, *on_itself, *on_accessor;
 	enum vault_ask ask;
-} deeds[] = {
+} actions[] = {
 	[CALL_RENEW] = { "PUT", "auth/token/renew-self", "auth/token/renew-accessor",
 			 VAULT_ASK_RENEW },
 	[CALL_REVOKE] = { "PUT", "auth/token/revoke-self", "auth/token/revoke-accessor",
@@ -17,70 +17,70 @@ static const struct {
 			   VAULT_ASK_RENEW },
 };
 
-static const json_t *child_of(const struct op *op)
+static const json_t *child_of(const struct remote_call *rc)
 {
-	return json_object_get(op->call->value, "auth");
+	return json_object_get(rc->call->value, "auth");
 }
 
-static void conclude(struct op *op)
+static void conclude(struct remote_call *rc)
 {
-	enum call_op deed = op->call->op;
-	enum vault_refusal refusal = vault_op(op)->refusal_to_child;
+	enum call_op action = rc->call->op;
+	enum vault_refusal refusal = vault_call(rc)->refusal_to_child;
 
-	if (op->verdict.outcome == OUTCOME_DENIED &&
+	if (rc->verdict.outcome == OUTCOME_DENIED &&
 	    (refusal == VAULT_REFUSED_TOKEN || refusal == VAULT_REFUSED_BARE))
-		verdict_set(&op->verdict, deed == CALL_REVOKE ? OUTCOME_OK : OUTCOME_GONE,
+		verdict_set(&rc->verdict, action == CALL_REVOKE ? OUTCOME_OK : OUTCOME_GONE,
 			    "the token has expired or was revoked (403)");
-	else if (op->verdict.outcome == OUTCOME_DENIED && deed == CALL_RENEW)
-		op->verdict.outcome = OUTCOME_FINAL;
-	else if (deed == CALL_RENEW)
-		vault_note_renewal(op);
-	else if (op->verdict.outcome == OUTCOME_OK)
-		vault_read_grant(&op->reply, vault_op(op)->answer.body);
-	op_finish(op);
+	else if (rc->verdict.outcome == OUTCOME_DENIED && action == CALL_RENEW)
+		rc->verdict.outcome = OUTCOME_FINAL;
+	else if (action == CALL_RENEW)
+		vault_note_renewal(rc);
+	else if (rc->verdict.outcome == OUTCOME_OK)
+		vault_read_grant(&rc->reply, vault_call(rc)->answer.body);
+	remote_finish(rc);
 }
 
-static void ask(struct op *op, bool on_itself, op_step *answered)
+static void ask(struct remote_call *rc, bool on_itself, remote_step *answered)
 {
-	const struct call *call = op->call;
+	const struct call *call = rc->call;
 	AUTO_JSON json_t *body = call->op == CALL_RENEW ? vault_renewal_body(call) : json_object();
 	struct vault_request request = {
-		.method = on_itself ? deeds[call->op].method : "PUT",
-		.path = on_itself ? deeds[call->op].on_itself : deeds[call->op].on_accessor,
-		.token = on_itself ? json_get_str(child_of(op), "client_token") : call->token,
-		.ask = deeds[call->op].ask,
+		.method = on_itself ? actions[call->op].method : "PUT",
+		.path = on_itself ? actions[call->op].on_itself : actions[call->op].on_accessor,
+		.token = on_itself ? json_get_str(child_of(rc), "client_token") : call->token,
+		.ask = actions[call->op].ask,
 		.pace = VAULT_RENEWAL,
 		.on_itself = on_itself,
 	};
 
 	if (!on_itself)
-		json_object_set(body, "accessor", json_object_get(child_of(op), "accessor"));
+		json_object_set(body, "accessor", json_object_get(child_of(rc), "accessor"));
 	request.body = request.hidden = json_object_size(body) ? body : NULL;
-	vault_ask(op, &request, answered);
+	vault_ask(rc, &request, answered);
 }
 
 /* OpenBao says no more of a dead token than of one that is bound to another network. */
-static void on_child_answered(struct op *op)
+static void on_child_answered(struct remote_call *rc)
 {
-	struct vault_op *own = vault_op(op);
-	const char *accessor = json_get_str(child_of(op), "accessor");
+	struct vault_call *own = vault_call(rc);
+	const char *accessor = json_get_str(child_of(rc), "accessor");
 
 	own->refusal_to_child = own->answer.refusal;
-	if (op->verdict.outcome == OUTCOME_DENIED && own->answer.refusal != VAULT_REFUSED_TOKEN &&
+	if (rc->verdict.outcome == OUTCOME_DENIED && own->answer.refusal != VAULT_REFUSED_TOKEN &&
 	    accessor && *accessor)
-		ask(op, false, conclude);
+		ask(rc, false, conclude);
 	else
-		conclude(op);
+		conclude(rc);
 }
 
-void vault_tend_child(struct op *op)
+void vault_act_on_child(struct remote_call *rc)
 {
-	const char *token = json_get_str(child_of(op), "client_token");
+	const char *token = json_get_str(child_of(rc), "client_token");
 	/* A token's uses are for its task to spend. */
-	bool spare_it = op->call->op != CALL_REVOKE && json_get_int(child_of(op), "num_uses", 0);
+	bool spare_it = rc->call->op != CALL_REVOKE && json_get_int(child_of(rc), "num_uses", 0);
 
 	if (token && credential_is_token(token) && !spare_it)
-		ask(op, true, on_child_answered);
+		ask(rc, true, on_child_answered);
 	else
-		ask(op, false, conclude);
+		ask(rc, false, conclude);
 }

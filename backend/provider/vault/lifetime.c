@@ -129,11 +129,3 @@ struct lifetime vault_lifetime(const struct query *query, const json_t *value, b
 	}
 	return (struct lifetime){ 0 };
 }
-
-struct lifetime provider_lifetime(const struct query *query, const json_t *value)
-{
-	bool rotates;
-	struct lifetime lifetime = vault_lifetime(query, value, &rotates);
-
-	return query->provider == PROVIDER_VAULT && !rotates ? lifetime : (struct lifetime){ 0 };
-}

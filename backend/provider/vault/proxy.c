@@ -3,7 +3,6 @@
  * it on requests that have none; with "force", on every request. Whatever must reach Vault with its
  * own token therefore waits at a gate, until the address has refused a token that is none.
  */
-#include "backend/base/digest.h"
 #include "backend/provider/vault/vault.h"
 
 #define CHECK_HOLDS_FOR (10 * SECOND)
@@ -84,65 +83,4 @@ void vault_gate_free(struct vault *vault)
 	for (size_t i = 0; i < cluster_size(&vault->remote.cluster); i++)
 		exchange_reset(&vault->checks[i].exchange);
 	free(vault->checks);
-}
-
-/*
- * Leases end with the proxy's token, so the engine must know one such token from the next. The
- * proxy withholds the token and its accessor, which leaves the time of its issue to name it by.
- */
-static const char *name_token(struct op *op)
-{
-	const json_t *data = json_object_get(vault_op(op)->answer.body, "data");
-	AUTO_JSON json_t *marks = json_pack("[O?, O?]", json_object_get(data, "issue_time"),
-					    json_object_get(data, "creation_time"));
-
-	buf_truncate(&op->credential.text, 0);
-	buf_printf(&op->credential.text, PROVIDER_STAND_IN "%s", digest_json(NULL, marks).hex);
-	return buf_str(&op->credential.text);
-}
-
-static void refuse_login(struct op *op)
-{
-	op_fail(op, OUTCOME_DENIED,
-		"no credential: set VAULT_TOKEN, run `vault login`, or add an auth block to the "
-		"vault block");
-}
-
-static void on_lent(struct op *op)
-{
-	if (op->verdict.outcome == OUTCOME_BAD_TOKEN) {
-		refuse_login(op);
-		return;
-	}
-	if (op->verdict.outcome == OUTCOME_OK) {
-		op->reply.token = name_token(op);
-		op->reply.supplied = true;
-		vault_read_grant(&op->reply, vault_op(op)->answer.body);
-	}
-	op_finish(op);
-}
-
-void vault_login_by_proxy(struct op *op)
-{
-	if (op->remote->sandboxed)
-		refuse_login(op);
-	else
-		vault_look_up(op, NULL, on_lent);
-}
-
-static void on_lender_asked(struct op *op)
-{
-	if (op->verdict.outcome == OUTCOME_BAD_TOKEN)
-		op->verdict.outcome = OUTCOME_GONE;
-	if (op->verdict.outcome != OUTCOME_OK)
-		op_finish(op);
-	else if (streq(name_token(op), op->call->token))
-		vault_renew(op);
-	else
-		op_fail(op, OUTCOME_FINAL, "the proxy has logged in again");
-}
-
-void vault_renew_proxys_token(struct op *op)
-{
-	vault_look_up(op, NULL, on_lender_asked);
 }

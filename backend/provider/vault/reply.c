@@ -198,7 +198,9 @@ static void classify_health(struct vault_answer *answer, const struct http_respo
 						   : "this node serves no requests",
 			    status);
 	if (sealed)
-		answer->verdict.reason = json_is_true(sealed) ? REASON_SEALED : REASON_NO_LEADER;
+		answer->verdict.reason = status == 501          ? REASON_NOT_INITIALISED
+					 : json_is_true(sealed) ? REASON_SEALED
+								: REASON_NO_LEADER;
 }
 
 void vault_classify(struct vault_answer *answer, const struct vault_question *question,
@@ -207,13 +209,12 @@ void vault_classify(struct vault_answer *answer, const struct vault_question *qu
 	enum vault_ask ask = question->ask;
 	AUTO_BUF struct buf said = { 0 };
 	AUTO_JSON json_t *body = NULL;
-	struct err err;
 
 	*answer = (struct vault_answer){ .status = response->status, .date = http_date(response) };
 	if ((ask != VAULT_ASK_HEALTH || response->failure != HTTP_ANSWERED) &&
 	    verdict_from_transport(&answer->verdict, response))
 		return;
-	body = json_parse(buf_str(&response->body), response->body.len, &err);
+	body = http_json(response);
 	answer->body = json_is_object(body) ? json_incref(body) : NULL;
 	if (ask == VAULT_ASK_HEALTH)
 		classify_health(answer, response);

@@ -1,8 +1,8 @@
 /* What the files of the Vault provider share. Others use provider.h. */
 #pragma once
 
-#include "backend/provider/notice.h"
-#include "backend/provider/op.h"
+#include "backend/provider/remote.h"
+#include "backend/provider/shared_file.h"
 #include "backend/provider/vault/value.h"
 
 /* Sent where a proxy would otherwise add the host's token. */
@@ -10,24 +10,33 @@
 
 struct vault {
 	struct remote remote;
+	const char *namespace;
 	struct map mounts; /* what detection found, by the mount's path */
-	json_t *approles;  /* vault_approle.c's notes */
-	struct gate gate;  /* vault_proxy.c's, with a check for each address */
+	json_t *unwrapped; /* approle.c's login states, by role */
+	struct gate gate;  /* proxy.c's, with a check for each address */
 	struct proxy_check *checks;
 };
 
-struct vault_op {
-	struct op op;
-	struct vault_answer answer; /* to the last request, whose verdict is also the op's */
+/* The settings of all the logins; each has some of them. */
+struct vault_auth {
+	const char *mount, *role, *name, *file;
+	const char *role_id_file, *secret_id_file;
+	bool secret_id_wrapped;
+};
+
+struct vault_call {
+	struct remote_call rc;
+	struct vault_auth auth;
+	struct vault_answer answer; /* to the last request, whose verdict is also the call's */
 	struct vault_question question;
 	bool spends; /* that request spends a use of the call's token */
-	op_step *answered;
+	remote_step *answered;
 	bool met_unknown_token; /* some answer was a 403 that named no policy */
 
 	/* A 403 that is being explained. */
 	struct verdict *refused;
 	bool refused_by_policy;
-	op_step *explained;
+	remote_step *explained;
 
 	/* A fetch. */
 	struct vault_mount mount;
@@ -38,12 +47,12 @@ struct vault_op {
 	bool repeated; /* it has begun again, for a token that was not known at first */
 	struct lifetime lifetime;
 
-	/* A fetched token's upkeep. */
+	/* A call about a fetched token. */
 	enum vault_refusal refusal_to_child;
 
 	/* An AppRole login. */
 	char *role_id, *secret_id;
-	struct notice *notice;
+	struct shared_file *refusals_file;
 };
 
 enum vault_pace {
@@ -68,43 +77,43 @@ struct vault_request {
 	bool on_itself; /* it must not reach Vault with another token than `token` */
 };
 
-static inline struct vault_op *vault_op(struct op *op)
+static inline struct vault_call *vault_call(struct remote_call *rc)
 {
-	return container_of(op, struct vault_op, op);
+	return container_of(rc, struct vault_call, rc);
 }
 
-static inline struct vault *vault_of(struct op *op)
+static inline struct vault *vault_of(struct remote_call *rc)
 {
-	return container_of(op->remote, struct vault, remote);
+	return container_of(rc->remote, struct vault, remote);
 }
 
 /* Sends a request, then runs `answered`. */
-void vault_ask(struct op *op, const struct vault_request *request, op_step *answered);
+void vault_ask(struct remote_call *rc, const struct vault_request *request, remote_step *answered);
 /* Asks about `token`. The verdict is OK for a live token, and BAD_TOKEN for a dead one. */
-void vault_look_up(struct op *op, const char *token, op_step *answered);
+void vault_look_up(struct remote_call *rc, const char *token, remote_step *answered);
 /* Runs `explained`, having first turned a 403 into DENIED or BAD_TOKEN. */
-void vault_explain_refusal(struct op *op, op_step *explained);
+void vault_explain_refusal(struct remote_call *rc, remote_step *explained);
 /* Posts `body` to the login of the call's auth mount. On success the reply has the token. */
-void vault_post_login(struct op *op, json_t *body, json_t *hidden, enum vault_pace pace,
-		      op_step *answered);
+void vault_post_login(struct remote_call *rc, json_t *body, json_t *hidden, enum vault_pace pace,
+		      remote_step *answered);
 
-void vault_renew(struct op *op);
-void vault_revoke_lease(struct op *op);
-void vault_revoke_token(struct op *op);
-void vault_confirm(struct op *op);
+void vault_renew(struct remote_call *rc);
+void vault_revoke_lease(struct remote_call *rc);
+void vault_revoke_token(struct remote_call *rc);
+void vault_confirm(struct remote_call *rc);
 /* Renews, revokes or confirms the token that is the call's value. */
-void vault_tend_child(struct op *op);
+void vault_act_on_child(struct remote_call *rc);
 /* For a lease or a token. The caller releases it. */
 json_t *vault_renewal_body(const struct call *call);
 /* Reads the grant, after a renewal. */
-void vault_note_renewal(struct op *op);
+void vault_note_renewal(struct remote_call *rc);
 
 void vault_gate_init(struct vault *vault);
 void vault_gate_free(struct vault *vault);
 /* For a host without a credential, which a proxy may lend its own token. */
-void vault_login_by_proxy(struct op *op);
-void vault_renew_proxys_token(struct op *op);
+void vault_login_by_proxy(struct remote_call *rc);
+void vault_renew_proxys_token(struct remote_call *rc);
 
-void vault_fetch(struct op *op);
-void vault_login(struct op *op);
-void vault_login_approle(struct op *op);
+void vault_fetch(struct remote_call *rc);
+extern const struct login_method vault_logins[];
+void vault_login_approle(struct remote_call *rc);

@@ -1,8 +1,8 @@
 /*
  * provider-call SERVER CALL...: drives a provider without the lease engine, and prints each reply
  * as a line of JSON. SERVER is as in provider.h. A CALL is an object with "op" and any of "auth",
- * "memo", "token", "lease_id", "value", "path", "kind" and "params"; "times" sends that many at
- * once.
+ * "login_state", "token", "lease_id", "value", "path", "kind" and "params"; "times" sends that many
+ * at once.
  */
 #include "backend/base/loop.h"
 #include "backend/provider/provider.h"
@@ -14,9 +14,11 @@ static const char *const ops[] = { "login", "token-renew", "token-revoke", "fetc
 				   "renew", "revoke",      "probe",        "confirm" };
 static const char *const outcomes[] = { "ok",      "outage", "transient", "gone",  "final",
 					"missing", "denied", "bad-token", "failed" };
-static const char *const reasons[] = { "none",      "unreachable", "timeout",
-				       "sealed",    "no-leader",   "stranger",
-				       "throttled", "policy",      "unknown-token" };
+static const char *const reasons[REASONS] = {
+	[REASON_NONE] = "none",
+	[REASON_THROTTLED] = "throttled",
+	[REASON_OTHER_HOST] = "other-host",
+};
 static size_t unanswered;
 
 static void print_reply(struct call *call UNUSED, const struct reply *reply)
@@ -30,14 +32,15 @@ static void print_reply(struct call *call UNUSED, const struct reply *reply)
 		reply->renewable, "capped", reply->capped, "value", reply->value, "lease_id",
 		reply->lease_id, "path", reply->canonical_path, "expires_in_ms",
 		(json_int_t)reply->expires_in_ms, "refresh_in_ms", (json_int_t)reply->refresh_in_ms,
-		"token", reply->token, "memo", reply->memo);
+		"token", reply->token, "login_state", reply->login_state);
 
-	json_object_update_new(json, json_pack("{s:s, s:I, s:I, s:I, s:b}", "reason",
-					       reasons[reply->reason], "uses_spent",
-					       (json_int_t)reply->uses_spent, "uses_left",
-					       (json_int_t)reply->uses_left, "server_wall_ms",
-					       (json_int_t)reply->server_wall_ms, "outlives_login",
-					       reply->outlives_login));
+	json_object_update_new(
+		json,
+		json_pack("{s:s, s:I, s:I, s:I, s:b}", "reason",
+			  reasons[reply->reason] ? reasons[reply->reason] : "another", "uses_spent",
+			  (json_int_t)reply->uses_spent, "uses_left", (json_int_t)reply->uses_left,
+			  "server_wall_ms", (json_int_t)reply->server_wall_ms, "outlives_login",
+			  reply->outlives_login));
 	json_write(&line, json);
 	puts(buf_str(&line));
 	fflush(stdout);
@@ -63,7 +66,7 @@ static void make_calls(struct provider *provider, const json_t *server, json_t *
 	AUTO_QUERY struct query query = { 0 };
 	struct call call = {
 		.auth = json_object_get(json, "auth"),
-		.memo = json_object_get(json, "memo"),
+		.login_state = json_object_get(json, "login_state"),
 		.token = json_get_str(json, "token"),
 		.lease_id = json_get_str(json, "lease_id"),
 		.value = json_object_get(json, "value"),
@@ -92,6 +95,8 @@ int main(int argc, char **argv)
 
 	if (loop_init(&err) < 0)
 		return 1;
+	if (getenv("LEASEFS_STATE_DIR"))
+		provider_share_state_dir(getenv("LEASEFS_STATE_DIR"));
 	provider = provider_open(server);
 	for (int i = 2; i < argc; i++) {
 		AUTO_JSON json_t *call = parse(argv[i]);

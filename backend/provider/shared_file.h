@@ -7,15 +7,16 @@
 
 #include "backend/base/json.h"
 
-struct notice;
+struct shared_file;
 
 /*
  * Waits a few seconds at most for its turn, then gives `taken` the content, which may be NULL.
  * Returns NULL, and calls nothing, unless provider_share_state_dir() was called.
  */
-struct notice *notice_take(const char *name, void (*taken)(void *context, json_t *content),
-			   void *context);
+struct shared_file *shared_file_take(const char *name,
+				     void (*taken)(void *context, json_t *content), void *context);
 /* Once taken: replaces the content. */
-void notice_write(struct notice *notice, const json_t *content, void (*written)(void *context));
+void shared_file_write(struct shared_file *file, const json_t *content,
+		       void (*written)(void *context));
 /* Ends the turn. No callback follows. NULL is fine. */
-void notice_release(struct notice *notice);
+void shared_file_release(struct shared_file *file);

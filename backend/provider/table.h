@@ -1,0 +1,26 @@
+/* What follows from the providers' descriptions of themselves. Any thread, but for opening. */
+#pragma once
+
+#include "backend/provider/type.h"
+
+const struct provider_type *provider_type(enum provider_kind provider);
+
+/* The method of `auth`; NULL for "none", or for one that the provider lacks. */
+const struct login_method *provider_login_of(enum provider_kind provider, const json_t *auth);
+/* Whether `auth`, which is not trusted, is one that a sandbox's spec could have given. */
+bool provider_sandbox_login_is_valid(enum provider_kind provider, const json_t *auth);
+
+/* Where `server` is, for people; or NULL. */
+const char *provider_address(const json_t *server);
+/* "NAME is not configured: " and what to do about it. The caller frees it. */
+char *provider_why_unconfigured(enum provider_kind provider);
+
+/* `name` under the provider's alias, which the caller frees; NULL if it has none. */
+char *provider_variable_alias(const struct provider_type *type, const char *name);
+/* Whether NAME=value is some provider's credential. */
+bool provider_is_credential(const char *variable);
+
+/* Each host file that calls to `server`, or logins by `auth`, may read. Either may be NULL. */
+void provider_each_file(enum provider_kind provider, const json_t *server, const json_t *auth,
+			void (*found)(void *context, const char *path, bool is_directory),
+			void *context);
