@@ -83,17 +83,17 @@ static const char *variable(const char *name)
 	return value && *value ? value : NULL;
 }
 
-void http_pem_each_system_file(void (*found)(void *, const char *, bool), void *context)
+void http_pem_each_system_file(host_file_found *found, void *context)
 {
 	AUTO_FREE char *list = xstrdup(variable("SSL_CERT_DIR"));
 
 	if (variable("SSL_CERT_FILE"))
-		found(context, variable("SSL_CERT_FILE"), false);
-	found(context, X509_get_default_cert_file(), false);
-	found(context, X509_get_default_cert_dir(), true);
+		found(context, variable("SSL_CERT_FILE"), HOST_FILE);
+	found(context, X509_get_default_cert_file(), HOST_FILE);
+	found(context, X509_get_default_cert_dir(), HOST_DIRECTORY);
 	for (char *rest = list, *directory; (directory = strsep(&rest, ":"));)
 		if (*directory)
-			found(context, directory, true);
+			found(context, directory, HOST_DIRECTORY);
 }
 
 /* The bundle lies in the system's directory, so it takes both variables to replace it. */

@@ -3,6 +3,7 @@
 
 #include "backend/base/buf.h"
 #include "backend/base/err.h"
+#include "backend/http/host_file.h"
 
 #include <openssl/types.h>
 
@@ -13,5 +14,4 @@ int http_pem_read_directory(const char *path, struct buf *out, struct err *err);
 /* What they trust by default, with SSL_CERT_FILE and SSL_CERT_DIR. A new reference. */
 X509_STORE *http_pem_system_roots(void);
 /* The files and directories that that may read. It does not block. */
-void http_pem_each_system_file(void (*found)(void *context, const char *path, bool is_directory),
-			       void *context);
+void http_pem_each_system_file(host_file_found *found, void *context);

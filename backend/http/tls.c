@@ -27,11 +27,6 @@ bool http_tls_has_files(const struct http_tls *tls)
 	return tls->ca_cert || tls->ca_path || tls->client_cert || trusts_system(tls);
 }
 
-void http_tls_each_system_file(void (*found)(void *, const char *, bool), void *context)
-{
-	http_pem_each_system_file(found, context);
-}
-
 static int read_all(struct http_pems_read *read, struct http_pems *pems, struct err *err)
 {
 	if (read->system_roots)

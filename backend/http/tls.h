@@ -23,10 +23,6 @@ struct http_pems_read;
 
 bool http_tls_has_files(const struct http_tls *tls);
 
-/* What is read, through path.h like any other, where no CA is given. */
-void http_tls_each_system_file(void (*found)(void *context, const char *path, bool is_directory),
-			       void *context);
-
 /* `done` gets the files and may take them, or NULL and the reason. Loop thread. */
 struct http_pems_read *http_pems_read(const struct http_tls *tls,
 				      void (*done)(void *context, struct http_pems *pems,

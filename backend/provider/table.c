@@ -1,6 +1,7 @@
 #include "backend/provider/table.h"
 
 #include "backend/base/text.h"
+#include "backend/http/pem.h"
 #include "backend/provider/credential.h"
 
 #include <limits.h>
@@ -44,6 +45,15 @@ struct lifetime provider_lifetime(const struct query *query, const json_t *value
 	const struct provider_type *type = types[query->provider];
 
 	return type->lifetime ? type->lifetime(query, value) : (struct lifetime){ 0 };
+}
+
+enum provider_kind provider_default(const json_t *sources)
+{
+	for (enum provider_kind kind = 0; kind < PROVIDER_KINDS; kind++)
+		if (types[kind]->is_default &&
+		    (!sources || json_object_get(sources, types[kind]->name)))
+			return kind;
+	return PROVIDER_LOCAL;
 }
 
 const struct login_method *provider_login_of(enum provider_kind provider, const json_t *auth)
@@ -130,25 +140,32 @@ bool provider_is_credential(const char *variable)
 	return false;
 }
 
-static void each_file(const struct setting *table, const json_t *json,
-		      void (*found)(void *, const char *, bool), void *context)
+static void each_file(const struct setting *table, const json_t *json, host_file_found *found,
+		      void *context)
 {
 	for (const struct setting *row = table; row && row->name; row++) {
 		const char *path = json_get_str(json, row->name);
 
 		if (path && (row->type == SETTING_FILE || row->type == SETTING_DIRECTORY))
-			found(context, path, row->type == SETTING_DIRECTORY);
+			found(context, path,
+			      row->type == SETTING_FILE ? HOST_FILE : HOST_DIRECTORY);
 	}
 }
 
 void provider_each_file(enum provider_kind provider, const json_t *server, const json_t *auth,
-			void (*found)(void *, const char *, bool), void *context)
+			host_file_found *found, void *context)
 {
 	const struct login_method *login = provider_login_of(provider, auth);
+	const json_t *address;
+	size_t i;
 
+	json_array_foreach(json_object_get(server, "addresses"), i, address)
+		if (json_is_string(address) && str_after(json_string_value(address), "unix://"))
+			found(context, str_after(json_string_value(address), "unix://"),
+			      HOST_SOCKET);
 	each_file(tls_settings, server, found, context);
 	each_file(types[provider]->settings, server, found, context);
 	each_file(login ? login->settings : NULL, auth, found, context);
-	if (server)
-		http_tls_each_system_file(found, context);
+	if (json_object_get(server, "addresses"))
+		http_pem_each_system_file(found, context);
 }

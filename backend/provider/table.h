@@ -1,9 +1,13 @@
 /* What follows from the providers' descriptions of themselves. Any thread, but for opening. */
 #pragma once
 
+#include "backend/http/host_file.h"
 #include "backend/provider/type.h"
 
 const struct provider_type *provider_type(enum provider_kind provider);
+
+/* Where a block names none: the first that is a default and, unless `sources` is NULL, in that. */
+enum provider_kind provider_default(const json_t *sources);
 
 /* The method of `auth`; NULL for "none", or for one that the provider lacks. */
 const struct login_method *provider_login_of(enum provider_kind provider, const json_t *auth);
@@ -20,7 +24,6 @@ char *provider_variable_alias(const struct provider_type *type, const char *name
 /* Whether NAME=value is some provider's credential. */
 bool provider_is_credential(const char *variable);
 
-/* Each host file that calls to `server`, or logins by `auth`, may read. Either may be NULL. */
+/* All that calls to `server`, or logins by `auth`, may open on the host. Either may be NULL. */
 void provider_each_file(enum provider_kind provider, const json_t *server, const json_t *auth,
-			void (*found)(void *context, const char *path, bool is_directory),
-			void *context);
+			host_file_found *found, void *context);

@@ -12,7 +12,7 @@
 
 struct tally {
 	size_t secrets, templates;
-	const char *vault_user, *nomad_user; /* a task that asks a provider which is not set up */
+	const char *askers[PROVIDER_KINDS]; /* a task that asks a provider which is not set up */
 };
 
 /* Which names are left out is known only once the secrets are. */
@@ -39,17 +39,15 @@ static void count_task(const json_t *config, const json_t *task, struct tally *t
 
 	json_array_foreach(json_object_get(task, "blocks"), i, block) {
 		const char *provider = json_get_str(block, "provider");
+		enum provider_kind kind;
 
 		if (json_object_get(block, "template"))
 			tally->templates++;
 		else
 			tally->secrets++;
-		if (json_object_get(json_object_get(config, "sources"), provider))
-			continue;
-		if (streq(provider, "vault"))
-			tally->vault_user = json_get_str(task, "name");
-		if (streq(provider, "nomad"))
-			tally->nomad_user = json_get_str(task, "name");
+		if (provider_parse(provider, &kind) && provider_type(kind)->logins &&
+		    !json_object_get(json_object_get(config, "sources"), provider))
+			tally->askers[kind] = json_get_str(task, "name");
 	}
 }
 
@@ -63,12 +61,14 @@ static void report(const json_t *config)
 		count_task(config, task, &tally);
 		note_computed_variables(task);
 	}
-	if (tally.vault_user)
-		log_warn("task %s asks Vault, so it will need a vault block or VAULT_ADDR",
-			 tally.vault_user);
-	if (tally.nomad_user)
-		log_warn("task %s asks Nomad, so it will need a nomad block or NOMAD_ADDR",
-			 tally.nomad_user);
+	for (enum provider_kind kind = 0; kind < PROVIDER_KINDS; kind++) {
+		const struct provider_type *type = provider_type(kind);
+
+		if (tally.askers[kind])
+			log_warn("task %s asks %s, so it will need a %s block or %s",
+				 tally.askers[kind], type->title, type->name,
+				 type->address_variable);
+	}
 	printf("ok: %zu task%s, %zu secret%s, %zu template%s; the default provider is %s\n", tasks,
 	       text_plural(tasks), tally.secrets, text_plural(tally.secrets), tally.templates,
 	       text_plural(tally.templates), json_get_str(config, "provider"));

@@ -8,23 +8,6 @@
 #include <errno.h>
 #include <signal.h>
 
-/* A host without a credential is no fault until a task lacks a login of its own. */
-static void check_servers(struct doctor *doctor)
-{
-	for (enum provider_kind kind = PROVIDER_VAULT; kind < PROVIDER_KINDS; kind++) {
-		const json_t *sources = json_object_get(doctor->config, "sources");
-		const json_t *auth =
-			json_object_get(json_object_get(sources, provider_name(kind)), "auth");
-
-		if (!json_object_get(sources, provider_name(kind)))
-			continue;
-		report_heading(&doctor->report, "%s", provider_name(kind));
-		doctor_reach(doctor, kind);
-		if (json_object_size(auth) > 1 || streq(json_get_str(auth, "method"), "cert"))
-			visit_for(doctor, kind, NULL, NULL);
-	}
-}
-
 static int examine(struct doctor *doctor, const json_t *only)
 {
 	json_t *task;
@@ -32,12 +15,12 @@ static int examine(struct doctor *doctor, const json_t *only)
 
 	doctor_check_host(doctor);
 	doctor_check_sandboxes(doctor);
-	check_servers(doctor);
+	doctor_check_servers(doctor);
 	json_array_foreach(json_object_get(doctor->config, "tasks"), index, task)
 		if (!only || task == only)
 			doctor_check_task(doctor, task);
 	policy_print(doctor, stdout);
-	visits_end(doctor);
+	identities_end(doctor);
 	report_summary(&doctor->report);
 	return doctor->report.counts[SEVERITY_PROBLEM] ? EXIT_FAILURE : EXIT_SUCCESS;
 }

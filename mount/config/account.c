@@ -42,10 +42,10 @@ static int64_t parse_id(const char *name)
 	return id < UINT32_MAX ? id : -1;
 }
 
-static json_t *look_up(struct reader *reader, const struct node *node, struct map *cache,
+static json_t *look_up(struct reader *reader, const struct item *item, struct map *cache,
 		       finder *find, const char *kind)
 {
-	AUTO_JSON json_t *text = convert_name(reader, node);
+	AUTO_JSON json_t *text = convert_name(reader, item);
 	const char *name = json_string_value(text);
 	json_t *found = name ? map_get_str(cache, name) : NULL;
 	int code = ERANGE;
@@ -63,29 +63,29 @@ static json_t *look_up(struct reader *reader, const struct node *node, struct ma
 	if (found)
 		map_put_str(cache, name, found);
 	else if (code && code != ENOENT)
-		reader_fail(reader, node->place, "cannot look up %s \"%.64s\": %s", kind, name,
+		reader_fail(reader, item->place, "cannot look up %s \"%.64s\": %s", kind, name,
 			    strerrordesc_np(code));
 	else
-		reader_fail(reader, node->place, "this host has no %s \"%.64s\"", kind, name);
+		reader_fail(reader, item->place, "this host has no %s \"%.64s\"", kind, name);
 	return json_incref(found);
 }
 
-json_t *account_user(struct reader *reader, const struct node *node)
+json_t *account_user(struct reader *reader, const struct item *item)
 {
-	return look_up(reader, node, &reader->users, find_user, "user");
+	return look_up(reader, item, &reader->users, find_user, "user");
 }
 
 /* The number that the host knows for one of the sandbox's own. */
-static json_t *map_id(struct reader *reader, const struct node *node, const char *map)
+static json_t *map_id(struct reader *reader, const struct item *item, const char *map)
 {
-	AUTO_JSON json_t *text = convert_name(reader, node);
+	AUTO_JSON json_t *text = convert_name(reader, item);
 	const char *name = json_string_value(text);
 	int64_t id = name ? parse_id(name) : -1;
 
 	if (!name || streq(name, "-1"))
 		return name ? json_null() : NULL;
 	if (id < 0)
-		return reader_expected(reader, node,
+		return reader_expected(reader, item,
 				       "a number: a sandbox cannot name the host's accounts");
 	if (!map)
 		return json_integer(id);
@@ -98,23 +98,23 @@ static json_t *map_id(struct reader *reader, const struct node *node, const char
 		if (!count)
 			break;
 	}
-	reader_fail(reader, node->place,
-		    "a sandbox cannot name %s %s, which its user namespace lacks", node->name,
+	reader_fail(reader, item->place,
+		    "a sandbox cannot name %s %s, which its user namespace lacks", item->name,
 		    name);
 	return NULL;
 }
 
-json_t *account_uid(struct reader *reader, const struct node *node)
+json_t *account_uid(struct reader *reader, const struct item *item)
 {
-	AUTO_JSON json_t *user = reader->sandbox ? map_id(reader, node, reader->sandbox->uid_map)
-						 : account_user(reader, node);
+	AUTO_JSON json_t *user = reader->sandbox ? map_id(reader, item, reader->sandbox->uid_map)
+						 : account_user(reader, item);
 
 	return json_incref(json_is_object(user) ? json_object_get(user, "uid") : user);
 }
 
-json_t *account_group(struct reader *reader, const struct node *node)
+json_t *account_group(struct reader *reader, const struct item *item)
 {
 	if (reader->sandbox)
-		return map_id(reader, node, reader->sandbox->gid_map);
-	return look_up(reader, node, &reader->groups, find_group, "group");
+		return map_id(reader, item, reader->sandbox->gid_map);
+	return look_up(reader, item, &reader->groups, find_group, "group");
 }

@@ -12,51 +12,51 @@
 /* As in consul-template, when only `min` is given. */
 enum { WAIT_MAX_FACTOR = 4 };
 
-static json_t *convert_change_mode(struct reader *reader, const struct node *node)
+static json_t *convert_change_mode(struct reader *reader, const struct item *item)
 {
 	const char *const names[] = { change_mode_name(CHANGE_RESTART),
 				      change_mode_name(CHANGE_SIGNAL),
 				      change_mode_name(CHANGE_SCRIPT),
 				      change_mode_name(CHANGE_NOOP), NULL };
-	int mode = convert_choice(reader, node, names);
+	int mode = convert_choice(reader, item, names);
 
 	return mode < 0 ? NULL : mode == 0 ? json_null() : json_string(names[mode]);
 }
 
-static json_t *convert_word(struct reader *reader, const struct node *node)
+static json_t *convert_word(struct reader *reader, const struct item *item)
 {
 	AUTO_BUF struct buf text = { 0 };
 
-	return expand_known(reader, node, &text) < 0 ? NULL
-						     : convert_from_text(reader, node, &text);
+	return expand_known(reader, item, &text) < 0 ? NULL
+						     : convert_from_text(reader, item, &text);
 }
 
 /* A bare name is left for PATH. */
-static json_t *convert_command(struct reader *reader, const struct node *node)
+static json_t *convert_command(struct reader *reader, const struct item *item)
 {
-	AUTO_JSON json_t *word = convert_word(reader, node);
+	AUTO_JSON json_t *word = convert_word(reader, item);
 	const char *command = json_string_value(word);
 
 	if (streq(command, ""))
-		return reader_expected(reader, node, "a program's name or path");
+		return reader_expected(reader, item, "a program's name or path");
 	if (command && strchr(command, '/') && *command != '$')
-		return convert_resolve(reader, node, command);
+		return convert_resolve(reader, item, command);
 	return json_incref(word);
 }
 
-static json_t *convert_args(struct reader *reader, const struct node *node)
+static json_t *convert_args(struct reader *reader, const struct item *item)
 {
 	AUTO_JSON json_t *args = json_array();
 
-	if (node->kind != NODE_LIST)
-		return reader_expected(reader, node, "a list of strings");
-	for (const struct node *element = node->first; element; element = element->next)
+	if (item->kind != ITEM_LIST)
+		return reader_expected(reader, item, "a list of strings");
+	for (const struct item *element = item->first; element; element = element->next)
 		if (json_array_append_new(args, convert_word(reader, element)) < 0)
 			return NULL;
 	return json_incref(args);
 }
 
-static json_t *convert_script(struct reader *reader, const struct node *node)
+static json_t *convert_script(struct reader *reader, const struct item *item)
 {
 	static const struct attribute attributes[] = {
 		{ "command", .convert = convert_command },
@@ -66,7 +66,7 @@ static json_t *convert_script(struct reader *reader, const struct node *node)
 		{ "run_on_first_render", .convert = convert_bool },
 		{ 0 },
 	};
-	const struct node *body = reader_only_body(reader, node), *command;
+	const struct item *body = reader_only_body(reader, item), *command;
 	AUTO_FREE char *file = NULL;
 	AUTO_JSON json_t *script = json_pack("{s:[], s:I, s:b}", "args", "timeout_ms",
 					     (json_int_t)SCRIPT_TIMEOUT, "fail_on_error", false);
@@ -77,17 +77,17 @@ static json_t *convert_script(struct reader *reader, const struct node *node)
 	    reader_require(reader, body, "command", "change_script") < 0)
 		return NULL;
 	/* Spelled as a destination is, it may be one of the task's own files. */
-	command = node_find(body, "command");
-	file = config_destination(node_is_string(command) ? command->text : "/");
+	command = item_find(body, "command");
+	file = config_destination(item_is_string(command) ? command->text : "/");
 	if (*file != '/')
 		json_object_set_new(script, "file", json_string(file));
 	return json_incref(script);
 }
 
 /* Vault Agent's "MIN" or "MIN:MAX". */
-static json_t *wait_from_text(struct reader *reader, const struct node *node)
+static json_t *wait_from_text(struct reader *reader, const struct item *item)
 {
-	AUTO_JSON json_t *text = convert_string(reader, node);
+	AUTO_JSON json_t *text = convert_string(reader, item);
 	AUTO_FREE char *first = xstrdup(json_string_value(text));
 	char *second = first ? strchr(first, ':') : NULL;
 	msec_t min, max = 0;
@@ -97,12 +97,12 @@ static json_t *wait_from_text(struct reader *reader, const struct node *node)
 	if (second)
 		*second++ = '\0';
 	if (!clock_parse_duration(first, &min) || (second && !clock_parse_duration(second, &max)))
-		return reader_expected(reader, node, "a block of min and max, or \"MIN:MAX\"");
+		return reader_expected(reader, item, "a block of min and max, or \"MIN:MAX\"");
 	return json_pack("{s:I, s:o*}", "min", (json_int_t)min, "max",
 			 second ? json_integer(max) : NULL);
 }
 
-static json_t *convert_wait(struct reader *reader, const struct node *node)
+static json_t *convert_wait(struct reader *reader, const struct item *item)
 {
 	static const struct attribute attributes[] = {
 		{ "min", .convert = convert_duration },
@@ -111,16 +111,16 @@ static json_t *convert_wait(struct reader *reader, const struct node *node)
 		{ 0 },
 	};
 	AUTO_JSON json_t *wait =
-		node->kind < NODE_LIST
-			? wait_from_text(reader, node)
-			: reader_block(reader, node, &(struct schema){ "in wait", { attributes } });
+		item->kind < ITEM_LIST
+			? wait_from_text(reader, item)
+			: reader_block(reader, item, &(struct schema){ "in wait", { attributes } });
 	msec_t min = json_get_int(wait, "min", 0);
 	msec_t max = json_get_int(wait, "max", WAIT_MAX_FACTOR * min);
 
 	if (!wait)
 		return NULL;
 	if (min > max) {
-		reader_fail(reader, node->name_place, "wait's min is longer than its max");
+		reader_fail(reader, item->name_place, "wait's min is longer than its max");
 		return NULL;
 	}
 	if (json_is_false(json_object_get(wait, "enabled")))
@@ -129,9 +129,9 @@ static json_t *convert_wait(struct reader *reader, const struct node *node)
 }
 
 /* Octal even as a bare number. The mount is nosuid, so the three high bits are dropped. */
-static json_t *convert_perms(struct reader *reader, const struct node *node)
+static json_t *convert_perms(struct reader *reader, const struct item *item)
 {
-	AUTO_JSON json_t *text = convert_string(reader, node);
+	AUTO_JSON json_t *text = convert_string(reader, item);
 	const char *digits = json_string_value(text);
 	long mode;
 
@@ -139,7 +139,7 @@ static json_t *convert_perms(struct reader *reader, const struct node *node)
 		return NULL;
 	mode = strtol(digits, NULL, 8);
 	if (!*digits || digits[strspn(digits, "01234567")] || mode > 07777)
-		return reader_expected(reader, node, "an octal mode such as \"0440\"");
+		return reader_expected(reader, item, "an octal mode such as \"0440\"");
 	return json_integer(mode & 0777);
 }
 
@@ -159,7 +159,7 @@ const struct attribute change_attributes[] = {
 };
 
 /* Keeps a signal or a script only under the mode that uses it. */
-static int settle(struct reader *reader, const struct node *body, json_t *block)
+static int settle(struct reader *reader, const struct item *body, json_t *block)
 {
 	const char *mode = json_get_str(block, "change_mode");
 
@@ -170,12 +170,12 @@ static int settle(struct reader *reader, const struct node *body, json_t *block)
 	if (!streq(mode, change_mode_name(CHANGE_SCRIPT)))
 		json_object_del(block, "change_script");
 	else if (!json_object_get(block, "change_script"))
-		return reader_fail(reader, node_find(body, "change_mode")->name_place,
+		return reader_fail(reader, item_find(body, "change_mode")->name_place,
 				   "change_mode \"script\" needs change_script");
 	return 0;
 }
 
-int change_finish(struct reader *reader, const struct node *body, json_t *block)
+int change_finish(struct reader *reader, const struct item *body, json_t *block)
 {
 	if (places_finish(reader, body, block) < 0 ||
 	    reader_exclusive(reader, body, (const char *[]){ "uid", "user", NULL }) < 0 ||
@@ -185,11 +185,11 @@ int change_finish(struct reader *reader, const struct node *body, json_t *block)
 	if (json_object_get(block, "env") && !json_object_get(block, "token") &&
 	    streq(json_get_str(block, "change_mode"), change_mode_name(CHANGE_SIGNAL)))
 		return reader_fail(
-			reader, node_find(body, "change_mode")->name_place,
+			reader, item_find(body, "change_mode")->name_place,
 			"a block that sets variables cannot have change_mode \"signal\": "
 			"no signal changes a process's environment. Use \"restart\"");
 	if (json_object_get(block, "env") && json_object_get(block, "lazy"))
-		return reader_fail(reader, node_find(body, "lazy")->name_place,
+		return reader_fail(reader, item_find(body, "lazy")->name_place,
 				   "a lazy block cannot have env: variables are needed before the "
 				   "task starts");
 	return settle(reader, body, block);

@@ -98,86 +98,86 @@ static int add_path(struct load *load, const char *path)
 	return result;
 }
 
-static const struct node *select_input(struct load *load, size_t index)
+static const struct item *select_input(struct load *load, size_t index)
 {
 	load->reader.document = load->inputs[index].document;
 	load->reader.directory = load->inputs[index].directory;
 	return load->reader.document->root;
 }
 
-static json_t *convert_log_level(struct reader *reader, const struct node *node)
+static json_t *convert_log_level(struct reader *reader, const struct item *item)
 {
 	/* In the order of enum log_level. */
 	static const char *const names[] = { "error", "warn", "info", "debug", NULL };
-	int level = convert_choice(reader, node, names);
+	int level = convert_choice(reader, item, names);
 
 	return level < 0 ? NULL : json_integer(level);
 }
 
-static json_t *convert_log_format(struct reader *reader, const struct node *node)
+static json_t *convert_log_format(struct reader *reader, const struct item *item)
 {
-	int format = convert_choice(reader, node, (const char *[]){ "text", "json", NULL });
+	int format = convert_choice(reader, item, (const char *[]){ "text", "json", NULL });
 
 	return format < 0 ? NULL : json_integer(format ? LOG_FORMAT_JSON : LOG_FORMAT_TEXT);
 }
 
-static json_t *convert_listen_address(struct reader *reader, const struct node *node)
+static json_t *convert_listen_address(struct reader *reader, const struct item *item)
 {
-	AUTO_JSON json_t *address = convert_name(reader, node);
+	AUTO_JSON json_t *address = convert_name(reader, item);
 	const char *colon = address ? strrchr(json_string_value(address), ':') : NULL;
 	long port = colon ? strtol(colon + 1, NULL, 10) : 0;
 
 	if (address &&
 	    (port < 1 || port > UINT16_MAX || colon[1 + strspn(colon + 1, "0123456789")] ||
 	     strchr(json_string_value(address), '/')))
-		return reader_expected(reader, node, "HOST:PORT, such as \"127.0.0.1:9477\"");
+		return reader_expected(reader, item, "HOST:PORT, such as \"127.0.0.1:9477\"");
 	return json_incref(address);
 }
 
-static json_t *number_up_to(struct reader *reader, const struct node *node, long most)
+static json_t *number_up_to(struct reader *reader, const struct item *item, long most)
 {
-	AUTO_JSON json_t *text = convert_string(reader, node);
+	AUTO_JSON json_t *text = convert_string(reader, item);
 	AUTO_FREE char *wanted = xasprintf("a number from 1 to %ld", most);
 	const char *digits = json_string_value(text);
 	long count = digits ? strtol(digits, NULL, 10) : 0;
 
 	if (digits && (digits[strspn(digits, "0123456789")] || count < 1 || count > most))
-		return reader_expected(reader, node, wanted);
+		return reader_expected(reader, item, wanted);
 	return digits ? json_integer(count) : NULL;
 }
 
-static json_t *convert_task_count(struct reader *reader, const struct node *node)
+static json_t *convert_task_count(struct reader *reader, const struct item *item)
 {
-	return number_up_to(reader, node, LIMIT_TASKS);
+	return number_up_to(reader, item, LIMIT_TASKS);
 }
 
-static json_t *convert_mib(struct reader *reader, const struct node *node)
+static json_t *convert_mib(struct reader *reader, const struct item *item)
 {
-	return number_up_to(reader, node, 1024L * 1024);
+	return number_up_to(reader, item, 1024L * 1024);
 }
 
-static json_t *convert_socket_path(struct reader *reader, const struct node *node)
+static json_t *convert_socket_path(struct reader *reader, const struct item *item)
 {
-	AUTO_JSON json_t *path = convert_path(reader, node);
+	AUTO_JSON json_t *path = convert_path(reader, item);
 
 	if (json_string_length(path) >= sizeof((struct sockaddr_un){ 0 }.sun_path))
-		return reader_expected(reader, node, "within the kernel's limit of 107 bytes");
+		return reader_expected(reader, item, "within the kernel's limit of 107 bytes");
 	return json_incref(path);
 }
 
-static json_t *convert_directories(struct reader *reader, const struct node *node)
+static json_t *convert_directories(struct reader *reader, const struct item *item)
 {
 	AUTO_JSON json_t *paths = json_array();
 
-	if (node->kind != NODE_LIST)
-		return reader_expected(reader, node, "a list of absolute directories");
-	for (node = node->first; node; node = node->next) {
-		AUTO_JSON json_t *path = convert_name(reader, node);
+	if (item->kind != ITEM_LIST)
+		return reader_expected(reader, item, "a list of absolute directories");
+	for (item = item->first; item; item = item->next) {
+		AUTO_JSON json_t *path = convert_name(reader, item);
 
 		if (!path)
 			return NULL;
 		if (*json_string_value(path) != '/')
-			return reader_expected(reader, node, "a list of absolute directories");
+			return reader_expected(reader, item, "a list of absolute directories");
 		json_array_append(paths, path);
 	}
 	return json_incref(paths);
@@ -195,12 +195,6 @@ static const struct attribute settings[] = {
 	{ "sandbox_max_tasks", .convert = convert_task_count },
 	{ "sandbox_max_tasks_per_user", .convert = convert_task_count },
 	{ "sandbox_max_mib_per_user", .convert = convert_mib },
-	{ 0 },
-};
-
-static const struct attribute servers[] = {
-	{ .name = "vault" },
-	{ .name = "nomad" },
 	{ 0 },
 };
 
@@ -226,20 +220,20 @@ bool config_is_setting(const char *name)
 }
 
 /* Finds `name` in whichever file has it, and selects that file. Two files may not both. */
-static int find_once(struct load *load, const char *name, const struct node **found)
+static int find_once(struct load *load, const char *name, const struct item **found)
 {
 	size_t holder = 0;
 
 	*found = NULL;
 	for (size_t i = 0; i < load->input_count; i++) {
-		const struct node *node = node_find(select_input(load, i), name);
+		const struct item *item = item_find(select_input(load, i), name);
 
-		if (node && *found)
+		if (item && *found)
 			return reader_fail(
-				&load->reader, node->name_place, "%s is already set at %s:%u", name,
+				&load->reader, item->name_place, "%s is already set at %s:%u", name,
 				load->inputs[holder].document->name, (*found)->name_place.line);
-		if (node) {
-			*found = node;
+		if (item) {
+			*found = item;
 			holder = i;
 		}
 	}
@@ -250,10 +244,12 @@ static int find_once(struct load *load, const char *name, const struct node **fo
 
 static int read_settings(struct load *load, json_t *config, char *const *environment)
 {
-	static const struct schema schema = { "at the top level", { settings, servers, tasks } };
+	struct attribute servers[PROVIDER_KINDS + 1];
+	const struct schema schema = { "at the top level", { settings, servers, tasks } };
 	const char *key_file = environment_get(environment, "LEASEFS_KEY_FILE");
-	const struct node *found;
+	const struct item *found;
 
+	server_attributes(servers, NULL);
 	if (key_file && *key_file) {
 		AUTO_FREE char *path = file_absolute(key_file);
 
@@ -273,21 +269,23 @@ static int read_sources(struct load *load, json_t *config, char *const *environm
 {
 	json_t *sources = json_object_get(config, "sources");
 
-	for (enum provider_kind kind = PROVIDER_VAULT; kind < PROVIDER_KINDS; kind++) {
+	for (enum provider_kind kind = 0; kind < PROVIDER_KINDS; kind++) {
 		AUTO_JSON json_t *source = NULL;
-		const struct node *block;
+		const struct item *block;
 
+		if (!provider_type(kind)->logins)
+			continue;
 		if (find_once(load, provider_name(kind), &block) < 0 ||
 		    !(source = server_read(&load->reader, block, kind, environment)))
 			return -1;
 		if (!json_is_null(source))
 			json_object_set(sources, provider_name(kind), source);
 	}
-	load->provider = json_object_get(sources, "vault") ? "vault" : "local";
+	load->provider = provider_name(provider_default(sources));
 	return json_object_set_new(config, "provider", json_string(load->provider));
 }
 
-static int read_task(struct reader *reader, const struct node *body, void *context)
+static int read_task(struct reader *reader, const struct item *body, void *context)
 {
 	struct load *load = context;
 	const char *earlier = map_get_str(&load->task_places, body->name);
@@ -337,9 +335,12 @@ json_t *config_load(const char *const *paths, size_t count, const struct config_
 	return json_incref(config);
 }
 
-static int check_only_tasks(struct load *load, const struct node *root)
+static int check_only_tasks(struct load *load, const struct item *root)
 {
-	for (const struct node *member = root->first; member; member = member->next)
+	struct attribute servers[PROVIDER_KINDS + 1];
+
+	server_attributes(servers, NULL);
+	for (const struct item *member = root->first; member; member = member->next)
 		if (is_in(settings, member->name) || is_in(servers, member->name))
 			return reader_fail(&load->reader, member->name_place,
 					   "only tasks can be added; %s belongs in the daemon's "

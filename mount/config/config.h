@@ -14,10 +14,10 @@
  */
 #pragma once
 
-#include "backend/base/json.h"
+#include "backend/provider/table.h"
 
 struct config_context {
-	char *const *environment;   /* for VAULT_*, BAO_*, NOMAD_*, LEASEFS_* and HOME */
+	char *const *environment;   /* for the providers' variables, LEASEFS_* and HOME */
 	bool tasks_see_environment; /* `run` and `render`: all of it but provider tokens */
 };
 
@@ -32,13 +32,10 @@ json_t *config_load_tasks(const char *path, const char *default_provider, struct
 json_t *config_pick_task(const json_t *config, const char *name, struct err *err);
 
 /*
- * Each host file or directory that providers and logins may read for `json`, which is a whole
- * configuration or one task. Of a directory they read the entries. A path may come more than once.
- * A sandbox's task has none. It does not block.
+ * All that providers and logins may open on the host for `json`, which is a whole configuration or
+ * one task. A path may come more than once. A sandbox's task has none. It does not block.
  */
-void config_each_provider_file(const json_t *json,
-			       void (*found)(void *context, const char *path, bool is_directory),
-			       void *context);
+void config_each_provider_file(const json_t *json, host_file_found *found, void *context);
 
 /* Call it before a process gives up opening files, if it will then read a spec. */
 void config_preload(void);
@@ -46,8 +43,7 @@ void config_preload(void);
 /* `path` with a leading directory of Nomad's dropped, as in a destination. The caller frees it. */
 char *config_destination(const char *path);
 
-/* Whether NAME=value is a provider's credential, which no task may inherit. */
-bool config_is_credential(const char *variable);
+#define config_is_credential provider_is_credential
 
 /* The spec of a task that registers itself. Nothing in it is trusted. */
 struct config_sandbox {
@@ -67,7 +63,7 @@ struct config_sandbox {
  * the user database.
  *
  * `*files` is set even on failure, and the caller frees it: an array of {"name", "login"} for the
- * files asked for. "login" is "vault" or "nomad" for a credential, and absent for a template. If
+ * files asked for. "login" is a provider's name for a credential, and absent for a template. If
  * the only fault is that `read` lacked some, the error's code is ENOENT and `*files` is complete.
  */
 json_t *config_load_sandboxed(const struct config_sandbox *sandbox, json_t **files,

@@ -4,61 +4,60 @@
 #include "backend/base/limits.h"
 #include "backend/base/signals.h"
 #include "backend/base/text.h"
-#include "backend/provider/setting.h"
 
 #include <limits.h>
 #include <string.h>
 #include <strings.h>
 
-json_t *convert_from_text(struct reader *reader, const struct node *node, const struct buf *text)
+json_t *convert_from_text(struct reader *reader, const struct item *item, const struct buf *text)
 {
 	json_t *value = strlen(buf_str(text)) == text->len ? json_string(buf_str(text)) : NULL;
 
-	return value ? value : reader_expected(reader, node, "UTF-8 text, without NUL");
+	return value ? value : reader_expected(reader, item, "UTF-8 text, without NUL");
 }
 
-json_t *convert_string(struct reader *reader, const struct node *node)
+json_t *convert_string(struct reader *reader, const struct item *item)
 {
 	AUTO_BUF struct buf text = { 0 };
 
-	return expand_strict(reader, node, 0, &text) < 0 ? NULL
-							 : convert_from_text(reader, node, &text);
+	return expand_strict(reader, item, 0, &text) < 0 ? NULL
+							 : convert_from_text(reader, item, &text);
 }
 
-json_t *convert_strings(struct reader *reader, const struct node *node)
+json_t *convert_strings(struct reader *reader, const struct item *item)
 {
 	AUTO_JSON json_t *list = json_array();
 
-	if (node->kind != NODE_LIST)
-		return json_array_append_new(list, convert_string(reader, node)) < 0
+	if (item->kind != ITEM_LIST)
+		return json_array_append_new(list, convert_string(reader, item)) < 0
 			       ? NULL
 			       : json_incref(list);
-	for (const struct node *element = node->first; element; element = element->next)
+	for (const struct item *element = item->first; element; element = element->next)
 		if (json_array_append_new(list, convert_string(reader, element)) < 0)
 			return NULL;
 	return json_incref(list);
 }
 
 /* What may go into a URL, a header or a log line. */
-static json_t *one_line(struct reader *reader, const struct node *node, size_t limit)
+static json_t *one_line(struct reader *reader, const struct item *item, size_t limit)
 {
-	AUTO_JSON json_t *value = convert_string(reader, node);
+	AUTO_JSON json_t *value = convert_string(reader, item);
 	size_t len = json_string_length(value);
 
 	if (!value)
 		return NULL;
 	if (!len || !text_is_printable(json_string_value(value)))
-		return reader_expected(reader, node, "one line of text, and not empty");
+		return reader_expected(reader, item, "one line of text, and not empty");
 	if (len <= limit)
 		return json_incref(value);
-	reader_fail(reader, node->place, "%.64s is longer than the limit of %zu bytes", node->name,
+	reader_fail(reader, item->place, "%.64s is longer than the limit of %zu bytes", item->name,
 		    limit);
 	return NULL;
 }
 
-json_t *convert_name(struct reader *reader, const struct node *node)
+json_t *convert_name(struct reader *reader, const struct item *item)
 {
-	return one_line(reader, node, PATH_MAX - 1);
+	return one_line(reader, item, PATH_MAX - 1);
 }
 
 bool convert_parse_bool(const char *text, bool *value)
@@ -68,78 +67,78 @@ bool convert_parse_bool(const char *text, bool *value)
 }
 
 /* Gives "" for a list or a map, so that the caller's error says what it wants. */
-static json_t *scalar(struct reader *reader, const struct node *node)
+static json_t *scalar(struct reader *reader, const struct item *item)
 {
-	return node->kind >= NODE_LIST ? json_string("") : convert_string(reader, node);
+	return item->kind >= ITEM_LIST ? json_string("") : convert_string(reader, item);
 }
 
-json_t *convert_bool(struct reader *reader, const struct node *node)
+json_t *convert_bool(struct reader *reader, const struct item *item)
 {
-	AUTO_JSON json_t *text = scalar(reader, node);
+	AUTO_JSON json_t *text = scalar(reader, item);
 	bool value;
 
 	if (!text)
 		return NULL;
 	if (!convert_parse_bool(json_string_value(text), &value))
-		return reader_expected(reader, node, "true or false");
+		return reader_expected(reader, item, "true or false");
 	return json_boolean(value);
 }
 
-json_t *convert_flag(struct reader *reader, const struct node *node)
+json_t *convert_flag(struct reader *reader, const struct item *item)
 {
-	json_t *value = convert_bool(reader, node);
+	json_t *value = convert_bool(reader, item);
 
 	return json_is_false(value) ? json_null() : value;
 }
 
-json_t *convert_duration(struct reader *reader, const struct node *node)
+json_t *convert_duration(struct reader *reader, const struct item *item)
 {
-	AUTO_JSON json_t *text = scalar(reader, node);
+	AUTO_JSON json_t *text = scalar(reader, item);
 	msec_t duration;
 
 	if (!text)
 		return NULL;
 	if (!clock_parse_duration(json_string_value(text), &duration))
-		return reader_expected(reader, node,
+		return reader_expected(reader, item,
 				       "a duration such as \"250ms\", \"30s\" or \"1h30m\"");
 	return json_integer(duration);
 }
 
-json_t *convert_interval(struct reader *reader, const struct node *node)
+json_t *convert_interval(struct reader *reader, const struct item *item)
 {
-	AUTO_JSON json_t *duration = convert_duration(reader, node);
+	AUTO_JSON json_t *duration = convert_duration(reader, item);
 
 	if (duration && json_integer_value(duration) == 0)
-		return reader_expected(reader, node, "longer than zero");
+		return reader_expected(reader, item, "longer than zero");
 	return json_incref(duration);
 }
 
-json_t *convert_refresh_interval(struct reader *reader, const struct node *node)
+json_t *convert_refresh_interval(struct reader *reader, const struct item *item)
 {
-	AUTO_JSON json_t *interval = convert_interval(reader, node);
+	AUTO_JSON json_t *interval = convert_interval(reader, item);
 
 	if (interval && reader->sandbox && json_integer_value(interval) < SECOND)
-		return reader_expected(reader, node, "at least 1s in a sandbox");
+		return reader_expected(reader, item, "at least 1s in a sandbox");
 	return json_incref(interval);
 }
 
-json_t *convert_signal(struct reader *reader, const struct node *node)
+json_t *convert_signal(struct reader *reader, const struct item *item)
 {
-	AUTO_JSON json_t *text = scalar(reader, node);
+	AUTO_JSON json_t *text = scalar(reader, item);
 	int number = text ? signal_parse(json_string_value(text)) : 0;
 
 	if (!text)
 		return NULL;
 	/* Nomad writes "" for none. */
-	if (node_is_string(node) && !node->len)
+	if (item_is_string(item) && !item->len)
 		return json_null();
 	return number ? json_integer(number)
-		      : reader_expected(reader, node, "a signal such as \"SIGHUP\"");
+		      : reader_expected(reader, item, "a signal such as \"SIGHUP\"");
 }
 
-int convert_choice(struct reader *reader, const struct node *node, const char *const *choices)
+int convert_choice(struct reader *reader, const struct item *item, const char *const *choices)
 {
-	AUTO_JSON json_t *text = scalar(reader, node);
+	AUTO_JSON json_t *text = scalar(reader, item);
 	AUTO_BUF struct buf wanted = { 0 };
 
 	if (!text)
@@ -153,11 +152,11 @@ int convert_choice(struct reader *reader, const struct node *node, const char *c
 			   : choices[i + 1] ? ", "
 					    : " or ",
 			   choices[i]);
-	reader_expected(reader, node, buf_str(&wanted));
+	reader_expected(reader, item, buf_str(&wanted));
 	return -1;
 }
 
-json_t *convert_resolve(struct reader *reader, const struct node *node, const char *path)
+json_t *convert_resolve(struct reader *reader, const struct item *item, const char *path)
 {
 	AUTO_BUF struct buf resolved = { 0 };
 
@@ -167,77 +166,97 @@ json_t *convert_resolve(struct reader *reader, const struct node *node, const ch
 		buf_printf(&resolved, "%s/", reader->directory);
 	}
 	buf_add_str(&resolved, path);
-	return convert_from_text(reader, node, &resolved);
+	return convert_from_text(reader, item, &resolved);
 }
 
-json_t *convert_path(struct reader *reader, const struct node *node)
+json_t *convert_path(struct reader *reader, const struct item *item)
 {
-	AUTO_JSON json_t *path = convert_name(reader, node);
+	AUTO_JSON json_t *path = convert_name(reader, item);
 
 	if (path && str_after(json_string_value(path), "~/"))
-		return reader_expected(reader, node,
+		return reader_expected(reader, item,
 				       "a path without ~, which only a shell expands");
-	return path ? convert_resolve(reader, node, json_string_value(path)) : NULL;
+	return path ? convert_resolve(reader, item, json_string_value(path)) : NULL;
 }
 
-json_t *convert_server_path(struct reader *reader, const struct node *node)
+json_t *convert_server_path(struct reader *reader, const struct item *item)
 {
-	AUTO_JSON json_t *path = one_line(reader, node, LIMIT_SECRET_PATH_BYTES);
+	AUTO_JSON json_t *path = one_line(reader, item, LIMIT_SECRET_PATH_BYTES);
 
 	if (path && !setting_is_server_path(json_string_value(path)))
-		return reader_expected(reader, node, "a path on the server, without \"..\"");
+		return reader_expected(reader, item, "a path on the server, without \"..\"");
 	return json_incref(path);
 }
 
-static json_t *any_number(const struct node *node)
+static json_t *convert_namespace(struct reader *reader, const struct item *item)
 {
-	struct err ignored;
-	json_t *number = json_parse(node->text, node->len, &ignored);
-
-	/* JSON has no 007, and dropping the zeros would change a secret. */
-	return number ? number : json_string(node->text);
+	return item_is_string(item) && !item->len ? json_string("") : convert_name(reader, item);
 }
 
-static json_t *any_string(struct reader *reader, const struct node *node)
+struct attribute convert_setting(const struct setting *setting)
+{
+	static converter *const converters[] = {
+		[SETTING_BOOL] = convert_bool,
+		[SETTING_NAME] = convert_name,
+		[SETTING_NAMESPACE] = convert_namespace,
+		[SETTING_SERVER_PATH] = convert_server_path,
+		[SETTING_FILE] = convert_path,
+		[SETTING_DIRECTORY] = convert_path,
+		[SETTING_PEM] = convert_string,
+	};
+
+	return (struct attribute){ setting->name, .convert = converters[setting->type] };
+}
+
+static json_t *any_number(const struct item *item)
+{
+	struct err ignored;
+	json_t *number = json_parse(item->text, item->len, &ignored);
+
+	/* JSON has no 007, and dropping the zeros would change a secret. */
+	return number ? number : json_string(item->text);
+}
+
+static json_t *any_string(struct reader *reader, const struct item *item)
 {
 	AUTO_BUF struct buf text = { 0 };
 	json_t *value;
 
-	if (expand_strict(reader, node, 0, &text) < 0)
+	if (expand_strict(reader, item, 0, &text) < 0)
 		return NULL;
 	value = json_stringn(buf_str(&text), text.len);
-	return value ? value : reader_expected(reader, node, "UTF-8 text");
+	return value ? value : reader_expected(reader, item, "UTF-8 text");
 }
 
-static json_t *any_value(struct reader *reader, const struct node *node)
+static json_t *any_value(struct reader *reader, const struct item *item)
 {
 	AUTO_JSON json_t *list = NULL;
 
-	if (node->kind == NODE_NULL)
+	if (item->kind == ITEM_NULL)
 		return json_null();
-	if (node->kind == NODE_BOOL)
-		return json_boolean(streq(node->text, "true"));
-	if (node->kind == NODE_NUMBER)
-		return any_number(node);
-	if (node_is_object(node))
-		return convert_fields(reader, node);
-	if (node->kind != NODE_LIST)
-		return any_string(reader, node);
+	if (item->kind == ITEM_BOOL)
+		return json_boolean(streq(item->text, "true"));
+	if (item->kind == ITEM_NUMBER)
+		return any_number(item);
+	if (item_is_object(item))
+		return convert_fields(reader, item);
+	if (item->kind != ITEM_LIST)
+		return any_string(reader, item);
 	list = json_array();
-	for (const struct node *element = node->first; element; element = element->next)
+	for (const struct item *element = item->first; element; element = element->next)
 		if (json_array_append_new(list, any_value(reader, element)) < 0)
 			return NULL;
 	return json_incref(list);
 }
 
-json_t *convert_fields(struct reader *reader, const struct node *node)
+json_t *convert_fields(struct reader *reader, const struct item *item)
 {
-	const struct node *body = reader_only_body(reader, node);
+	const struct item *body = reader_only_body(reader, item);
 	AUTO_JSON json_t *fields = json_object();
 
 	if (!body)
 		return NULL;
-	for (const struct node *member = body->first; member; member = member->next) {
+	for (const struct item *member = body->first; member; member = member->next) {
 		if (json_object_get(fields, member->name)) {
 			reader_fail(reader, member->name_place, "%.64s is already set",
 				    member->name);

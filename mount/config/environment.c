@@ -2,20 +2,6 @@
 
 #include <string.h>
 
-bool config_is_credential(const char *variable)
-{
-	/* NOMAD_TOKEN_name holds a named workload identity. */
-	static const char *const prefixes[] = {
-		"VAULT_TOKEN=", "BAO_TOKEN=", "NOMAD_TOKEN=",    "NOMAD_TOKEN_",
-		"VAULT_MFA=",   "BAO_MFA=",   "NOMAD_HTTP_AUTH="
-	};
-
-	for (size_t i = 0; i < ARRAY_LEN(prefixes); i++)
-		if (str_after(variable, prefixes[i]))
-			return true;
-	return false;
-}
-
 const char *environment_get(char *const *environment, const char *name)
 {
 	for (; environment && *environment; environment++) {
@@ -36,7 +22,7 @@ json_t *environment_inherit(char *const *environment)
 		size_t len = strcspn(variable, "=");
 
 		/* The first counts, as for getenv(). jansson drops a name that is no UTF-8. */
-		if (len && variable[len] && !config_is_credential(variable) &&
+		if (len && variable[len] && !provider_is_credential(variable) &&
 		    !json_object_getn(env, variable, len))
 			json_object_setn_new(env, variable, len,
 					     json_string_nocheck(variable + len + 1));

@@ -6,22 +6,22 @@
 
 struct expansion {
 	struct reader *reader;
-	const struct node *node;
+	const struct item *item;
 	bool keep_unknown;
 	const char *left, *right; /* a template's delimiters, or NULL */
 	bool in_action;
 	struct buf *out;
 };
 
-static struct place place_of(const struct node *node, const char *at)
+static struct place place_of(const struct item *item, const char *at)
 {
-	struct place place = node->place;
+	struct place place = item->place;
 
-	place.column += node->kind == NODE_STRING;
-	for (const char *byte = node->text; byte < at; byte++) {
-		if (*byte == '\n' && node->kind == NODE_HEREDOC)
-			place = (struct place){ place.line + 1, node->place.column };
-		else if (node->kind == NODE_STRING && *byte && strchr("\"\\\n\r\t", *byte))
+	place.column += item->kind == ITEM_STRING;
+	for (const char *byte = item->text; byte < at; byte++) {
+		if (*byte == '\n' && item->kind == ITEM_HEREDOC)
+			place = (struct place){ place.line + 1, item->place.column };
+		else if (item->kind == ITEM_STRING && *byte && strchr("\"\\\n\r\t", *byte))
 			place.column += 2;
 		else if (((unsigned char)*byte & 0xc0) != 0x80)
 			place.column++;
@@ -31,7 +31,7 @@ static struct place place_of(const struct node *node, const char *at)
 
 static int fail(const struct expansion *expansion, const char *at, const char *problem)
 {
-	return reader_fail(expansion->reader, place_of(expansion->node, at), "%s", problem);
+	return reader_fail(expansion->reader, place_of(expansion->item, at), "%s", problem);
 }
 
 static const char *skip_blanks(const char *at)
@@ -85,7 +85,7 @@ static int substitute(struct expansion *expansion, const char **at)
 	if (value) {
 		*at = brace + 1;
 		buf_add(expansion->out, json_string_value(value), json_string_length(value));
-		return reader_grow(expansion->reader, expansion->node, json_string_length(value));
+		return reader_grow(expansion->reader, expansion->item, json_string_length(value));
 	}
 	if (str_after(name, "var.") || str_after(name, "local."))
 		return fail(expansion, *at,
@@ -95,7 +95,7 @@ static int substitute(struct expansion *expansion, const char **at)
 		return fail(expansion, *at,
 			    "only ${NAME} is evaluated; for these characters as text write $${");
 	if (!expansion->keep_unknown)
-		return reader_fail(expansion->reader, place_of(expansion->node, *at),
+		return reader_fail(expansion->reader, place_of(expansion->item, *at),
 				   "${%.*s} is not set; a task sets it in its `env` block, and $${ "
 				   "gives these characters as text",
 				   len < 64 ? (int)len : 64, name);
@@ -117,14 +117,14 @@ static void copy_text(struct expansion *expansion, const char **at)
 
 static int expand(struct expansion *expansion, size_t start)
 {
-	const struct node *node = expansion->node;
+	const struct item *item = expansion->item;
 
-	if (node->kind == NODE_FILE)
-		return reader_fail(expansion->reader, node->place,
+	if (item->kind == ITEM_FILE)
+		return reader_fail(expansion->reader, item->place,
 				   "file() can only give a template's data");
-	if (node->kind == NODE_NULL || node->kind > NODE_FILE)
-		return reader_expected(expansion->reader, node, "a string") ? 0 : -1;
-	for (const char *at = node->text + start; at < node->text + node->len;) {
+	if (item->kind == ITEM_NULL || item->kind > ITEM_FILE)
+		return reader_expected(expansion->reader, item, "a string") ? 0 : -1;
+	for (const char *at = item->text + start; at < item->text + item->len;) {
 		bool is_sign = *at == '$' || *at == '%';
 
 		if (is_sign && at[1] == *at && at[2] == '{') {
@@ -143,18 +143,18 @@ static int expand(struct expansion *expansion, size_t start)
 	return 0;
 }
 
-int expand_strict(struct reader *reader, const struct node *node, size_t start, struct buf *out)
+int expand_strict(struct reader *reader, const struct item *item, size_t start, struct buf *out)
 {
-	return expand(&(struct expansion){ .reader = reader, .node = node, .out = out }, start);
+	return expand(&(struct expansion){ .reader = reader, .item = item, .out = out }, start);
 }
 
-int expand_known(struct reader *reader, const struct node *node, struct buf *out)
+int expand_known(struct reader *reader, const struct item *item, struct buf *out)
 {
-	return expand_template(reader, node, NULL, NULL, out);
+	return expand_template(reader, item, NULL, NULL, out);
 }
 
-int expand_template(struct reader *reader, const struct node *node, const char *left,
+int expand_template(struct reader *reader, const struct item *item, const char *left,
 		    const char *right, struct buf *out)
 {
-	return expand(&(struct expansion){ reader, node, true, left, right, false, out }, 0);
+	return expand(&(struct expansion){ reader, item, true, left, right, false, out }, 0);
 }

@@ -10,7 +10,7 @@
 /* Leaves room under PATH_MAX for the mount, the task, a generation and a field. */
 enum { LONGEST_PATH = 1024 };
 
-int name_check_task(struct reader *reader, const struct node *body)
+int name_check_task(struct reader *reader, const struct item *body)
 {
 	const char *name = body->name, *problem = NULL;
 
@@ -57,9 +57,9 @@ static json_t *clean_name(struct reader *reader, struct place place, const char 
 	return NULL;
 }
 
-json_t *name_of_secret(struct reader *reader, const struct node *node)
+json_t *name_of_secret(struct reader *reader, const struct item *item)
 {
-	return clean_name(reader, node->name_place, "a secret's name", node->name);
+	return clean_name(reader, item->name_place, "a secret's name", item->name);
 }
 
 /* Nomad's directories, as jobs spell them. Only the one that a group shares keeps its name. */
@@ -100,21 +100,21 @@ char *config_destination(const char *path)
 	return buf_take(&renamed);
 }
 
-json_t *name_of_destination(struct reader *reader, const struct node *node)
+json_t *name_of_destination(struct reader *reader, const struct item *item)
 {
 	AUTO_BUF struct buf path = { 0 };
 	AUTO_JSON json_t *text = NULL;
-	size_t start = take_directory(node_is_string(node) ? node->text : "", &path);
+	size_t start = take_directory(item_is_string(item) ? item->text : "", &path);
 	const char *base;
 
-	if (expand_strict(reader, node, start, &path) < 0 ||
-	    !(text = convert_from_text(reader, node, &path)))
+	if (expand_strict(reader, item, start, &path) < 0 ||
+	    !(text = convert_from_text(reader, item, &path)))
 		return NULL;
 	if (*buf_str(&path) != '/')
-		return clean_name(reader, node->place, "destination", buf_str(&path));
+		return clean_name(reader, item->place, "destination", buf_str(&path));
 	base = strrchr(buf_str(&path), '/') + 1;
 	base = *base ? base : "NAME";
-	reader_fail(reader, node->place,
+	reader_fail(reader, item->place,
 		    "destination cannot be absolute: files appear in the task's directory. Write "
 		    "destination = \"%.100s\" and read $LEASEFS_DIR/%.100s, or link to it: ln -s "
 		    "MOUNT/TASK/%.100s %.200s",

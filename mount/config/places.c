@@ -3,23 +3,23 @@
 
 #include <string.h>
 
-static json_t *convert_place(struct reader *reader, const struct node *node)
+static json_t *convert_place(struct reader *reader, const struct item *item)
 {
-	AUTO_JSON json_t *path = convert_path(reader, node);
+	AUTO_JSON json_t *path = convert_path(reader, item);
 	const char *text = json_string_value(path), *last = text ? strrchr(text, '/') : NULL;
 
 	if (text && (*text != '/' || streq(last, "/") || streq(last, "/.") || streq(last, "/..")))
-		return reader_expected(reader, node, "the absolute path of a file");
+		return reader_expected(reader, item, "the absolute path of a file");
 	return json_incref(path);
 }
 
-static json_t *convert_places(struct reader *reader, const struct node *node)
+static json_t *convert_places(struct reader *reader, const struct item *item)
 {
 	AUTO_JSON json_t *paths = json_array();
-	bool is_list = node->kind == NODE_LIST;
+	bool is_list = item->kind == ITEM_LIST;
 
-	for (node = is_list ? node->first : node; node; node = is_list ? node->next : NULL)
-		if (json_array_append_new(paths, convert_place(reader, node)) < 0)
+	for (item = is_list ? item->first : item; item; item = is_list ? item->next : NULL)
+		if (json_array_append_new(paths, convert_place(reader, item)) < 0)
 			return NULL;
 	return json_array_size(paths) ? json_incref(paths) : json_null();
 }
@@ -31,18 +31,18 @@ const struct attribute place_attributes[] = {
 	{ 0 },
 };
 
-int places_finish(struct reader *reader, const struct node *body, json_t *block)
+int places_finish(struct reader *reader, const struct item *body, json_t *block)
 {
 	AUTO_JSON json_t *places = json_object();
-	const struct node *node;
+	const struct item *item;
 
 	if (json_object_get(block, "path") &&
-	    ((node = node_find(body, "copy_to")) || (node = node_find(body, "placeholder"))))
+	    ((item = item_find(body, "copy_to")) || (item = item_find(body, "placeholder"))))
 		return reader_fail(
-			reader, node->name_place,
+			reader, item->name_place,
 			"%s takes one file, and a secret block is a directory; use link, "
 			"or a template",
-			node->name);
+			item->name);
 	for (const struct attribute *row = place_attributes; row->name; row++) {
 		json_object_set(places, row->name, json_object_get(block, row->name));
 		json_object_del(block, row->name);
@@ -50,7 +50,7 @@ int places_finish(struct reader *reader, const struct node *body, json_t *block)
 	return json_object_size(places) ? json_object_set(block, "places", places) : 0;
 }
 
-static int claim(struct reader *reader, const struct node *body, json_t *claimed,
+static int claim(struct reader *reader, const struct item *body, json_t *claimed,
 		 const json_t *paths)
 {
 	const json_t *path;
@@ -66,7 +66,7 @@ static int claim(struct reader *reader, const struct node *body, json_t *claimed
 	return 0;
 }
 
-int places_claim(struct reader *reader, const struct node *body, const json_t *block,
+int places_claim(struct reader *reader, const struct item *body, const json_t *block,
 		 json_t *claimed)
 {
 	const json_t *places = json_object_get(block, "places");

@@ -1,9 +1,7 @@
 /* The host's files that a configuration has its providers read. */
-#include "backend/provider/table.h"
 #include "mount/config/config.h"
 
-void config_each_provider_file(const json_t *json, void (*found)(void *, const char *, bool),
-			       void *context)
+void config_each_provider_file(const json_t *json, host_file_found *found, void *context)
 {
 	const json_t *task;
 	size_t i;

@@ -3,6 +3,7 @@
 #include "backend/base/limits.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -35,20 +36,40 @@ int reader_fail(const struct reader *reader, struct place place, const char *for
 	return document_fail(reader->document, place, reader->err, "%s", problem);
 }
 
-json_t *reader_expected(const struct reader *reader, const struct node *node, const char *wanted)
+json_t *reader_expected(const struct reader *reader, const struct item *item, const char *wanted)
 {
-	reader_fail(reader, node->place, "%.64s must be %s", node->name, wanted);
+	reader_fail(reader, item->place, "%.64s must be %s", item->name, wanted);
 	return NULL;
 }
 
-int reader_grow(struct reader *reader, const struct node *node, size_t len)
+int reader_grow(struct reader *reader, const struct item *item, size_t len)
 {
 	reader->added += len;
 	if (reader->added <= GROWTH_FACTOR * reader->limit)
 		return 0;
-	return reader_fail(reader, node->place,
+	return reader_fail(reader, item->place,
 			   "files and ${…} add more than the limit of %zu MiB to the configuration",
 			   (size_t)(GROWTH_FACTOR * reader->limit / MIB));
+}
+
+int reader_sandbox_file(struct reader *reader, const struct item *item, const char *name,
+			const char *login, struct buf *out)
+{
+	AUTO_FREE char *key = xasprintf("%s:%s", login ? login : "", name);
+
+	json_object_set_new(reader->files, key,
+			    json_pack("{s:s, s:s*}", "name", name, "login", login));
+	if (!reader->sandbox->read(reader->sandbox->context, name, out) &&
+	    !reader->file_is_absent) {
+		reader_fail(reader, item->name_place, "the sandbox did not supply %s", name);
+		reader->err->code = ENOENT;
+		reader->file_is_absent = true;
+	}
+	if (out->len > reader->limit)
+		return reader_fail(reader, item->name_place,
+				   "%s is larger than the limit of %zu MiB", name,
+				   (size_t)(reader->limit / MIB));
+	return reader_grow(reader, item, out->len);
 }
 
 /* Levenshtein's distance, without case. `known` is shorter than LONGEST_NAME. */
@@ -73,10 +94,10 @@ static size_t distance(const char *given, const char *known)
 	return row[len];
 }
 
-static int refuse_unknown(struct reader *reader, const struct node *member,
+static int refuse_unknown(struct reader *reader, const struct item *member,
 			  const struct schema *schema)
 {
-	bool is_block = member->kind == NODE_BODY || member->kind == NODE_LABELS;
+	bool is_block = member->kind == ITEM_BODY || member->kind == ITEM_LABELS;
 	const char *nearest = NULL;
 	size_t least = SIZE_MAX;
 
@@ -110,7 +131,7 @@ static const struct attribute *find_row(const struct schema *schema, const char 
 	return NULL;
 }
 
-static int read_member(struct reader *reader, const struct node *member,
+static int read_member(struct reader *reader, const struct item *member,
 		       const struct attribute *row, json_t *out)
 {
 	AUTO_JSON json_t *value = NULL;
@@ -128,23 +149,23 @@ static int read_member(struct reader *reader, const struct node *member,
 	return value ? 0 : -1;
 }
 
-int reader_body(struct reader *reader, const struct node *body, const struct schema *schema,
+int reader_body(struct reader *reader, const struct item *body, const struct schema *schema,
 		json_t *out)
 {
 	uint64_t seen = 0;
 
-	for (const struct node *member = body->first; member; member = member->next) {
+	for (const struct item *member = body->first; member; member = member->next) {
 		unsigned index;
 		const struct attribute *row = find_row(schema, member->name, &index);
 
 		if (!row && !streq(member->name, "//"))
 			return refuse_unknown(reader, member, schema);
-		if (!row || member->kind == NODE_NULL)
+		if (!row || member->kind == ITEM_NULL)
 			continue;
 		if (seen >> index & 1 && !row->repeats)
 			return reader_fail(reader, member->name_place,
 					   "%s is already set on line %u", row->name,
-					   node_find(body, row->name)->name_place.line);
+					   item_find(body, row->name)->name_place.line);
 		seen |= (uint64_t)1 << index;
 		if (read_member(reader, member, row, out) < 0)
 			return -1;
@@ -152,71 +173,71 @@ int reader_body(struct reader *reader, const struct node *body, const struct sch
 	return 0;
 }
 
-const struct node *reader_only_body(struct reader *reader, const struct node *node)
+const struct item *reader_only_body(struct reader *reader, const struct item *item)
 {
-	if (node->kind == NODE_LIST && node->first && !node->first->next)
-		node = node->first;
-	if (node->kind == NODE_MAP || node->kind == NODE_BODY)
-		return node;
-	if (node->kind == NODE_LABELS)
-		reader_fail(reader, node->place, "%.64s takes no label here", node->name);
+	if (item->kind == ITEM_LIST && item->first && !item->first->next)
+		item = item->first;
+	if (item->kind == ITEM_MAP || item->kind == ITEM_BODY)
+		return item;
+	if (item->kind == ITEM_LABELS)
+		reader_fail(reader, item->place, "%.64s takes no label here", item->name);
 	else
-		reader_expected(reader, node, "a block: { … }");
+		reader_expected(reader, item, "a block: { … }");
 	return NULL;
 }
 
-json_t *reader_block(struct reader *reader, const struct node *node, const struct schema *schema)
+json_t *reader_block(struct reader *reader, const struct item *item, const struct schema *schema)
 {
-	const struct node *body = reader_only_body(reader, node);
+	const struct item *body = reader_only_body(reader, item);
 	AUTO_JSON json_t *out = json_object();
 
 	return body && reader_body(reader, body, schema, out) == 0 ? json_incref(out) : NULL;
 }
 
-static int visit_block(struct reader *reader, const struct node *node, bool labelled,
-		       visitor *visit, void *context)
+static int read_each(struct reader *reader, const struct item *item, bool labelled,
+		     block_reader *read, void *context)
 {
-	if (node->kind == NODE_LIST) {
-		for (const struct node *element = node->first; element; element = element->next)
-			if (visit_block(reader, element, labelled, visit, context) < 0)
+	if (item->kind == ITEM_LIST) {
+		for (const struct item *element = item->first; element; element = element->next)
+			if (read_each(reader, element, labelled, read, context) < 0)
 				return -1;
 		return 0;
 	}
 	if (!labelled)
-		return reader_only_body(reader, node) ? visit(reader, node, context) : -1;
-	if (node->kind != NODE_LABELS && node->kind != NODE_MAP)
-		return reader_fail(reader, node->name_place, "%s needs a label: %s \"NAME\" { … }",
-				   node->name, node->name);
-	for (const struct node *body = node->first; body; body = body->next)
-		if (!node_is_ignored(body) && visit_block(reader, body, false, visit, context) < 0)
+		return reader_only_body(reader, item) ? read(reader, item, context) : -1;
+	if (item->kind != ITEM_LABELS && item->kind != ITEM_MAP)
+		return reader_fail(reader, item->name_place, "%s needs a label: %s \"NAME\" { … }",
+				   item->name, item->name);
+	for (const struct item *body = item->first; body; body = body->next)
+		if (!item_is_ignored(body) && read_each(reader, body, false, read, context) < 0)
 			return -1;
 	return 0;
 }
 
-int reader_each(struct reader *reader, const struct node *parent, const char *type, bool labelled,
-		visitor *visit, void *context)
+int reader_each(struct reader *reader, const struct item *parent, const char *type, bool labelled,
+		block_reader *read, void *context)
 {
-	for (const struct node *member = parent->first; member; member = member->next)
-		if (streq(member->name, type) && !node_is_ignored(member) &&
-		    visit_block(reader, member, labelled, visit, context) < 0)
+	for (const struct item *member = parent->first; member; member = member->next)
+		if (streq(member->name, type) && !item_is_ignored(member) &&
+		    read_each(reader, member, labelled, read, context) < 0)
 			return -1;
 	return 0;
 }
 
-int reader_require(struct reader *reader, const struct node *body, const char *name,
+int reader_require(struct reader *reader, const struct item *body, const char *name,
 		   const char *owner)
 {
-	if (node_find(body, name))
+	if (item_find(body, name))
 		return 0;
 	return reader_fail(reader, body->name_place, "%s needs %s", owner, name);
 }
 
-int reader_exclusive(struct reader *reader, const struct node *body, const char *const *names)
+int reader_exclusive(struct reader *reader, const struct item *body, const char *const *names)
 {
-	const struct node *first = NULL;
+	const struct item *first = NULL;
 
 	for (; *names; names++) {
-		const struct node *found = node_find(body, *names);
+		const struct item *found = item_find(body, *names);
 
 		if (found && first)
 			return reader_fail(reader, found->name_place, "set %s or %s, not both",

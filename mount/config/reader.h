@@ -6,7 +6,6 @@
 
 #include "backend/base/json.h"
 #include "backend/base/map.h"
-#include "backend/provider/query.h"
 #include "mount/config/config.h"
 #include "mount/config/syntax.h"
 
@@ -33,13 +32,17 @@ void reader_free(struct reader *reader);
 int reader_fail(const struct reader *reader, struct place place, const char *format, ...)
 	PRINTF(3, 4);
 /* "NAME must be `wanted`", at the value. Returns NULL. */
-json_t *reader_expected(const struct reader *reader, const struct node *node, const char *wanted);
-/* Counts `len` bytes that `node` brings in, so that a small file cannot grow without bound. */
-int reader_grow(struct reader *reader, const struct node *node, size_t len);
+json_t *reader_expected(const struct reader *reader, const struct item *item, const char *wanted);
+/* Counts `len` bytes that `item` brings in, so that a small file cannot grow without bound. */
+int reader_grow(struct reader *reader, const struct item *item, size_t len);
+
+/* Appends a file that the sandbox supplies. `login` is a provider's name, or NULL. */
+int reader_sandbox_file(struct reader *reader, const struct item *item, const char *name,
+			const char *login, struct buf *out);
 
 /* Tables. */
 
-typedef json_t *converter(struct reader *reader, const struct node *node);
+typedef json_t *converter(struct reader *reader, const struct item *item);
 
 struct attribute {
 	const char *name;
@@ -53,30 +56,32 @@ struct attribute {
 /* The `host_only` of a user or a group. */
 #define AN_OWNER "an owner"
 
-/* Each table ends with a row without a name. Together they have at most 64. */
+/* Each table ends with a row without a name. Together they have fewer than this. */
+#define MOST_ATTRIBUTES 64
+
 struct schema {
 	const char *where; /* "in template" */
 	const struct attribute *tables[4];
 };
 
 /* Refuses what is unknown or repeated in `body`, and converts the rest into `out`. */
-int reader_body(struct reader *reader, const struct node *body, const struct schema *schema,
+int reader_body(struct reader *reader, const struct item *body, const struct schema *schema,
 		json_t *out);
 /* The same for a block without a label that occurs once, into a new object. */
-json_t *reader_block(struct reader *reader, const struct node *node, const struct schema *schema);
+json_t *reader_block(struct reader *reader, const struct item *item, const struct schema *schema);
 /* The body of such a block: JSON may put it in a list. */
-const struct node *reader_only_body(struct reader *reader, const struct node *node);
+const struct item *reader_only_body(struct reader *reader, const struct item *item);
 
-/* Visits each body of the blocks of one type. A labelled body's `name` is its label. */
-typedef int visitor(struct reader *reader, const struct node *body, void *context);
-int reader_each(struct reader *reader, const struct node *parent, const char *type, bool labelled,
-		visitor *visit, void *context);
+/* Reads each body of the blocks of one type. A labelled body's `name` is its label. */
+typedef int block_reader(struct reader *reader, const struct item *body, void *context);
+int reader_each(struct reader *reader, const struct item *parent, const char *type, bool labelled,
+		block_reader *read, void *context);
 
-/* Fails unless `name`, and so `node_find()`, is in `body`. */
-int reader_require(struct reader *reader, const struct node *body, const char *name,
+/* Fails unless `name`, and so `item_find()`, is in `body`. */
+int reader_require(struct reader *reader, const struct item *body, const char *name,
 		   const char *owner);
 /* Fails if `body` has more than one of `names`, which end with NULL. */
-int reader_exclusive(struct reader *reader, const struct node *body, const char *const *names);
+int reader_exclusive(struct reader *reader, const struct item *body, const char *const *names);
 
 /* convert.c: strings are expanded, and may stand for numbers and booleans. */
 converter convert_string, convert_strings, convert_name, convert_bool, convert_duration,
@@ -85,22 +90,24 @@ converter convert_string, convert_strings, convert_name, convert_bool, convert_d
 /* A boolean that is left out of the result when false. */
 converter convert_flag;
 /* The index in `choices`, which end with NULL, or -1. Case does not matter. */
-int convert_choice(struct reader *reader, const struct node *node, const char *const *choices);
+int convert_choice(struct reader *reader, const struct item *item, const char *const *choices);
 /* The bytes as a string, unless they are no UTF-8 or hold a NUL. */
-json_t *convert_from_text(struct reader *reader, const struct node *node, const struct buf *text);
+json_t *convert_from_text(struct reader *reader, const struct item *item, const struct buf *text);
 /* `path` as seen from the file being read. A sandbox's paths stay as they are. */
-json_t *convert_resolve(struct reader *reader, const struct node *node, const char *path);
+json_t *convert_resolve(struct reader *reader, const struct item *item, const char *path);
+/* The row that reads one of a provider's settings. */
+struct attribute convert_setting(const struct setting *setting);
 /* As Go reads one: true, 1, t and the like. */
 bool convert_parse_bool(const char *text, bool *value);
 
-/* expand.c: append the scalar `node` with ${NAME}, $${ and %%{ replaced. */
+/* expand.c: append the scalar `item` with ${NAME}, $${ and %%{ replaced. */
 
 /* From byte `start` on. A name that is not set is an error. */
-int expand_strict(struct reader *reader, const struct node *node, size_t start, struct buf *out);
+int expand_strict(struct reader *reader, const struct item *item, size_t start, struct buf *out);
 /* A name that is not set stays, for a shell to expand. */
-int expand_known(struct reader *reader, const struct node *node, struct buf *out);
+int expand_known(struct reader *reader, const struct item *item, struct buf *out);
 /* Nomad leaves ${NAME} in a template alone, so outside its actions only `env` replaces one. */
-int expand_template(struct reader *reader, const struct node *node, const char *left,
+int expand_template(struct reader *reader, const struct item *item, const char *left,
 		    const char *right, struct buf *out);
 
 /* account.c: by name or number. A user is {"uid", "gid", "user"}; the others give a number. */
@@ -113,45 +120,45 @@ const char *environment_get(char *const *environment, const char *name);
 /* An object of all but the credentials. */
 json_t *environment_inherit(char *const *environment);
 
-/* login.c: the login in a `vault` or `nomad` body. `*auth` stays NULL if it has none. */
-int login_read(struct reader *reader, const struct node *body, enum provider_kind provider,
+/* login.c: the login in a provider's block. `*auth` stays NULL if it has none. */
+int login_read(struct reader *reader, const struct item *body, enum provider_kind provider,
 	       json_t **auth);
+/* What to write in that block for a token in a file. The caller frees it. */
+char *login_token_example(const struct provider_type *type);
 
 /* server.c: config.h's entry in "sources", or null if unconfigured. `block` may be NULL. */
-json_t *server_read(struct reader *reader, const struct node *block, enum provider_kind provider,
+json_t *server_read(struct reader *reader, const struct item *block, enum provider_kind provider,
 		    char *const *environment);
-/* The login in a task's own `vault` or `nomad` block, or null. */
+/* The login in a task's own block for a provider, or null. */
 converter server_task_login;
-
-/* sandbox.c: appends a file that the sandbox supplies. `login` is a provider's name, or NULL. */
-int sandbox_file(struct reader *reader, const struct node *node, const char *name,
-		 const char *login, struct buf *out);
+/* Makes `rows` a table of the providers' blocks. */
+void server_attributes(struct attribute rows[PROVIDER_KINDS + 1], converter *convert);
 
 /* *_block.c: a block of the spec, and where a template came from. */
-json_t *block_read_secret(struct reader *reader, const struct node *body);
-json_t *block_read_token(struct reader *reader, const struct node *body);
-json_t *block_read_template(struct reader *reader, const struct node *body, json_t **origin);
+json_t *block_read_secret(struct reader *reader, const struct item *body);
+json_t *block_read_token(struct reader *reader, const struct item *body);
+json_t *block_read_template(struct reader *reader, const struct item *body, json_t **origin);
 
 /* places.c: `link` and the like, which every block has. */
 extern const struct attribute place_attributes[];
 /* Gathers them under "places". */
-int places_finish(struct reader *reader, const struct node *body, json_t *block);
+int places_finish(struct reader *reader, const struct item *body, json_t *block);
 /* Adds the block's paths to the object `claimed`, and fails on one that is there. */
-int places_claim(struct reader *reader, const struct node *body, const json_t *block,
+int places_claim(struct reader *reader, const struct item *body, const json_t *block,
 		 json_t *claimed);
 
 /* change.c: the other attributes that every block has. */
 extern const struct attribute change_attributes[];
 /* Checks them against each other, and brings them into the spec's form. */
-int change_finish(struct reader *reader, const struct node *body, json_t *block);
+int change_finish(struct reader *reader, const struct item *body, json_t *block);
 
 /* names.c */
-int name_check_task(struct reader *reader, const struct node *body);
+int name_check_task(struct reader *reader, const struct item *body);
 /* A secret's label or a template's `destination`, as a clean path within the task. */
 converter name_of_secret, name_of_destination;
 
 /* task.c: what task_spec_decode() takes. */
-json_t *task_read(struct reader *reader, const struct node *body, const char *name,
+json_t *task_read(struct reader *reader, const struct item *body, const char *name,
 		  const char *provider);
 
 /* config.c: whether `name` is a top-level attribute. */

@@ -1,33 +1,13 @@
-/* An untrusted spec. The tables refuse what is the host's; here its files come from its sender. */
+/* An untrusted spec. The tables refuse what is the host's, and its files come from its sender. */
 #include "mount/config/reader.h"
 
 #include "backend/base/limits.h"
 
 #include <errno.h>
 
-int sandbox_file(struct reader *reader, const struct node *node, const char *name,
-		 const char *login, struct buf *out)
+static int take_only_task(struct reader *reader, const struct item *body, void *context)
 {
-	AUTO_FREE char *key = xasprintf("%s:%s", login ? login : "", name);
-
-	json_object_set_new(reader->files, key,
-			    json_pack("{s:s, s:s*}", "name", name, "login", login));
-	if (!reader->sandbox->read(reader->sandbox->context, name, out) &&
-	    !reader->file_is_absent) {
-		reader_fail(reader, node->name_place, "the sandbox did not supply %s", name);
-		reader->err->code = ENOENT;
-		reader->file_is_absent = true;
-	}
-	if (out->len > reader->limit)
-		return reader_fail(reader, node->name_place,
-				   "%s is larger than the limit of %zu MiB", name,
-				   (size_t)(reader->limit / MIB));
-	return reader_grow(reader, node, out->len);
-}
-
-static int take_only_task(struct reader *reader, const struct node *body, void *context)
-{
-	const struct node **task = context;
+	const struct item **task = context;
 
 	if (*task)
 		return reader_fail(reader, body->name_place, "a sandbox can have only one task");
@@ -36,12 +16,12 @@ static int take_only_task(struct reader *reader, const struct node *body, void *
 }
 
 /* The one `task` block, or else the whole text. */
-static const struct node *find_task(struct reader *reader, const struct node *root)
+static const struct item *find_task(struct reader *reader, const struct item *root)
 {
-	bool has_block = node_find(root, "task");
-	const struct node *task = NULL;
+	bool has_block = item_find(root, "task");
+	const struct item *task = NULL;
 
-	for (const struct node *member = root->first; member; member = member->next) {
+	for (const struct item *member = root->first; member; member = member->next) {
 		if (config_is_setting(member->name) ||
 		    (has_block && !streq(member->name, "task") && !streq(member->name, "//"))) {
 			reader_fail(
@@ -63,7 +43,7 @@ static const struct node *find_task(struct reader *reader, const struct node *ro
 static json_t *read_spec(struct reader *reader, const struct config_sandbox *sandbox)
 {
 	AUTO_DOCUMENT struct document *document = NULL;
-	const struct node *task;
+	const struct item *task;
 
 	if (sandbox->len > reader->limit) {
 		err_code(reader->err, EFBIG, "%s: larger than the limit of %zu MiB", sandbox->name,
@@ -76,7 +56,7 @@ static json_t *read_spec(struct reader *reader, const struct config_sandbox *san
 	if (!task)
 		return NULL;
 	return task_read(reader, task, *task->name ? task->name : "task",
-			 provider_name(PROVIDER_VAULT));
+			 provider_name(provider_default(NULL)));
 }
 
 json_t *config_load_sandboxed(const struct config_sandbox *sandbox, json_t **files, struct err *err)

@@ -4,20 +4,26 @@
 
 #include <string.h>
 
-static json_t *convert_provider(struct reader *reader, const struct node *node)
+static json_t *convert_provider(struct reader *reader, const struct item *item)
 {
-	static const char *const names[] = { "vault", "nomad", "local", NULL };
-	int choice = convert_choice(reader, node, names);
+	const char *names[PROVIDER_KINDS + 1] = { 0 };
+	const struct provider_type *type;
+	int choice;
 
+	/* The embedded store, which is the first, is listed last. */
+	for (enum provider_kind kind = 1; kind <= PROVIDER_KINDS; kind++)
+		names[kind - 1] = provider_name(kind % PROVIDER_KINDS);
+	choice = convert_choice(reader, item, names);
 	if (choice < 0)
 		return NULL;
-	if (!reader->sandbox || !streq(names[choice], "local"))
-		return json_string(names[choice]);
-	reader_fail(reader, node->place, "provider: a sandbox cannot name the embedded store");
+	type = provider_type((enum provider_kind)((choice + 1) % PROVIDER_KINDS));
+	if (!reader->sandbox || type->logins)
+		return json_string(type->name);
+	reader_fail(reader, item->place, "provider: a sandbox cannot name %s", type->title);
 	return NULL;
 }
 
-static int add_variable(struct reader *reader, const struct node *member, json_t *variables)
+static int add_variable(struct reader *reader, const struct item *member, json_t *variables)
 {
 	if (!template_is_variable_name(member->name, strlen(member->name)))
 		return reader_fail(reader, member->name_place,
@@ -29,15 +35,15 @@ static int add_variable(struct reader *reader, const struct node *member, json_t
 	return json_object_set_new(variables, member->name, convert_string(reader, member));
 }
 
-static json_t *convert_variables(struct reader *reader, const struct node *node)
+static json_t *convert_variables(struct reader *reader, const struct item *item)
 {
-	const struct node *body = reader_only_body(reader, node);
+	const struct item *body = reader_only_body(reader, item);
 	AUTO_JSON json_t *variables = json_object();
 
 	if (!body)
-		return reader_expected(reader, node, "a map such as { PGUSER = \"username\" }");
-	for (const struct node *member = body->first; member; member = member->next)
-		if (!node_is_ignored(member) && add_variable(reader, member, variables) < 0)
+		return reader_expected(reader, item, "a map such as { PGUSER = \"username\" }");
+	for (const struct item *member = body->first; member; member = member->next)
+		if (!item_is_ignored(member) && add_variable(reader, member, variables) < 0)
 			return NULL;
 	return json_object_size(variables) ? json_incref(variables) : json_null();
 }
@@ -57,20 +63,23 @@ static const struct attribute attributes[] = {
 	{ 0 },
 };
 
-static int check_combination(struct reader *reader, const struct node *body, const json_t *block)
+static int check_combination(struct reader *reader, const struct item *body, const json_t *block)
 {
-	const char *provider = json_get_str(block, "provider");
+	enum provider_kind provider;
 
 	if (json_object_get(block, "default") && !json_object_get(block, "optional"))
-		return reader_fail(reader, node_find(body, "default")->name_place,
+		return reader_fail(reader, item_find(body, "default")->name_place,
 				   "default needs optional = true");
-	if (json_object_get(block, "params") && streq(provider, "nomad"))
-		return reader_fail(reader, node_find(body, "params")->name_place,
-				   "params makes a write, which a Nomad Variable does not take");
+	if (json_object_get(block, "params") &&
+	    provider_parse(json_get_str(block, "provider"), &provider) &&
+	    provider_type(provider)->no_writes)
+		return reader_fail(reader, item_find(body, "params")->name_place,
+				   "params makes a write, which %s does not take",
+				   provider_type(provider)->no_writes);
 	return 0;
 }
 
-json_t *block_read_secret(struct reader *reader, const struct node *body)
+json_t *block_read_secret(struct reader *reader, const struct item *body)
 {
 	static const struct schema schema = { "in secret",
 					      { attributes, change_attributes, place_attributes } };

@@ -1,4 +1,4 @@
-/* The `vault` and `nomad` blocks, and the variables that fill in what they leave out. */
+/* The providers' blocks, and the variables that fill in what they leave out. */
 #include "mount/config/reader.h"
 
 #include "backend/base/file.h"
@@ -10,9 +10,6 @@
 #include <unistd.h>
 
 #define ADDRESS_FORMS "http://HOST[:PORT], https://HOST[:PORT] or unix:///PATH"
-#define NOMAD_DEFAULT_ADDRESS "http://127.0.0.1:4646"
-#define A_SERVER "a server address"
-#define TLS "a TLS setting"
 
 /* The address without its final slashes, or NULL. A password in it would reach the logs. */
 static json_t *clean_address(const char *text)
@@ -36,9 +33,9 @@ static json_t *clean_address(const char *text)
 	return json_stringn(text, len);
 }
 
-static json_t *convert_addresses(struct reader *reader, const struct node *node)
+static json_t *convert_addresses(struct reader *reader, const struct item *item)
 {
-	AUTO_JSON json_t *given = convert_strings(reader, node), *addresses = json_array();
+	AUTO_JSON json_t *given = convert_strings(reader, item), *addresses = json_array();
 	json_t *address;
 	size_t i;
 
@@ -47,17 +44,11 @@ static json_t *convert_addresses(struct reader *reader, const struct node *node)
 	json_array_foreach(given, i, address)
 		json_array_append_new(addresses, clean_address(json_string_value(address)));
 	if (!i || json_array_size(addresses) != i)
-		return reader_expected(reader, node, ADDRESS_FORMS ", or a list of them");
+		return reader_expected(reader, item, ADDRESS_FORMS ", or a list of them");
 	return json_incref(addresses);
 }
 
-/* "" is the root namespace, whatever the environment says. */
-static json_t *convert_namespace(struct reader *reader, const struct node *node)
-{
-	return node_is_string(node) && !node->len ? json_string("") : convert_name(reader, node);
-}
-
-static json_t *convert_retry(struct reader *reader, const struct node *node)
+static json_t *convert_retry(struct reader *reader, const struct item *item)
 {
 	static const struct attribute attributes[] = {
 		{ "backoff", convert_interval, .key = "backoff_ms" },
@@ -67,47 +58,59 @@ static json_t *convert_retry(struct reader *reader, const struct node *node)
 		{ 0 },
 	};
 	AUTO_JSON json_t *retry =
-		reader_block(reader, node, &(struct schema){ "in retry", { attributes } });
+		reader_block(reader, item, &(struct schema){ "in retry", { attributes } });
 
 	if (json_get_int(retry, "backoff_ms", 0) <=
 	    json_get_int(retry, "max_backoff_ms", INT64_MAX))
 		return json_incref(retry);
-	reader_fail(reader, node->name_place, "backoff is longer than max_backoff");
+	reader_fail(reader, item->name_place, "backoff is longer than max_backoff");
 	return NULL;
 }
 
-static const struct attribute server_attributes[] = {
-	{ "address", convert_addresses, "addresses", .host_only = A_SERVER },
-	{ "namespace", convert_namespace, .host_only = "a server's namespace" },
-	{ "ca_cert", convert_path, .host_only = TLS },
-	{ "ca_path", convert_path, .host_only = TLS },
-	{ "client_cert", convert_path, .host_only = TLS },
-	{ "client_key", convert_path, .host_only = TLS },
-	{ "tls_server_name", convert_name, .host_only = TLS },
-	{ "tls_skip_verify", convert_bool, .host_only = TLS },
-	{ "retry", convert_retry, .host_only = "a server's retries" },
-	{ 0 },
-};
+void server_attributes(struct attribute rows[PROVIDER_KINDS + 1], converter *convert)
+{
+	for (enum provider_kind kind = 0; kind < PROVIDER_KINDS; kind++)
+		if (provider_type(kind)->logins)
+			*rows++ = (struct attribute){ provider_name(kind), .convert = convert };
+	*rows = (struct attribute){ 0 };
+}
 
-static const struct attribute vault_attributes[] = {
-	{ .name = "auth" },
-	{ "token", .refusal = "a token does not belong in the configuration; write auth \"token\" "
-			      "{ file = \"PATH\" }, or set VAULT_TOKEN" },
-	{ 0 },
-};
+static struct attribute *add_settings(struct attribute *next, const struct setting *table)
+{
+	for (const struct setting *row = table; row && row->name; row++) {
+		if (row->type == SETTING_PEM)
+			continue;
+		*next = convert_setting(row);
+		next++->host_only = row->what ? row->what : "a server's setting";
+	}
+	return next;
+}
 
-static const struct attribute nomad_attributes[] = {
-	{ .name = "token_file" },
-	{ "region", convert_name, .host_only = "a server's region" },
-	{ "token", .refusal = "a token does not belong in the configuration; write token_file = "
-			      "\"PATH\", or set NOMAD_TOKEN" },
-	{ 0 },
-};
+static int read_block(struct reader *reader, const struct item *body, enum provider_kind provider,
+		      json_t *server, json_t **auth)
+{
+	static const struct attribute common[] = {
+		{ "address", convert_addresses, "addresses", .host_only = "a server address" },
+		{ "retry", convert_retry, .host_only = "a server's retries" },
+		{ 0 },
+	};
+	const struct provider_type *type = provider_type(provider);
+	AUTO_FREE char *where = xasprintf("in %s", type->name),
+		       *example = login_token_example(type);
+	AUTO_FREE char *refusal =
+		xasprintf("a token does not belong in the configuration; write %s, or set %s",
+			  example, type->token_variable);
+	struct attribute rows[MOST_ATTRIBUTES] = { { "token", .refusal = refusal } },
+			 *next = rows + 1;
 
-static const struct schema schemas[PROVIDER_KINDS] = {
-	[PROVIDER_VAULT] = { "in vault", { vault_attributes, server_attributes } },
-	[PROVIDER_NOMAD] = { "in nomad", { nomad_attributes, server_attributes } },
-};
+	/* Of rows with one name, such as "auth", the first counts. */
+	for (const struct login_method *login = type->logins; login->name; login++)
+		next++->name = login->shorthand ? login->shorthand : "auth";
+	add_settings(add_settings(next, type->settings), tls_settings);
+	if (reader_body(reader, body, &(struct schema){ where, { rows, common } }, server) < 0)
+		return -1;
+	return login_read(reader, body, provider, auth);
+}
 
 static json_t *parse_addresses(const char *text)
 {
@@ -133,86 +136,113 @@ static json_t *parse_bool(const char *text)
 	return convert_parse_bool(text, &value) ? json_boolean(value) : NULL;
 }
 
-static const struct variable {
-	const char *suffix, *key;
+/* How a variable gives a setting of each type. */
+static const struct parser {
 	json_t *(*parse)(const char *text);
 	const char *wanted;
-	enum provider_kind only; /* PROVIDER_LOCAL for both */
-} variables[] = {
-	{ "AGENT_ADDR", "addresses", parse_addresses, ADDRESS_FORMS, PROVIDER_VAULT },
-	{ "ADDR", "addresses", parse_addresses, .wanted = ADDRESS_FORMS },
-	{ "NAMESPACE", "namespace", parse_line, .wanted = "one line of UTF-8" },
-	{ "REGION", "region", parse_line, "one line of UTF-8", PROVIDER_NOMAD },
-	{ "CACERT", "ca_cert", parse_path, .wanted = "UTF-8" },
-	{ "CAPATH", "ca_path", parse_path, .wanted = "UTF-8" },
-	{ "CACERT_BYTES", "ca_cert_bytes", json_string, "PEM", PROVIDER_VAULT },
-	{ "CLIENT_CERT", "client_cert", parse_path, .wanted = "UTF-8" },
-	{ "CLIENT_KEY", "client_key", parse_path, .wanted = "UTF-8" },
-	{ "TLS_SERVER_NAME", "tls_server_name", parse_line, .wanted = "one line of UTF-8" },
-	{ "SKIP_VERIFY", "tls_skip_verify", parse_bool, .wanted = "true or false" },
+} address_parser = { parse_addresses, ADDRESS_FORMS }, parsers[] = {
+	[SETTING_BOOL] = { parse_bool, "true or false" },
+	[SETTING_NAME] = { parse_line, "one line of UTF-8" },
+	[SETTING_NAMESPACE] = { parse_line, "one line of UTF-8" },
+	[SETTING_SERVER_PATH] = { parse_line, "one line of UTF-8" },
+	[SETTING_FILE] = { parse_path, "UTF-8" },
+	[SETTING_DIRECTORY] = { parse_path, "UTF-8" },
+	[SETTING_PEM] = { json_string, "PEM" },
 };
 
-struct setting {
-	char name[32];
+static const struct parser *parser_for(const struct provider_type *type, const char *name)
+{
+	const struct setting *const tables[] = { type->settings, tls_settings };
+
+	for (size_t i = 0; i < ARRAY_LEN(tables); i++)
+		for (const struct setting *row = tables[i]; row && row->name; row++)
+			if (streq(row->name, name))
+				return &parsers[row->type];
+	return &address_parser;
+}
+
+struct variable {
+	char name[64];
 	const char *value; /* NULL if it is unset or empty */
 };
 
-/* BAO_X hides VAULT_X even when it is empty. */
-static struct setting get_setting(char *const *environment, enum provider_kind provider,
-				  const char *suffix)
+static struct variable get_variable(char *const *environment, const struct provider_type *type,
+				    const char *name)
 {
-	static const char *const prefixes[PROVIDER_KINDS][3] = {
-		[PROVIDER_VAULT] = { "BAO", "VAULT" },
-		[PROVIDER_NOMAD] = { "NOMAD" },
-	};
-	struct setting setting = { 0 };
+	AUTO_FREE char *alias = provider_variable_alias(type, name);
+	struct variable variable;
 
-	for (const char *const *prefix = prefixes[provider]; *prefix && !setting.value; prefix++) {
-		snprintf(setting.name, sizeof(setting.name), "%s_%s", *prefix, suffix);
-		setting.value = environment_get(environment, setting.name);
-	}
-	if (streq(setting.value, ""))
-		setting.value = NULL;
-	return setting;
+	if (alias && environment_get(environment, alias))
+		name = alias;
+	snprintf(variable.name, sizeof(variable.name), "%s", name);
+	variable.value = environment_get(environment, name);
+	if (streq(variable.value, ""))
+		variable.value = NULL;
+	return variable;
 }
 
-static int fill_server(json_t *server, enum provider_kind provider, char *const *environment,
+static bool has_address_variable(const struct provider_type *type, char *const *environment)
+{
+	for (const struct provider_variable *row = type->variables; row && row->name; row++)
+		if (streq(row->setting, "addresses") &&
+		    get_variable(environment, type, row->name).value)
+			return true;
+	return get_variable(environment, type, type->address_variable).value;
+}
+
+static int fill_setting(json_t *server, const struct provider_type *type,
+			const struct provider_variable *row, char *const *environment,
+			struct err *err)
+{
+	struct variable variable = get_variable(environment, type, row->name);
+	const struct parser *parser = parser_for(type, row->setting);
+
+	if (!variable.value || json_object_get(server, row->setting) ||
+	    json_object_set_new(server, row->setting, parser->parse(variable.value)) == 0)
+		return 0;
+	return err_set(err, "%s must be %s", variable.name, parser->wanted);
+}
+
+static int fill_server(json_t *server, const struct provider_type *type, char *const *environment,
 		       struct err *err)
 {
+	const struct provider_variable address = { type->address_variable, "addresses" };
 	/* A variable must not widen the trust that the configuration sets. */
 	bool has_ca = json_object_get(server, "ca_cert") || json_object_get(server, "ca_path");
 
-	for (const struct variable *row = variables; row < variables + ARRAY_LEN(variables);
-	     row++) {
-		struct setting setting = get_setting(environment, provider, row->suffix);
-
-		if (!setting.value || json_object_get(server, row->key) ||
-		    (row->only && row->only != provider) || (has_ca && str_after(row->key, "ca_")))
-			continue;
-		if (json_object_set_new(server, row->key, row->parse(setting.value)) < 0)
-			return err_set(err, "%s must be %s", setting.name, row->wanted);
-	}
-	if (streq(json_get_str(server, "namespace"), ""))
-		json_object_del(server, "namespace");
+	for (const struct provider_variable *row = type->variables; row && row->name; row++)
+		if (!(has_ca && str_after(row->setting, "ca_")) &&
+		    fill_setting(server, type, row, environment, err) < 0)
+			return -1;
+	if (fill_setting(server, type, &address, environment, err) < 0)
+		return -1;
+	if (type->default_address && !json_object_get(server, "addresses"))
+		json_object_set_new(server, "addresses", parse_addresses(type->default_address));
+	for (const struct setting *row = type->settings; row && row->name; row++)
+		if (streq(json_get_str(server, row->name), ""))
+			json_object_del(server, row->name);
 	return 0;
 }
 
-static json_t *token_file(char *const *environment)
+static json_t *token_file(const struct provider_type *type, char *const *environment)
 {
-	const char *named = environment_get(environment, "BAO_TOKEN_PATH");
-	const char *home = environment_get(environment, "HOME");
-	AUTO_FREE char *usual = home && *home ? xasprintf("%s/.vault-token", home) : NULL;
+	const char *named = type->token_file_variable
+				    ? environment_get(environment, type->token_file_variable)
+				    : NULL;
+	const char *home = type->home_token_file ? environment_get(environment, "HOME") : NULL;
+	AUTO_FREE char *usual =
+		home && *home ? xasprintf("%s/%s", home, type->home_token_file) : NULL;
 
 	if (named && *named)
 		return parse_path(named);
 	return usual && access(usual, F_OK) == 0 ? parse_path(usual) : NULL;
 }
 
-/* With no credential at all Vault gets a bare token login, which fails saying what to set. */
-static json_t *default_auth(enum provider_kind provider, char *const *environment, struct err *err)
+static json_t *default_auth(const struct provider_type *type, char *const *environment,
+			    struct err *err)
 {
-	struct setting token = get_setting(environment, provider, "TOKEN");
-	json_t *value = token.value ? json_string(token.value) : NULL;
+	struct variable token = get_variable(environment, type, type->token_variable);
+	json_t *value = token.value ? json_string(token.value) : NULL, *file;
 
 	if (value)
 		return json_pack("{s:s, s:o}", "method", "token", "value", value);
@@ -220,9 +250,9 @@ static json_t *default_auth(enum provider_kind provider, char *const *environmen
 		err_set(err, "%s does not hold a token", token.name);
 		return NULL;
 	}
-	if (provider == PROVIDER_NOMAD)
-		return json_pack("{s:s}", "method", "none");
-	return json_pack("{s:s, s:o*}", "method", "token", "file", token_file(environment));
+	file = token_file(type, environment);
+	return json_pack("{s:s, s:o*}", "method", file || type->always_logs_in ? "token" : "none",
+			 "file", file);
 }
 
 static bool lacks_token(const json_t *auth)
@@ -231,69 +261,68 @@ static bool lacks_token(const json_t *auth)
 	       !json_object_get(auth, "value");
 }
 
-static int check_server(struct reader *reader, const struct node *body, const json_t *server,
-			const json_t *auth)
+static int check_server(struct reader *reader, const struct item *body, enum provider_kind provider,
+			const json_t *server, const json_t *auth)
 {
-	const char *problem = NULL;
+	const struct provider_type *type = provider_type(provider);
+	const struct login_method *login = provider_login_of(provider, auth);
+	bool has_cert = json_object_get(server, "client_cert");
+	AUTO_FREE char *problem = NULL;
 
 	if (!json_object_get(server, "addresses"))
-		problem = "needs an address, here or in VAULT_ADDR";
-	else if (json_object_get(server, "client_key") && !json_object_get(server, "client_cert"))
-		problem = "has a client_key but no client_cert";
-	else if (streq(json_get_str(auth, "method"), "cert") &&
-		 !json_object_get(server, "client_cert"))
-		problem = "needs client_cert and client_key for auth \"cert\"";
+		problem = xasprintf("needs an address, here or in %s", type->address_variable);
+	else if (json_object_get(server, "client_key") && !has_cert)
+		problem = xstrdup("has a client_key but no client_cert");
+	else if (login && login->needs_client_cert && !has_cert)
+		problem =
+			xasprintf("needs client_cert and client_key for auth \"%s\"", login->name);
 	if (!problem)
 		return 0;
 	if (!body)
-		return err_set(reader->err, "the environment's %s %s",
-			       json_get_str(server, "provider"), problem);
-	return reader_fail(reader, body->name_place, "%s %s", body->name, problem);
+		return err_set(reader->err, "the environment's %s %s", type->name, problem);
+	return reader_fail(reader, body->name_place, "%s %s", type->name, problem);
 }
 
-json_t *server_read(struct reader *reader, const struct node *block, enum provider_kind provider,
+json_t *server_read(struct reader *reader, const struct item *block, enum provider_kind provider,
 		    char *const *environment)
 {
-	const struct node *body = block ? reader_only_body(reader, block) : NULL;
-	AUTO_JSON json_t *server = json_pack("{s:s}", "provider", provider_name(provider));
+	const struct provider_type *type = provider_type(provider);
+	const struct item *body = block ? reader_only_body(reader, block) : NULL;
+	AUTO_JSON json_t *server = json_pack("{s:s}", "provider", type->name);
 	AUTO_JSON json_t *auth = NULL;
 
-	if (block && (!body || reader_body(reader, body, &schemas[provider], server) < 0 ||
-		      login_read(reader, body, provider, &auth) < 0))
+	if (block && (!body || read_block(reader, body, provider, server, &auth) < 0))
 		return NULL;
-	if ((!body || (!body->first && provider == PROVIDER_VAULT)) &&
-	    !get_setting(environment, provider, "ADDR").value &&
-	    !(provider == PROVIDER_VAULT && get_setting(environment, provider, "AGENT_ADDR").value))
+	if ((!body || (!body->first && !type->default_address)) &&
+	    !has_address_variable(type, environment))
 		return json_null();
 	json_object_update(server, json_object_get(server, "retry"));
 	json_object_del(server, "retry");
-	if (fill_server(server, provider, environment, reader->err) < 0)
+	if (fill_server(server, type, environment, reader->err) < 0)
 		return NULL;
-	if (provider == PROVIDER_NOMAD && !json_object_get(server, "addresses"))
-		json_object_set_new(server, "addresses", parse_addresses(NOMAD_DEFAULT_ADDRESS));
 	if (!auth || lacks_token(auth)) {
 		json_decref(auth);
-		auth = default_auth(provider, environment, reader->err);
+		auth = default_auth(type, environment, reader->err);
 	}
-	if (!auth || check_server(reader, body, server, auth) < 0)
+	if (!auth || check_server(reader, body, provider, server, auth) < 0)
 		return NULL;
 	return json_pack("{s:O, s:O}", "server", server, "auth", auth);
 }
 
-json_t *server_task_login(struct reader *reader, const struct node *node)
+json_t *server_task_login(struct reader *reader, const struct item *item)
 {
-	enum provider_kind provider = streq(node->name, "vault") ? PROVIDER_VAULT : PROVIDER_NOMAD;
-	const struct node *body = reader_only_body(reader, node);
+	const struct item *body = reader_only_body(reader, item);
 	AUTO_JSON json_t *server = json_object(), *auth = NULL;
+	enum provider_kind provider;
 
-	if (!body || reader_body(reader, body, &schemas[provider], server) < 0 ||
-	    login_read(reader, body, provider, &auth) < 0)
+	if (!body || !provider_parse(item->name, &provider) ||
+	    read_block(reader, body, provider, server, &auth) < 0)
 		return NULL;
 	if (json_object_size(server)) {
 		reader_fail(reader, body->name_place,
 			    "a task's %s block holds only its login; the server's settings go in "
 			    "the top-level one",
-			    node->name);
+			    item->name);
 		return NULL;
 	}
 	if (lacks_token(auth)) {

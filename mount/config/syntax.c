@@ -15,8 +15,8 @@ struct parser {
 	unsigned depth;
 };
 
-static int parse_value(struct parser *parser, struct node *node);
-static int parse_members(struct parser *parser, struct node *object, int closer);
+static int parse_value(struct parser *parser, struct item *item);
+static int parse_members(struct parser *parser, struct item *object, int closer);
 
 int document_fail(const struct document *document, struct place place, struct err *err,
 		  const char *format, ...)
@@ -45,9 +45,9 @@ static int next(struct parser *parser)
 	return scanner_next(&parser->scanner);
 }
 
-static struct node *new_node(struct parser *parser)
+static struct item *new_item(struct parser *parser)
 {
-	return pool_alloc(&parser->document->memory, sizeof(struct node));
+	return pool_alloc(&parser->document->memory, sizeof(struct item));
 }
 
 static const char *copy_text(struct parser *parser)
@@ -84,55 +84,55 @@ static bool is_number(const char *text)
 	return text && !*text;
 }
 
-static int take_scalar(struct parser *parser, struct node *node, enum node_kind kind)
+static int take_scalar(struct parser *parser, struct item *item, enum item_kind kind)
 {
-	node->kind = kind;
-	node->text = copy_text(parser);
-	node->len = (unsigned)parser->scanner.text.len;
-	node->indent = parser->scanner.indent & 0xffffff;
+	item->kind = kind;
+	item->text = copy_text(parser);
+	item->len = (unsigned)parser->scanner.text.len;
+	item->indent = parser->scanner.indent & 0xffffff;
 	return next(parser);
 }
 
-static int parse_call(struct parser *parser, struct node *node)
+static int parse_call(struct parser *parser, struct item *item)
 {
-	if (!streq(node->text, "file"))
-		return fail(parser, node->place, "the only HCL function here is file(\"PATH\")");
+	if (!streq(item->text, "file"))
+		return fail(parser, item->place, "the only HCL function here is file(\"PATH\")");
 	if (next(parser) < 0)
 		return -1;
 	if (parser->scanner.token != TOKEN_STRING)
 		return fail_here(parser, "file() takes one quoted path");
-	if (take_scalar(parser, node, NODE_FILE) < 0)
+	if (take_scalar(parser, item, ITEM_FILE) < 0)
 		return -1;
 	return parser->scanner.token == ')' ? next(parser) : fail_here(parser, "expected )");
 }
 
-static int parse_word(struct parser *parser, struct node *node)
+static int parse_word(struct parser *parser, struct item *item)
 {
 	const char *word = buf_str(&parser->scanner.text);
 
 	if (streq(word, "true") || streq(word, "false"))
-		return take_scalar(parser, node, NODE_BOOL);
+		return take_scalar(parser, item, ITEM_BOOL);
 	if (streq(word, "null"))
-		return take_scalar(parser, node, NODE_NULL);
+		return take_scalar(parser, item, ITEM_NULL);
 	if (is_number(word))
-		return take_scalar(parser, node, NODE_NUMBER);
+		return take_scalar(parser, item, ITEM_NUMBER);
 	if (str_after(word, "var.") || str_after(word, "local."))
 		return fail_here(parser, "a Nomad job's variables do not exist here; write the "
 					 "value, or set NAME in `env` and write \"${NAME}\"");
-	if (take_scalar(parser, node, NODE_STRING) == 0 && parser->scanner.token == '(')
-		return parse_call(parser, node);
-	return fail(parser, node->place, "expected a value; a string needs double quotes");
+	if (take_scalar(parser, item, ITEM_STRING) == 0 && parser->scanner.token == '(')
+		return parse_call(parser, item);
+	return fail(parser, item->place, "expected a value; a string needs double quotes");
 }
 
-static int parse_list(struct parser *parser, struct node *list)
+static int parse_list(struct parser *parser, struct item *list)
 {
-	struct node **tail = &list->first;
+	struct item **tail = &list->first;
 
-	list->kind = NODE_LIST;
+	list->kind = ITEM_LIST;
 	if (descend(parser) < 0 || next(parser) < 0)
 		return -1;
 	while (parser->scanner.token != ']') {
-		struct node *element = *tail = new_node(parser);
+		struct item *element = *tail = new_item(parser);
 
 		if (parser->scanner.token == TOKEN_END)
 			return fail(parser, list->place, "this [ has no closing ]");
@@ -152,7 +152,7 @@ static int parse_list(struct parser *parser, struct node *list)
 	return next(parser);
 }
 
-static int parse_braces(struct parser *parser, struct node *object, enum node_kind kind)
+static int parse_braces(struct parser *parser, struct item *object, enum item_kind kind)
 {
 	object->kind = kind;
 	object->place = parser->scanner.place;
@@ -162,20 +162,20 @@ static int parse_braces(struct parser *parser, struct node *object, enum node_ki
 	return next(parser);
 }
 
-static int parse_value(struct parser *parser, struct node *node)
+static int parse_value(struct parser *parser, struct item *item)
 {
-	node->place = parser->scanner.place;
+	item->place = parser->scanner.place;
 	switch (parser->scanner.token) {
 	case TOKEN_WORD:
-		return parse_word(parser, node);
+		return parse_word(parser, item);
 	case TOKEN_STRING:
-		return take_scalar(parser, node, NODE_STRING);
+		return take_scalar(parser, item, ITEM_STRING);
 	case TOKEN_HEREDOC:
-		return take_scalar(parser, node, NODE_HEREDOC);
+		return take_scalar(parser, item, ITEM_HEREDOC);
 	case '[':
-		return parse_list(parser, node);
+		return parse_list(parser, item);
 	case '{':
-		return parse_braces(parser, node, NODE_MAP);
+		return parse_braces(parser, item, ITEM_MAP);
 	default:
 		return fail_here(parser, "expected a value");
 	}
@@ -187,7 +187,7 @@ static bool at_name(const struct parser *parser)
 	       (parser->scanner.token == TOKEN_WORD && !parser->scanner.json);
 }
 
-static int parse_name(struct parser *parser, struct node *node)
+static int parse_name(struct parser *parser, struct item *item)
 {
 	const struct buf *text = &parser->scanner.text;
 
@@ -196,21 +196,21 @@ static int parse_name(struct parser *parser, struct node *node)
 							      : "expected an attribute or a block");
 	if (strlen(buf_str(text)) != text->len || !text_is_utf8(text->data, text->len))
 		return fail_here(parser, "a name must be UTF-8, without NUL");
-	node->name = copy_text(parser);
-	node->name_place = parser->scanner.place;
+	item->name = copy_text(parser);
+	item->name_place = parser->scanner.place;
 	return next(parser);
 }
 
 /* What follows a block's type: labels on the same line, and the body. */
-static int parse_block(struct parser *parser, struct node *block)
+static int parse_block(struct parser *parser, struct item *block)
 {
 	if (parser->scanner.token == '{')
-		return parse_braces(parser, block, NODE_BODY);
+		return parse_braces(parser, block, ITEM_BODY);
 	if (!at_name(parser) || parser->scanner.place.line != block->name_place.line)
 		return fail(parser, block->name_place, "expected = or { after this name");
-	block->kind = NODE_LABELS;
+	block->kind = ITEM_LABELS;
 	block->place = parser->scanner.place;
-	block->first = new_node(parser);
+	block->first = new_item(parser);
 	if (descend(parser) < 0 || parse_name(parser, block->first) < 0 ||
 	    parse_block(parser, block->first) < 0)
 		return -1;
@@ -218,7 +218,7 @@ static int parse_block(struct parser *parser, struct node *block)
 	return 0;
 }
 
-static int parse_member(struct parser *parser, struct node *member)
+static int parse_member(struct parser *parser, struct item *member)
 {
 	const struct scanner *scanner = &parser->scanner;
 
@@ -230,16 +230,16 @@ static int parse_member(struct parser *parser, struct node *member)
 }
 
 /* Stops at `closer`. HCL needs nothing between members, so `{ a = 1 b = 2 }` is two. */
-static int parse_members(struct parser *parser, struct node *object, int closer)
+static int parse_members(struct parser *parser, struct item *object, int closer)
 {
 	const struct scanner *scanner = &parser->scanner;
 
-	for (struct node **tail = &object->first; scanner->token != closer; tail = &(*tail)->next) {
+	for (struct item **tail = &object->first; scanner->token != closer; tail = &(*tail)->next) {
 		if (scanner->token == TOKEN_END)
 			return fail(parser, object->place, "this { has no closing }");
 		if (scanner->token == '}')
 			return fail_here(parser, "this } closes nothing");
-		*tail = new_node(parser);
+		*tail = new_item(parser);
 		if (parse_member(parser, *tail) < 0)
 			return -1;
 		if (scanner->json && scanner->token != ',' && scanner->token != closer &&
@@ -253,17 +253,17 @@ static int parse_members(struct parser *parser, struct node *object, int closer)
 
 static int parse_root(struct parser *parser)
 {
-	struct node *root = parser->document->root = new_node(parser);
+	struct item *root = parser->document->root = new_item(parser);
 
-	*root = (struct node){
-		.name = "", .kind = NODE_BODY, .name_place = { 1, 1 }, .place = { 1, 1 }
+	*root = (struct item){
+		.name = "", .kind = ITEM_BODY, .name_place = { 1, 1 }, .place = { 1, 1 }
 	};
 	if (next(parser) < 0)
 		return -1;
 	if (parser->scanner.token != '{')
 		return parse_members(parser, root, TOKEN_END);
 	parser->scanner.json = true;
-	if (parse_braces(parser, root, NODE_BODY) < 0)
+	if (parse_braces(parser, root, ITEM_BODY) < 0)
 		return -1;
 	return parser->scanner.token == TOKEN_END ? 0 : fail_here(parser, "text after the last }");
 }
@@ -307,25 +307,25 @@ void document_cleanup(struct document **document)
 	document_free(*document);
 }
 
-bool node_is_object(const struct node *node)
+bool item_is_object(const struct item *item)
 {
-	return node->kind >= NODE_MAP;
+	return item->kind >= ITEM_MAP;
 }
 
-bool node_is_string(const struct node *node)
+bool item_is_string(const struct item *item)
 {
-	return node->kind == NODE_STRING || node->kind == NODE_HEREDOC;
+	return item->kind == ITEM_STRING || item->kind == ITEM_HEREDOC;
 }
 
-bool node_is_ignored(const struct node *member)
+bool item_is_ignored(const struct item *member)
 {
-	return member->kind == NODE_NULL || streq(member->name, "//");
+	return member->kind == ITEM_NULL || streq(member->name, "//");
 }
 
-const struct node *node_find(const struct node *object, const char *name)
+const struct item *item_find(const struct item *object, const char *name)
 {
-	for (const struct node *member = object->first; member; member = member->next)
-		if (member->kind != NODE_NULL && streq(member->name, name))
+	for (const struct item *member = object->first; member; member = member->next)
+		if (member->kind != ITEM_NULL && streq(member->name, name))
 			return member;
 	return NULL;
 }

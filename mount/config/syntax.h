@@ -1,5 +1,5 @@
 /*
- * HCL and JSON as one tree, in which every node knows its place. A block is read as its JSON form:
+ * HCL and JSON as one tree, in which every item knows its place. A block is read as its JSON form:
  * `task "web" { a = 1 }` is {"task": {"web": {"a": 1}}}, and a name may repeat. No error quotes
  * the text, which may hold a secret. Any thread.
  */
@@ -14,26 +14,26 @@ struct place {
 	unsigned line, column;
 };
 
-enum node_kind {
-	NODE_NULL,
-	NODE_BOOL,
-	NODE_NUMBER,
-	NODE_STRING,  /* backslash escapes are decoded; ${…} and $${ are not */
-	NODE_HEREDOC, /* likewise a string; its place is that of its first byte */
-	NODE_FILE,    /* file("text") */
-	NODE_LIST,
-	NODE_MAP,    /* {…} as a value */
-	NODE_BODY,   /* {…} as a block's body, or the whole file */
-	NODE_LABELS, /* a block's label, as a map of one member */
+enum item_kind {
+	ITEM_NULL,
+	ITEM_BOOL,
+	ITEM_NUMBER,
+	ITEM_STRING,  /* backslash escapes are decoded; ${…} and $${ are not */
+	ITEM_HEREDOC, /* likewise a string; its place is that of its first byte */
+	ITEM_FILE,    /* file("text") */
+	ITEM_LIST,
+	ITEM_MAP,    /* {…} as a value */
+	ITEM_BODY,   /* {…} as a block's body, or the whole file */
+	ITEM_LABELS, /* a block's label, as a map of one member */
 };
 
-struct node {
+struct item {
 	const char *name; /* an element of a list has the list's */
 	union {
-		const char *text;   /* up to NODE_FILE; followed by a NUL */
-		struct node *first; /* from NODE_LIST on */
+		const char *text;   /* up to ITEM_FILE; followed by a NUL */
+		struct item *first; /* from ITEM_LIST on */
 	};
-	struct node *next;
+	struct item *next;
 	struct place name_place, place;
 	unsigned len;
 	unsigned indent : 24; /* the columns that <<- stripped */
@@ -42,7 +42,7 @@ struct node {
 
 struct document {
 	char *name; /* for errors */
-	struct node *root;
+	struct item *root;
 	struct pool memory;
 };
 
@@ -57,9 +57,9 @@ void document_cleanup(struct document **document);
 int document_fail(const struct document *document, struct place place, struct err *err,
 		  const char *format, ...) PRINTF(4, 5);
 
-bool node_is_object(const struct node *node);
-bool node_is_string(const struct node *node);
+bool item_is_object(const struct item *item);
+bool item_is_string(const struct item *item);
 /* It is null, or called "//", which is how HCL's JSON form writes a comment. */
-bool node_is_ignored(const struct node *member);
+bool item_is_ignored(const struct item *member);
 /* The first member called `name` that is not null, or NULL. */
-const struct node *node_find(const struct node *object, const char *name);
+const struct item *item_find(const struct item *object, const char *name);

@@ -14,16 +14,16 @@ enum { NOBODY = 65534 };
 struct draft {
 	json_t *task, *blocks, *origins;
 	json_t *places;   /* the paths of links and copies */
-	struct map names; /* of the blocks, to the nodes that give them */
+	struct map names; /* of the blocks, to the items that give them */
 	size_t secret_count;
 };
 
-static json_t *convert_linger(struct reader *reader, const struct node *node)
+static json_t *convert_linger(struct reader *reader, const struct item *item)
 {
-	AUTO_JSON json_t *duration = convert_duration(reader, node);
+	AUTO_JSON json_t *duration = convert_duration(reader, item);
 
 	if (json_integer_value(duration) > LIMIT_LINGER_HOURS * HOUR)
-		return reader_expected(reader, node, "within the limit of 24h");
+		return reader_expected(reader, item, "within the limit of 24h");
 	return json_incref(duration);
 }
 
@@ -38,8 +38,6 @@ static const struct attribute attributes[] = {
 	{ "kill_signal", .convert = convert_signal },
 	{ "kill_timeout", convert_duration, .key = "kill_timeout_ms" },
 	{ "linger", convert_linger, .key = "linger_ms" },
-	{ "vault", .convert = server_task_login },
-	{ "nomad", .convert = server_task_login },
 	{ "env", .repeats = true },
 	{ "secret", .repeats = true },
 	{ "template", .repeats = true },
@@ -51,13 +49,13 @@ static const struct attribute attributes[] = {
 };
 
 /* Each value sees those before it. A null is kept, to tell templates that no value is meant. */
-static int read_env(struct reader *reader, const struct node *body, UNUSED void *context)
+static int read_env(struct reader *reader, const struct item *body, UNUSED void *context)
 {
-	for (const struct node *member = body->first; member; member = member->next) {
-		if (member->kind == NODE_NULL && !json_object_get(reader->env, member->name) &&
+	for (const struct item *member = body->first; member; member = member->next) {
+		if (member->kind == ITEM_NULL && !json_object_get(reader->env, member->name) &&
 		    !json_object_get(reader->inherited, member->name))
 			json_object_set_new(reader->env, member->name, json_null());
-		if (node_is_ignored(member))
+		if (item_is_ignored(member))
 			continue;
 		if (!*member->name || strchr(member->name, '='))
 			return reader_fail(reader, member->name_place,
@@ -117,7 +115,7 @@ static void store_logins(json_t *task)
 {
 	AUTO_JSON json_t *auth = json_object();
 
-	for (enum provider_kind kind = PROVIDER_VAULT; kind < PROVIDER_KINDS; kind++) {
+	for (enum provider_kind kind = 0; kind < PROVIDER_KINDS; kind++) {
 		json_object_set(auth, provider_name(kind),
 				json_object_get(task, provider_name(kind)));
 		json_object_del(task, provider_name(kind));
@@ -127,25 +125,37 @@ static void store_logins(json_t *task)
 }
 
 static int add_block(struct reader *reader, struct draft *draft, json_t *block,
-		     const struct node *node)
+		     const struct item *item)
 {
 	const char *name = json_get_str(block, "name");
-	const struct node *earlier = map_put_str(&draft->names, name, (void *)node);
+	const struct item *earlier = map_put_str(&draft->names, name, (void *)item);
 
 	json_array_append(draft->blocks, block);
 	if (!earlier)
-		return places_claim(reader, node, block, draft->places);
-	if (earlier->name_place.line > node->name_place.line) {
-		const struct node *later = earlier;
+		return places_claim(reader, item, block, draft->places);
+	if (earlier->name_place.line > item->name_place.line) {
+		const struct item *later = earlier;
 
-		earlier = node;
-		node = later;
+		earlier = item;
+		item = later;
 	}
-	return reader_fail(reader, node->name_place, "the block on line %u also makes \"%.200s\"",
+	return reader_fail(reader, item->name_place, "the block on line %u also makes \"%.200s\"",
 			   earlier->name_place.line, name);
 }
 
-static int read_secret(struct reader *reader, const struct node *body, void *context)
+static int ask_for_login(struct reader *reader, const struct item *body, const char *provider)
+{
+	enum provider_kind kind;
+	const struct provider_type *type =
+		provider_type(provider_parse(provider, &kind) ? kind : 0);
+	AUTO_FREE char *example = login_token_example(type);
+
+	return reader_fail(reader, body->name_place,
+			   "a sandbox acts under its own identity; add %s { %s }", provider,
+			   type->hints.own_login ? type->hints.own_login : example);
+}
+
+static int read_secret(struct reader *reader, const struct item *body, void *context)
 {
 	struct draft *draft = context;
 	AUTO_JSON json_t *block = block_read_secret(reader, body);
@@ -159,14 +169,11 @@ static int read_secret(struct reader *reader, const struct node *body, void *con
 				   LIMIT_SECRETS_PER_TASK);
 	provider = provider ? provider : json_get_str(draft->task, "provider");
 	if (reader->sandbox && !json_object_get(json_object_get(draft->task, "auth"), provider))
-		return reader_fail(
-			reader, body->name_place, "a sandbox acts under its own identity; add %s",
-			streq(provider, "nomad") ? "nomad { token_file = \"PATH\" }"
-						 : "vault { auth \"jwt\" { role = … file = … } }");
+		return ask_for_login(reader, body, provider);
 	return add_block(reader, draft, block, body);
 }
 
-static int read_template(struct reader *reader, const struct node *body, void *context)
+static int read_template(struct reader *reader, const struct item *body, void *context)
 {
 	struct draft *draft = context;
 	AUTO_JSON json_t *origin = NULL, *block = block_read_template(reader, body, &origin);
@@ -174,15 +181,16 @@ static int read_template(struct reader *reader, const struct node *body, void *c
 	if (!block)
 		return -1;
 	json_array_append(draft->origins, origin);
-	return add_block(reader, draft, block, node_find(body, "destination"));
+	return add_block(reader, draft, block, item_find(body, "destination"));
 }
 
-static int read_token(struct reader *reader, const struct node *body, void *context)
+static int read_token(struct reader *reader, const struct item *body, void *context)
 {
 	struct draft *draft = context;
 	AUTO_JSON json_t *block = block_read_token(reader, body);
 
-	if (block && !json_object_get(json_object_get(draft->task, "auth"), "vault"))
+	if (block &&
+	    !json_object_get(json_object_get(draft->task, "auth"), provider_name(PROVIDER_VAULT)))
 		return reader_fail(reader, body->name_place,
 				   "token needs the task's own login, as the host's token is never "
 				   "given out; add vault { auth \"METHOD\" { … } } to the task");
@@ -198,9 +206,9 @@ static int check_ancestors(struct reader *reader, const struct draft *draft)
 		const char *name = json_get_str(block, "name");
 
 		for (const char *slash = name; (slash = strchr(slash + 1, '/'));) {
-			const struct node *above =
+			const struct item *above =
 				map_get(&draft->names, name, (size_t)(slash - name));
-			const struct node *below = above ? map_get_str(&draft->names, name) : NULL;
+			const struct item *below = above ? map_get_str(&draft->names, name) : NULL;
 
 			if (below)
 				return reader_fail(
@@ -213,7 +221,7 @@ static int check_ancestors(struct reader *reader, const struct draft *draft)
 	return 0;
 }
 
-static int read_blocks(struct reader *reader, const struct node *body, json_t *task)
+static int read_blocks(struct reader *reader, const struct item *body, json_t *task)
 {
 	AUTO_JSON json_t *blocks = json_array(), *origins = json_array(), *places = json_object();
 	struct draft draft = {
@@ -231,14 +239,16 @@ static int read_blocks(struct reader *reader, const struct node *body, json_t *t
 	return failed ? -1 : 0;
 }
 
-json_t *task_read(struct reader *reader, const struct node *body, const char *name,
+json_t *task_read(struct reader *reader, const struct item *body, const char *name,
 		  const char *provider)
 {
-	static const struct schema schema = { "in task", { attributes } };
+	struct attribute logins[PROVIDER_KINDS + 1];
+	const struct schema schema = { "in task", { attributes, logins } };
 	AUTO_JSON json_t *task =
 		json_pack("{s:i, s:s, s:s, s:b}", "format", TASK_SPEC_FORMAT, "name", name,
 			  "provider", provider, "sandboxed", reader->sandbox != NULL);
 
+	server_attributes(logins, server_task_login);
 	json_decref(reader->env);
 	reader->env = json_object();
 	if (reader_each(reader, body, "env", false, read_env, NULL) < 0 ||

@@ -8,43 +8,43 @@
 
 enum { LONGEST_DELIMITER = 64 };
 
-static json_t *convert_delimiter(struct reader *reader, const struct node *node)
+static json_t *convert_delimiter(struct reader *reader, const struct item *item)
 {
 	AUTO_BUF struct buf text = { 0 };
 
-	if (expand_known(reader, node, &text) < 0)
+	if (expand_known(reader, item, &text) < 0)
 		return NULL;
 	if (text.len > LONGEST_DELIMITER)
-		return reader_expected(reader, node, "within the limit of 64 bytes");
-	return text.len ? convert_from_text(reader, node, &text) : json_null();
+		return reader_expected(reader, item, "within the limit of 64 bytes");
+	return text.len ? convert_from_text(reader, item, &text) : json_null();
 }
 
 /* Vault Agent runs a string through a shell. The words are not repeated: they may be secret. */
-static json_t *refuse_command(struct reader *reader, const struct node *node)
+static json_t *refuse_command(struct reader *reader, const struct item *item)
 {
-	const struct node *command = node_is_object(node) ? node_find(node, "command") : NULL;
-	bool has_words = (command ? command : node)->kind == NODE_LIST;
+	const struct item *command = item_is_object(item) ? item_find(item, "command") : NULL;
+	bool has_words = (command ? command : item)->kind == ITEM_LIST;
 
-	reader_fail(reader, node->name_place,
+	reader_fail(reader, item->name_place,
 		    "%s is Vault Agent's; write change_mode = \"script\" and change_script { "
 		    "command = %s }, or change_mode = \"signal\" with a change_signal",
-		    node->name,
+		    item->name,
 		    has_words ? "\"PROGRAM\" args = [\"ARGUMENT\"]"
 			      : "\"/bin/sh\" args = [\"-c\", \"COMMAND\"]");
 	return NULL;
 }
 
 /* These restrictions are met by refusing the functions that look at the host. */
-static json_t *convert_sandbox_path(struct reader *reader, const struct node *node)
+static json_t *convert_sandbox_path(struct reader *reader, const struct item *item)
 {
-	AUTO_JSON json_t *path = convert_string(reader, node);
+	AUTO_JSON json_t *path = convert_string(reader, item);
 
 	return !path ? NULL : json_string_length(path) ? json_true() : json_null();
 }
 
-static json_t *convert_denylist(struct reader *reader, const struct node *node)
+static json_t *convert_denylist(struct reader *reader, const struct item *item)
 {
-	AUTO_JSON json_t *names = convert_strings(reader, node);
+	AUTO_JSON json_t *names = convert_strings(reader, item);
 	json_t *confined = names ? json_null() : NULL, *element;
 	size_t i;
 
@@ -55,7 +55,7 @@ static json_t *convert_denylist(struct reader *reader, const struct node *node)
 			confined = json_true();
 		else if (!streq(name, "plugin") && !streq(name, "writeToFile") &&
 			 !streq(name, "executeTemplate"))
-			return reader_expected(reader, node,
+			return reader_expected(reader, item,
 					       "among file, sockaddr, plugin, writeToFile and "
 					       "executeTemplate: no other function can be denied");
 	}
@@ -87,61 +87,61 @@ static const struct attribute attributes[] = {
 	{ 0 },
 };
 
-/* Whether `node` is file("PATH") or "${file("PATH")}". If so `path` becomes the string PATH. */
-static bool is_file_call(const struct node *node, struct node *path)
+/* Whether `item` is file("PATH") or "${file("PATH")}". If so `path` becomes the string PATH. */
+static bool is_file_call(const struct item *item, struct item *path)
 {
 	static const char opening[] = "${file(\"", closing[] = "\")}";
-	const char *start = node->kind == NODE_STRING ? str_after(node->text, opening) : NULL;
+	const char *start = item->kind == ITEM_STRING ? str_after(item->text, opening) : NULL;
 
-	*path = *node;
-	path->kind = NODE_STRING;
+	*path = *item;
+	path->kind = ITEM_STRING;
 	if (!start || !streq(strchr(start, '"'), closing))
-		return node->kind == NODE_FILE;
+		return item->kind == ITEM_FILE;
 	path->text = start;
 	path->len = (unsigned)strcspn(start, "\"");
 	return true;
 }
 
-static int read_source(struct reader *reader, const struct node *node, struct buf *text,
+static int read_source(struct reader *reader, const struct item *item, struct buf *text,
 		       json_t **origin)
 {
-	AUTO_JSON json_t *path = convert_path(reader, node);
+	AUTO_JSON json_t *path = convert_path(reader, item);
 	const char *name = json_string_value(path);
 
 	if (!path)
 		return -1;
 	*origin = task_spec_origin(&(struct template_origin){ name, .line = 1, .column = 1 });
 	if (reader->sandbox)
-		return sandbox_file(reader, node, name, NULL, text);
+		return reader_sandbox_file(reader, item, name, NULL, text);
 	if (path_read(name, reader->limit, text, reader->err) < 0)
-		return reader_fail(reader, node->place, "cannot read the template: %s",
+		return reader_fail(reader, item->place, "cannot read the template: %s",
 				   reader->err->text);
-	return reader_grow(reader, node, text->len);
+	return reader_grow(reader, item, text->len);
 }
 
-static int read_inline(struct reader *reader, const struct node *node, const json_t *block,
+static int read_inline(struct reader *reader, const struct item *item, const json_t *block,
 		       struct buf *text, json_t **origin)
 {
 	const char *left = json_get_str(block, "left_delimiter");
 	const char *right = json_get_str(block, "right_delimiter");
-	bool quoted = node->kind == NODE_STRING;
+	bool quoted = item->kind == ITEM_STRING;
 
 	*origin = task_spec_origin(
-		&(struct template_origin){ reader->document->name, node->place.line,
-					   node->place.column + quoted, node->indent, quoted });
-	return expand_template(reader, node, left ? left : "{{", right ? right : "}}", text);
+		&(struct template_origin){ reader->document->name, item->place.line,
+					   item->place.column + quoted, item->indent, quoted });
+	return expand_template(reader, item, left ? left : "{{", right ? right : "}}", text);
 }
 
-static int read_text(struct reader *reader, const struct node *body, json_t *block, json_t **origin)
+static int read_text(struct reader *reader, const struct item *body, json_t *block, json_t **origin)
 {
-	const struct node *source = node_find(body, "source"), *data = node_find(body, "data");
+	const struct item *source = item_find(body, "source"), *data = item_find(body, "data");
 	AUTO_BUF struct buf text = { 0 };
-	struct node path;
+	struct item path;
 
 	if (reader_exclusive(reader, body, (const char *[]){ "data", "contents", "source", NULL }) <
 	    0)
 		return -1;
-	data = data ? data : node_find(body, "contents");
+	data = data ? data : item_find(body, "contents");
 	if (!source && !data)
 		return reader_fail(reader, body->name_place, "a template needs data or source");
 	if (data && is_file_call(data, &path))
@@ -152,7 +152,7 @@ static int read_text(struct reader *reader, const struct node *body, json_t *blo
 	return json_object_set_new(block, "template", task_spec_bytes(buf_str(&text), text.len));
 }
 
-json_t *block_read_template(struct reader *reader, const struct node *body, json_t **origin)
+json_t *block_read_template(struct reader *reader, const struct item *body, json_t **origin)
 {
 	static const struct schema schema = { "in template",
 					      { attributes, change_attributes, place_attributes } };

@@ -3,15 +3,15 @@
 
 #include "fs/template/template.h"
 
-static json_t *convert_variable(struct reader *reader, const struct node *node)
+static json_t *convert_variable(struct reader *reader, const struct item *item)
 {
-	AUTO_JSON json_t *name = convert_name(reader, node);
+	AUTO_JSON json_t *name = convert_name(reader, item);
 
 	if (!name)
 		return NULL;
-	if (node->kind == NODE_BOOL ||
+	if (item->kind == ITEM_BOOL ||
 	    !template_is_variable_name(json_string_value(name), json_string_length(name)))
-		return reader_expected(reader, node, "a variable's name, such as \"VAULT_TOKEN\"");
+		return reader_expected(reader, item, "a variable's name, such as \"VAULT_TOKEN\"");
 	return json_pack("{s:s}", json_string_value(name), "token");
 }
 
@@ -21,7 +21,7 @@ static const struct attribute attributes[] = {
 	{ 0 },
 };
 
-json_t *block_read_token(struct reader *reader, const struct node *body)
+json_t *block_read_token(struct reader *reader, const struct item *body)
 {
 	static const struct schema schema = { "in token",
 					      { attributes, change_attributes, place_attributes } };

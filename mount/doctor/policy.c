@@ -10,19 +10,20 @@ bool policy_is_pattern(const char *path)
 	return strchr(path, '*') || strstr(framed, "/+/") || strstr(path, "{{");
 }
 
-void policy_withhold(struct visit *visit, const char *path)
+void policy_withhold(struct identity *identity, const char *path)
 {
-	if (!json_object_get(visit->grants, path))
-		json_object_set_nocheck(visit->grants, path, json_null());
+	if (!json_object_get(identity->grants, path))
+		json_object_set_nocheck(identity->grants, path, json_null());
 }
 
-void policy_grant(struct visit *visit, const char *path, const char *capability, const char *note)
+void policy_grant(struct identity *identity, const char *path, const char *capability,
+		  const char *note)
 {
-	json_t *grant = json_object_get(visit->grants, path);
+	json_t *grant = json_object_get(identity->grants, path);
 
 	if (!json_is_object(grant)) {
 		grant = json_pack("{s:{}, s:s*}", "capabilities", "note", note);
-		json_object_set_new_nocheck(visit->grants, path, grant);
+		json_object_set_new_nocheck(identity->grants, path, grant);
 	}
 	json_object_set_new(json_object_get(grant, "capabilities"), capability, json_true());
 }
@@ -53,13 +54,14 @@ void policy_print(const struct doctor *doctor, FILE *out)
 	const char *path, *separator = out == doctor->report.out ? "\n" : "";
 	json_t *grant;
 
-	for (const struct visit *visit = doctor->visits; visit; visit = visit->next) {
-		if (!json_object_size(visit->grants))
+	for (const struct identity *identity = doctor->identities; identity;
+	     identity = identity->next) {
+		if (!json_object_size(identity->grants))
 			continue;
 		fprintf(out, "%s# The least Vault policy for %s%s, beside Vault's default policy\n",
-			separator, visit->task ? "the login of task " : "the host's login",
-			visit->task ? visit->task : "");
-		json_object_foreach(visit->grants, path, grant)
+			separator, identity->task ? "the login of task " : "the host's login",
+			identity->task ? identity->task : "");
+		json_object_foreach(identity->grants, path, grant)
 			print_grant(out, path, grant);
 		separator = "\n";
 	}

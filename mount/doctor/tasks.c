@@ -13,64 +13,21 @@ struct task_check {
 	bool lacks_others;
 };
 
-static char *remedy_for_missing(const struct query *query)
-{
-	static const char *const commands[] = {
-		[PROVIDER_LOCAL] = "leasefs store put",
-		[PROVIDER_VAULT] = "vault kv put",
-		[PROVIDER_NOMAD] = "nomad var put",
-	};
-
-	return xasprintf("correct the path, or create it with `%s`", commands[query->provider]);
-}
-
-static const char *remedy_for_failure(const struct query *query, enum outcome outcome)
-{
-	if (query->provider == PROVIDER_LOCAL)
-		return "`leasefs keyring verify` names what is damaged";
-	if (outcome != OUTCOME_DENIED)
-		return "see the server's own log";
-	if (query->provider == PROVIDER_NOMAD)
-		return "grant the token \"read\" on this path, in the variables block of its "
-		       "policy";
-	return "give the token the policy below";
-}
-
-void examine_by_reading(struct doctor *doctor, struct visit *visit, const struct query *query,
-			struct examined *examined)
-{
-	AUTO_RESULT struct result result =
-		visit_fetch(visit, query->kind, query->path, query->params);
-
-	if (result.outcome == OUTCOME_OK) {
-		examined->value = json_incref(result.value);
-		report_finding(&doctor->report, SEVERITY_OK, "%s: %s from %s", query->path,
-			       query->kind == QUERY_LIST ? "listed" : "read",
-			       provider_name(query->provider));
-	} else if (result.outcome == OUTCOME_MISSING) {
-		examined->missing = xstrdup(result.error);
-		examined->remedy = remedy_for_missing(query);
-	} else {
-		report_finding(&doctor->report, SEVERITY_PROBLEM, "%s", result.error);
-		report_remedy(&doctor->report, "%s", remedy_for_failure(query, result.outcome));
-	}
-}
-
 static struct examined *examine(struct task_check *check, const struct query *query)
 {
-	struct visit *visit = visit_for(check->doctor, query->provider,
-					check->spec->auth[query->provider], check->name);
-	struct examined *examined = map_get_str(&visit->examined, query->key);
+	struct identity *identity = identity_for(check->doctor, query->provider,
+						 check->spec->auth[query->provider], check->name);
+	struct examined *examined = map_get_str(&identity->examined, query->key);
 
 	if (examined)
 		return examined;
 	examined = NEW(struct examined);
-	map_put_str(&visit->examined, query->key, examined);
-	visit_spare_token(check->doctor, visit);
-	if (query->provider == PROVIDER_VAULT)
-		examine_in_vault(check->doctor, visit, query, examined);
-	else if (visit->provider)
-		examine_by_reading(check->doctor, visit, query, examined);
+	map_put_str(&identity->examined, query->key, examined);
+	identity_spare_token(check->doctor, identity);
+	if (identity->checks->examine)
+		identity->checks->examine(check->doctor, identity, query, examined);
+	else if (identity->provider)
+		examine_by_reading(check->doctor, identity, query, examined);
 	return examined;
 }
 
@@ -171,8 +128,8 @@ void doctor_check_task(struct doctor *doctor, json_t *task)
 		if (block->template)
 			check_template(&check, block);
 		else if (block->query.kind == QUERY_TOKEN)
-			visit_for(doctor, PROVIDER_VAULT, check.spec->auth[PROVIDER_VAULT],
-				  check.name);
+			identity_for(doctor, block->query.provider,
+				     check.spec->auth[block->query.provider], check.name);
 		else
 			check_secret_block(&check, block);
 	}

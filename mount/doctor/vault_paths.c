@@ -9,7 +9,7 @@ enum permission { PERMISSION_UNKNOWN, PERMISSION_GRANTED, PERMISSION_REFUSED };
 
 struct path_check {
 	struct report *report;
-	struct visit *visit;
+	struct identity *identity;
 	const struct query *query;
 	struct vault_mount mount;
 	struct vault_route route;
@@ -23,15 +23,16 @@ static const char *const capabilities[] = {
 	[QUERY_WRITE] = "update",
 };
 
-static enum permission permission(struct visit *visit, const char *path, const char *capability)
+static enum permission permission(struct identity *identity, const char *path,
+				  const char *capability)
 {
 	AUTO_JSON json_t *params = json_pack("{s:[o]}", "paths", json_text(path));
 	AUTO_RESULT struct result result = { 0 };
 	const json_t *granted, *name;
 	size_t index;
 
-	if (visit->provider)
-		result = visit_fetch(visit, QUERY_WRITE, "sys/capabilities-self", params);
+	if (identity->provider)
+		result = identity_fetch(identity, QUERY_WRITE, "sys/capabilities-self", params);
 	granted = json_object_get(json_object_get(result.value, "data"), "capabilities");
 	json_array_foreach(granted, index, name)
 		if (streq(json_string_value(name), capability) ||
@@ -64,8 +65,8 @@ static bool find_route(struct path_check *check)
 		xasprintf("sys/internal/ui/mounts/%.*s", (int)strcspn(path, "?"), path);
 	AUTO_RESULT struct result found = { 0 };
 
-	if (check->visit->provider)
-		found = visit_fetch(check->visit, QUERY_READ, asked, NULL);
+	if (check->identity->provider)
+		found = identity_fetch(check->identity, QUERY_READ, asked, NULL);
 	check->mount = vault_mount_from(found.value, path);
 	if (!vault_route(&check->route, check->query, check->mount))
 		return false;
@@ -134,7 +135,7 @@ static void report_refusal(struct path_check *check, const char *path)
 					  list_slash(query));
 
 	if (check->mount.engine == VAULT_ENGINE_KV2 &&
-	    permission(check->visit, as_v1, capability) == PERMISSION_GRANTED)
+	    permission(check->identity, as_v1, capability) == PERMISSION_GRANTED)
 		report_finding(check->report, SEVERITY_PROBLEM,
 			       "%s: the policy grants %s on %s, but on a KV version 2 mount the "
 			       "path is %s",
@@ -151,13 +152,13 @@ static void check_lease_rights(struct path_check *check)
 {
 	AUTO_FREE char *grant = xasprintf("sys/leases/revoke/%s/*", check->route.path);
 	AUTO_FREE char *example = xasprintf("sys/leases/revoke/%s/id", check->route.path);
-	struct visit *visit = check->visit;
+	struct identity *identity = check->identity;
 	/* Its leases go when its token is revoked, at the task's end. */
-	bool token_ends = visit->task && visit->revoke_token;
+	bool token_ends = identity->task && identity->revoke_token;
 
-	policy_grant(visit, grant, "update", NULL);
-	if (permission(visit, example, "update") == PERMISSION_REFUSED &&
-	    permission(visit, "sys/leases/revoke", "update") == PERMISSION_REFUSED) {
+	policy_grant(identity, grant, "update", NULL);
+	if (permission(identity, example, "update") == PERMISSION_REFUSED &&
+	    permission(identity, "sys/leases/revoke", "update") == PERMISSION_REFUSED) {
 		report_finding(check->report, token_ends ? SEVERITY_WARNING : SEVERITY_PROBLEM,
 			       "%s: the token may not revoke its leases, so they outlive %s",
 			       check->query->path, token_ends ? "`leasefs rotate`" : "the task");
@@ -165,7 +166,7 @@ static void check_lease_rights(struct path_check *check)
 			      "add to its policy: path \"%s\" { capabilities = [\"update\"] }",
 			      grant);
 	}
-	if (permission(visit, "sys/leases/renew", "update") == PERMISSION_REFUSED) {
+	if (permission(identity, "sys/leases/renew", "update") == PERMISSION_REFUSED) {
 		report_finding(check->report, SEVERITY_PROBLEM,
 			       "%s: the token may not renew leases", check->query->path);
 		report_remedy(check->report, "give the token Vault's default policy");
@@ -182,7 +183,7 @@ static void suggest_other_path(struct path_check *check, struct examined *examin
 	if (check->query->kind != QUERY_READ || !str_after(rest, "/data/"))
 		return;
 	other = xasprintf("%.*s%s", (int)check->mount.len, path, rest + strlen("/data"));
-	result = visit_fetch(check->visit, QUERY_READ, other, NULL);
+	result = identity_fetch(check->identity, QUERY_READ, other, NULL);
 	if (result.outcome != OUTCOME_OK)
 		return;
 	free(examined->remedy);
@@ -197,12 +198,12 @@ static void check_use(struct doctor *doctor, struct path_check *check, const cha
 		      struct examined *examined)
 {
 	const struct query *query = check->query;
-	enum permission allowed = permission(check->visit, path, capabilities[query->kind]);
+	enum permission allowed = permission(check->identity, path, capabilities[query->kind]);
 
 	if (allowed == PERMISSION_REFUSED) {
 		report_refusal(check, path);
 	} else if (!check->route.may_mint) {
-		examine_by_reading(doctor, check->visit, query, examined);
+		examine_by_reading(doctor, check->identity, query, examined);
 		if (examined->missing && check->mount.engine != VAULT_ENGINE_OTHER)
 			suggest_other_path(check, examined);
 	} else if (allowed == PERMISSION_UNKNOWN) {
@@ -222,12 +223,12 @@ static void check_use(struct doctor *doctor, struct path_check *check, const cha
 	}
 }
 
-void examine_in_vault(struct doctor *doctor, struct visit *visit, const struct query *query,
+void examine_in_vault(struct doctor *doctor, struct identity *identity, const struct query *query,
 		      struct examined *examined)
 {
 	AUTO_JSON json_t *grants = json_object();
 	struct path_check check = {
-		.report = &doctor->report, .visit = visit, .query = query, .grants = grants
+		.report = &doctor->report, .identity = identity, .query = query, .grants = grants
 	};
 	AUTO_FREE char *path = NULL;
 	const char *granted;
@@ -246,14 +247,14 @@ void examine_in_vault(struct doctor *doctor, struct visit *visit, const struct q
 		report_remedy(
 			check.report,
 			"if a secret names it, see who wrote that; a policy cannot name it alone");
-		policy_withhold(visit, path);
+		policy_withhold(identity, path);
 		check.leased = false;
 	} else {
 		list_grants(&check, path);
 	}
 	json_object_foreach(grants, granted, note)
-		policy_grant(visit, granted, capabilities[query->kind], json_string_value(note));
-	if (visit->provider)
+		policy_grant(identity, granted, capabilities[query->kind], json_string_value(note));
+	if (identity->provider)
 		check_use(doctor, &check, path, examined);
 	if (check.leased)
 		check_lease_rights(&check);
