@@ -94,6 +94,16 @@ void log_at(enum log_level level, const char *format, ...)
 	errno = saved_errno;
 }
 
+static void report_loss(size_t lines)
+{
+	log_error("the log was too slow, and lost %zu lines", lines);
+}
+
+void log_set_pace(enum log_pace pace)
+{
+	log_output_set_pace(pace, report_loss);
+}
+
 bool log_output_was_written(void)
 {
 	if (fflush(stdout) == 0 && !ferror(stdout))

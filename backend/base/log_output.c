@@ -19,6 +19,7 @@
 #define STEP_PATIENCE (SECOND / 2)
 
 static enum log_pace pace;
+static void (*report_loss)(size_t lines);
 /* The lock is never held across I/O. Pages of `lines` that were never used take no memory. */
 static struct backlog {
 	pthread_mutex_t lock;
@@ -64,7 +65,7 @@ static void write_next(void)
 	if (!lost)
 		return;
 	pthread_mutex_unlock(&backlog.lock);
-	log_error("the log was too slow, and lost %zu lines", lost);
+	report_loss(lost);
 	pthread_mutex_lock(&backlog.lock);
 }
 
@@ -129,8 +130,9 @@ static void start_afresh(void)
 				    .drained = PTHREAD_COND_INITIALIZER };
 }
 
-void log_set_pace(enum log_pace wanted)
+void log_output_set_pace(enum log_pace wanted, void (*on_loss)(size_t lines))
 {
+	report_loss = on_loss;
 	if (pace == LOG_WAITS) {
 		start_afresh();
 		pthread_atfork(NULL, NULL, start_afresh);

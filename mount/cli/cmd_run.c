@@ -47,7 +47,7 @@ static char **inherited_environment(const struct buf *account)
 	size_t count = 0;
 
 	for (char **variable = environ; *variable; variable++)
-		if (!config_is_credential(*variable) && !(account->len && is_personal(*variable)))
+		if (!provider_is_credential(*variable) && !(account->len && is_personal(*variable)))
 			*PUSH(kept, count) = *variable;
 	for (size_t at = 0; at < account->len; at += strlen(account->data + at) + 1)
 		*PUSH(kept, count) = account->data + at;

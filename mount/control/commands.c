@@ -1,13 +1,10 @@
-/* What the control socket can be asked. */
+#include "mount/control/commands.h"
+
 #include "backend/base/log.h"
 #include "mount/control/control.h"
-#include "mount/register/register.h"
 #include "mount/tasks/records.h"
 #include "mount/tasks/specs.h"
 #include "mount/tasks/status.h"
-#include "mount/tasks/tasks.h"
-#include "mount/worker/reload.h"
-#include "mount/worker/worker.h"
 
 #include <errno.h>
 
@@ -15,14 +12,16 @@
 #define REMOVAL_PATIENCE (2 * SECOND)
 #define STORE_PATIENCE (5 * SECOND)
 
-static const char *task_name(const struct request *request)
+static const struct commands_host *host;
+
+static const char *task_name(const struct control_request *request)
 {
 	const char *name = json_get_str(request->json, "task");
 
 	return name ? name : "";
 }
 
-static void refuse_task(struct request *request)
+static void refuse_task(struct control_request *request)
 {
 	AUTO_FREE char *error = xasprintf("no task is named \"%s\"", task_name(request));
 
@@ -30,7 +29,7 @@ static void refuse_task(struct request *request)
 }
 
 /* Fails the request if there is none. */
-static struct task_entry *find_task(struct request *request)
+static struct task_entry *find_task(struct control_request *request)
 {
 	struct task_entry *entry = tasks_find(task_name(request));
 
@@ -39,7 +38,7 @@ static struct task_entry *find_task(struct request *request)
 	return entry;
 }
 
-static void succeed(struct request *request)
+static void succeed(struct control_request *request)
 {
 	control_reply(request, json_object());
 }
@@ -49,7 +48,7 @@ static void on_gathered(void *request, json_t *status)
 	control_reply_large(request, status);
 }
 
-static void handle_status(struct request *request)
+static void handle_status(struct control_request *request)
 {
 	const char *name = json_get_str(request->json, "task");
 	json_t *status = name ? status_of_tasks(name) : NULL;
@@ -62,30 +61,30 @@ static void handle_status(struct request *request)
 		refuse_task(request);
 }
 
-static void handle_info(struct request *request)
+static void handle_info(struct control_request *request)
 {
 	control_reply(request,
-		      json_pack("{s:o, s:O}", "mountpoint", json_text(worker_launch()->mountpoint),
-				"provider", json_object_get(worker_config(), "provider")));
+		      json_pack("{s:o, s:O}", "mountpoint", json_text(tasks_launch()->mountpoint),
+				"provider", json_object_get(tasks_config(), "provider")));
 }
 
-static void handle_config(struct request *request)
+static void handle_config(struct control_request *request)
 {
-	control_reply_large(request, json_pack("{s:O}", "config", worker_config()));
+	control_reply_large(request, json_pack("{s:O}", "config", tasks_config()));
 }
 
-static void handle_locate(struct request *request)
+static void handle_locate(struct control_request *request)
 {
 	const struct task_entry *entry = find_task(request);
 	AUTO_FREE char *path = entry ? tasks_directory(entry) : NULL;
 
 	if (entry)
 		control_reply(request, json_pack("{s:o, s:i}", "directory", json_text(path),
-						 "keeper_pid", worker_keeper()));
+						 "keeper_pid", host->keeper_pid()));
 }
 
 /* The reply is the task's status, ready or not. */
-static void review_wait(struct request *request, bool timed_out)
+static void review_wait(struct control_request *request, bool timed_out)
 {
 	const struct task_entry *entry = find_task(request);
 
@@ -93,7 +92,7 @@ static void review_wait(struct request *request, bool timed_out)
 		control_reply(request, task_status(entry->task));
 }
 
-static void handle_wait(struct request *request)
+static void handle_wait(struct control_request *request)
 {
 	const struct task_entry *entry = find_task(request);
 	msec_t timeout =
@@ -105,7 +104,7 @@ static void handle_wait(struct request *request)
 	control_wait(request, timeout, review_wait);
 }
 
-static void review_settled(struct request *request, bool timed_out)
+static void review_settled(struct control_request *request, bool timed_out)
 {
 	const struct task_entry *entry = find_task(request);
 	const char *error = NULL;
@@ -125,7 +124,7 @@ static void review_settled(struct request *request, bool timed_out)
 			entry->name);
 }
 
-static void handle_refresh(struct request *request)
+static void handle_refresh(struct control_request *request)
 {
 	const struct task_entry *entry = find_task(request);
 
@@ -135,7 +134,7 @@ static void handle_refresh(struct request *request)
 	control_wait(request, task_spec(entry->task)->startup_timeout_ms, review_settled);
 }
 
-static void handle_rotate(struct request *request)
+static void handle_rotate(struct control_request *request)
 {
 	const struct task_entry *entry = find_task(request);
 
@@ -145,7 +144,7 @@ static void handle_rotate(struct request *request)
 	control_wait(request, task_spec(entry->task)->startup_timeout_ms, review_settled);
 }
 
-static void review_stored(struct request *request, bool timed_out)
+static void review_stored(struct control_request *request, bool timed_out)
 {
 	if (timed_out || records_settled() >= request->ticket)
 		succeed(request);
@@ -153,7 +152,7 @@ static void review_stored(struct request *request, bool timed_out)
 
 struct addition {
 	struct job job;
-	struct request *request;
+	struct control_request *request;
 	struct task_spec **specs;
 	struct err err;
 };
@@ -170,7 +169,7 @@ static int check_addition(struct task_spec **specs, size_t count, struct err *er
 {
 	AUTO_JSON json_t *names = json_object();
 
-	if (worker_is_stopping())
+	if (tasks_are_stopping())
 		return err_set(err, "the daemon is stopping");
 	for (size_t i = 0; i < count; i++) {
 		if (tasks_check_room(specs[i]->name, count, err) < 0)
@@ -185,7 +184,7 @@ static int check_addition(struct task_spec **specs, size_t count, struct err *er
 static void finish_addition(struct job *job)
 {
 	AUTO_FREE struct addition *addition = container_of(job, struct addition, job);
-	struct request *request = addition->request;
+	struct control_request *request = addition->request;
 	size_t count = json_array_size(json_object_get(request->json, "tasks"));
 
 	if (!addition->specs || check_addition(addition->specs, count, &addition->err) < 0) {
@@ -201,7 +200,7 @@ static void finish_addition(struct job *job)
 	control_wait(request, STORE_PATIENCE, review_stored);
 }
 
-static void handle_add(struct request *request)
+static void handle_add(struct control_request *request)
 {
 	struct addition *addition = NEW(struct addition);
 
@@ -210,24 +209,24 @@ static void handle_add(struct request *request)
 	job_submit(JOB_COMPUTE, &addition->job);
 }
 
-static void review_removed(struct request *request, bool timed_out)
+static void review_removed(struct control_request *request, bool timed_out)
 {
 	bool shown = !tasks_find(task_name(request)) &&
 		     taskdir_exists(TASKDIR_IN_ROOT, task_name(request));
 
 	if (timed_out ||
-	    (!shown && !engine_busy(worker_engine()) && records_settled() >= request->ticket))
+	    (!shown && !engine_busy(tasks_engine()) && records_settled() >= request->ticket))
 		succeed(request);
 }
 
-static void handle_remove(struct request *request)
+static void handle_remove(struct control_request *request)
 {
 	struct task_entry *entry = find_task(request);
 
 	if (!entry)
 		return;
 	log_info("task %s: removed", entry->name);
-	sandbox_bar(entry);
+	host->removing(entry);
 	tasks_remove(entry);
 	request->ticket = records_sync_all();
 	control_wait(request, REMOVAL_PATIENCE, review_removed);
@@ -243,62 +242,62 @@ static void on_reloaded(void *request, const struct err *err)
 		succeed(request);
 }
 
-static void handle_reload(struct request *request)
+static void handle_reload(struct control_request *request)
 {
-	reload_start(on_reloaded, request);
+	host->reload(on_reloaded, request);
 }
 
-static void handle_upgrade(struct request *request)
+static void handle_upgrade(struct control_request *request)
 {
-	if (worker_keeper())
-		worker_ask_upgrade(control_give_away(request));
+	if (host->keeper_pid())
+		host->upgrade(control_give_away(request));
 	else
 		control_fail(request,
 			     "the keeper has died; `leasefs mount` takes over with the new binary");
 }
 
 /* `ticket` is the number of revocations that had been refused before. */
-static void review_revoked(struct request *request, bool timed_out UNUSED)
+static void review_revoked(struct control_request *request, bool timed_out UNUSED)
 {
 	struct revocations left;
 
-	if (!worker_has_finished())
+	if (!host->has_finished())
 		return;
-	left = engine_revocations(worker_engine());
+	left = engine_revocations(tasks_engine());
 	control_reply(request, json_pack("{s:I, s:I, s:I}", "leases_left", (json_int_t)left.leases,
 					 "tokens_left", (json_int_t)left.tokens, "refused",
 					 (json_int_t)(left.refused - request->ticket)));
 }
 
-static void handle_unmount(struct request *request)
+static void handle_unmount(struct control_request *request)
 {
 	bool revoke = json_get_bool(request->json, "revoke");
 
-	request->ticket = engine_revocations(worker_engine()).refused;
-	worker_stop(revoke ? STOP_REVOKE : STOP_UNMOUNT);
+	request->ticket = engine_revocations(tasks_engine()).refused;
+	host->unmount(revoke);
 	if (revoke)
 		control_wait(request, NEVER, review_revoked);
 	else
 		succeed(request);
 }
 
-static void handle_take_over(struct request *request)
+static void handle_take_over(struct control_request *request)
 {
-	const struct launch *launch = worker_launch();
+	const struct launch *launch = tasks_launch();
 
-	if (worker_keeper() ||
+	if (host->keeper_pid() ||
 	    !streq(json_get_str(request->json, "mountpoint"), launch->mountpoint))
 		control_fail(request, "a daemon is already running for %s, mounted on %s",
 			     launch->state_dir, launch->mountpoint);
 	else
-		worker_hand_over(control_give_away(request));
+		host->hand_over(control_give_away(request));
 }
 
 enum { FOR_RUN = 1, WHILE_STOPPING = 2 };
 
 static const struct handler {
 	const char *command;
-	void (*handle)(struct request *request);
+	void (*handle)(struct control_request *request);
 	unsigned allowed;
 } handlers[] = {
 	{ "status", handle_status, FOR_RUN | WHILE_STOPPING },
@@ -316,16 +315,16 @@ static const struct handler {
 	{ "take-over", handle_take_over, 0 },
 };
 
-void request_handle(struct request *request)
+static void handle(struct control_request *request)
 {
 	for (const struct handler *handler = handlers; handler < handlers + ARRAY_LEN(handlers);
 	     handler++) {
 		if (!streq(handler->command, json_get_str(request->json, "command")))
 			continue;
-		if (worker_launch()->is_run && !(handler->allowed & FOR_RUN))
+		if (tasks_launch()->is_run && !(handler->allowed & FOR_RUN))
 			control_fail(request, "`leasefs run` cannot be asked to %s",
 				     handler->command);
-		else if (worker_is_stopping() && !(handler->allowed & WHILE_STOPPING))
+		else if (tasks_are_stopping() && !(handler->allowed & WHILE_STOPPING))
 			control_reply(request, json_pack("{s:s, s:b}", "error",
 							 "the daemon is stopping", "retry", true));
 		else
@@ -333,4 +332,10 @@ void request_handle(struct request *request)
 		return;
 	}
 	control_fail(request, "unknown request; if leasefs was updated, run `leasefs upgrade`");
+}
+
+void commands_start(int listener, uid_t owner, const struct commands_host *rest)
+{
+	host = rest;
+	control_start(listener, owner, handle);
 }

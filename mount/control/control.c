@@ -2,6 +2,7 @@
 
 #include "backend/base/file.h"
 #include "backend/base/limits.h"
+#include "backend/base/listener.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -17,18 +18,19 @@
 /* What a user namespace shows for a uid that it does not map, such as the host's root. */
 #define OVERFLOW_UID 65534
 
-static struct io listener_io;
-static struct timer accept_pause;
-static LIST_HEAD(, request) waiting;
+static struct listener listener;
+static uid_t owner;
+static void (*handle)(struct control_request *request);
+static LIST_HEAD(, control_request) waiting;
 
-static void stop_waiting(struct request *request)
+static void stop_waiting(struct control_request *request)
 {
 	if (request->review)
 		LIST_REMOVE(request, link);
 	request->review = NULL;
 }
 
-static void free_request(struct request *request)
+static void free_request(struct control_request *request)
 {
 	stop_waiting(request);
 	timer_cancel(&request->deadline);
@@ -41,12 +43,12 @@ static void free_request(struct request *request)
 
 static void on_finished(struct timer *timer)
 {
-	free_request(container_of(timer, struct request, deadline));
+	free_request(container_of(timer, struct control_request, deadline));
 }
 
 static void on_writable(struct io *io, uint32_t events UNUSED)
 {
-	struct request *request = container_of(io, struct request, io);
+	struct control_request *request = container_of(io, struct control_request, io);
 	ssize_t sent = send(request->fd, request->bytes.data + request->sent,
 			    request->bytes.len - request->sent, MSG_NOSIGNAL);
 
@@ -63,7 +65,7 @@ static void on_writable(struct io *io, uint32_t events UNUSED)
 
 static void write_reply(struct job *job)
 {
-	struct request *request = container_of(job, struct request, job);
+	struct control_request *request = container_of(job, struct control_request, job);
 
 	buf_free(&request->bytes);
 	json_write(&request->bytes, request->reply);
@@ -73,28 +75,28 @@ static void write_reply(struct job *job)
 
 static void send_reply(struct job *job)
 {
-	struct request *request = container_of(job, struct request, job);
+	struct control_request *request = container_of(job, struct control_request, job);
 
 	stop_waiting(request);
 	timer_set(&request->deadline, timer_now() + CLIENT_PATIENCE, on_finished);
 	on_writable(&request->io, 0);
 }
 
-void control_reply(struct request *request, json_t *reply)
+void control_reply(struct control_request *request, json_t *reply)
 {
 	request->reply = reply;
 	write_reply(&request->job);
 	send_reply(&request->job);
 }
 
-void control_reply_large(struct request *request, json_t *reply)
+void control_reply_large(struct control_request *request, json_t *reply)
 {
 	request->reply = reply;
 	request->job = (struct job){ .run = write_reply, .done = send_reply };
 	job_submit(JOB_COMPUTE, &request->job);
 }
 
-void control_fail(struct request *request, const char *format, ...)
+void control_fail(struct control_request *request, const char *format, ...)
 {
 	char text[sizeof(((struct err *)NULL)->text)];
 	va_list args;
@@ -107,12 +109,13 @@ void control_fail(struct request *request, const char *format, ...)
 
 static void on_timed_out(struct timer *timer)
 {
-	struct request *request = container_of(timer, struct request, deadline);
+	struct control_request *request = container_of(timer, struct control_request, deadline);
 
 	request->review(request, true);
 }
 
-void control_wait(struct request *request, msec_t timeout, void (*review)(struct request *, bool))
+void control_wait(struct control_request *request, msec_t timeout,
+		  void (*review)(struct control_request *, bool))
 {
 	request->review = review;
 	LIST_INSERT_HEAD(&waiting, request, link);
@@ -121,13 +124,14 @@ void control_wait(struct request *request, msec_t timeout, void (*review)(struct
 
 void control_review(void)
 {
-	for (struct request *request = LIST_FIRST(&waiting), *next; request; request = next) {
+	for (struct control_request *request = LIST_FIRST(&waiting), *next; request;
+	     request = next) {
 		next = LIST_NEXT(request, link);
 		request->review(request, false);
 	}
 }
 
-int control_give_away(struct request *request)
+int control_give_away(struct control_request *request)
 {
 	int fd = fd_take(&request->fd);
 
@@ -137,7 +141,7 @@ int control_give_away(struct request *request)
 
 static void parse_request(struct job *job)
 {
-	struct request *request = container_of(job, struct request, job);
+	struct control_request *request = container_of(job, struct control_request, job);
 	struct err err;
 
 	request->json = json_parse(request->bytes.data, request->bytes.len, &err);
@@ -148,16 +152,16 @@ static void parse_request(struct job *job)
 
 static void handle_request(struct job *job)
 {
-	struct request *request = container_of(job, struct request, job);
+	struct control_request *request = container_of(job, struct control_request, job);
 
 	if (request->json)
-		request_handle(request);
+		handle(request);
 	else
 		control_fail(request, "bad request: %s", buf_str(&request->bytes));
 }
 
 /* A large `task add` takes long enough to parse that readers would notice. */
-static void dispatch(struct request *request)
+static void dispatch(struct control_request *request)
 {
 	loop_unwatch(&request->io);
 	timer_cancel(&request->deadline);
@@ -172,7 +176,7 @@ static void dispatch(struct request *request)
 
 static void on_readable(struct io *io, uint32_t events UNUSED)
 {
-	struct request *request = container_of(io, struct request, io);
+	struct control_request *request = container_of(io, struct control_request, io);
 	size_t chunk = request->bytes.len ? CHUNK : 1024;
 	char *room = buf_reserve(&request->bytes, chunk);
 	ssize_t got = recv(request->fd, room, chunk, 0);
@@ -207,13 +211,13 @@ static bool is_trusted(int fd)
 
 	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &len) < 0)
 		return false;
-	return peer.uid == 0 || peer.uid == geteuid() ||
+	return peer.uid == 0 || peer.uid == owner ||
 	       (peer.uid == OVERFLOW_UID && is_in_user_namespace());
 }
 
 void control_serve(int fd)
 {
-	struct request *request = NEW(struct request);
+	struct control_request *request = NEW(struct control_request);
 
 	request->fd = fd;
 	if (!is_trusted(fd)) {
@@ -225,26 +229,10 @@ void control_serve(int fd)
 	loop_watch(&request->io, fd, EPOLLIN, on_readable);
 }
 
-static void on_connection(struct io *io, uint32_t events);
-
-static void resume_accepting(struct timer *timer UNUSED)
+void control_start(int fd, uid_t trusted, void (*handler)(struct control_request *request))
 {
-	loop_watch(&listener_io, listener_io.fd, EPOLLIN, on_connection);
-}
-
-static void on_connection(struct io *io, uint32_t events UNUSED)
-{
-	int fd = accept4(io->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-
-	if (fd < 0 && (errno == EMFILE || errno == ENFILE)) {
-		loop_unwatch(io);
-		timer_set(&accept_pause, timer_now() + SECOND / 10, resume_accepting);
-	}
+	owner = trusted;
+	handle = handler;
 	if (fd >= 0)
-		control_serve(fd);
-}
-
-void control_start(int listener)
-{
-	loop_watch(&listener_io, listener, EPOLLIN, on_connection);
+		listener_start(&listener, fd, control_serve);
 }

@@ -12,10 +12,10 @@
 
 #include <sys/queue.h>
 
-struct request {
+struct control_request {
 	json_t *json;
 	/* While it waits: called after each turn of the loop, until it replies. */
-	void (*review)(struct request *request, bool timed_out);
+	void (*review)(struct control_request *request, bool timed_out);
 	uint64_t ticket; /* for the handler */
 
 	struct io io;
@@ -25,22 +25,21 @@ struct request {
 	struct job job;
 	size_t sent;
 	struct timer deadline;
-	LIST_ENTRY(request) link;
+	LIST_ENTRY(control_request) link;
 };
 
-void control_start(int listener);
+/* It answers `owner` and root. `handle` gets each request. */
+void control_start(int listener, uid_t owner, void (*handle)(struct control_request *request));
 /* Takes one accepted connection, which must not block. */
 void control_serve(int fd);
 void control_review(void);
 
 /* A handler ends each request, sooner or later, by replying, failing or giving it away. */
-void control_reply(struct request *request, json_t *reply);
+void control_reply(struct control_request *request, json_t *reply);
 /* The same, but `reply` is written out and freed off the loop. */
-void control_reply_large(struct request *request, json_t *reply);
-void control_fail(struct request *request, const char *format, ...) PRINTF(2, 3);
-void control_wait(struct request *request, msec_t timeout, void (*review)(struct request *, bool));
+void control_reply_large(struct control_request *request, json_t *reply);
+void control_fail(struct control_request *request, const char *format, ...) PRINTF(2, 3);
+void control_wait(struct control_request *request, msec_t timeout,
+		  void (*review)(struct control_request *, bool));
 /* Returns the connection, for somebody else to answer. */
-int control_give_away(struct request *request);
-
-/* requests.c */
-void request_handle(struct request *request);
+int control_give_away(struct control_request *request);

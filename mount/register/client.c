@@ -350,6 +350,8 @@ int sandbox_listen(const char *path, void (*serve)(struct sandbox_client *), str
 
 	if (streq(path, socket_path))
 		return 0;
+	if (path && geteuid() != 0)
+		return err_set(err, "only a daemon that runs as root can mount into sandboxes");
 	if (path && (fd = open_listener(path, &dir, err)) < 0)
 		return -1;
 	if (socket_path)

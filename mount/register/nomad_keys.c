@@ -4,7 +4,7 @@
 #include "backend/base/log.h"
 #include "backend/provider/nomad/nomad.h"
 #include "mount/tasks/records.h"
-#include "mount/worker/worker.h"
+#include "mount/tasks/tasks.h"
 
 #define RECORD "nomad-keys"
 #define RECORD_FORMAT 1
@@ -25,7 +25,7 @@ static bool failed;
 
 static json_t *server(void)
 {
-	const json_t *sources = json_object_get(worker_config(), "sources");
+	const json_t *sources = json_object_get(tasks_config(), "sources");
 
 	return json_object_get(json_object_get(sources, "nomad"), "server");
 }

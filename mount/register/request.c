@@ -12,13 +12,12 @@
 #include "mount/register/nomad_keys.h"
 #include "mount/register/spec.h"
 #include "mount/register/task.h"
-#include "mount/worker/worker.h"
+#include "mount/tasks/tasks.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <sodium.h>
 #include <string.h>
-#include <unistd.h>
 
 #define CHANGE_INTERVAL_MS SECOND
 /* A mount costs a fork, so a caller waits this long after one that failed, or to repeat one. */
@@ -70,7 +69,7 @@ static int recognise(struct registration *request, struct sandbox_task **task)
 	enum verdict verdict = VERDICT_FAILED;
 
 	*task = sandbox_task_of(&request->client->process);
-	if (worker_is_stopping()) {
+	if (tasks_are_stopping()) {
 		verdict = VERDICT_TRY_AGAIN;
 		err_set(&request->err, "the daemon is stopping");
 	} else if (*task &&
@@ -392,9 +391,5 @@ static void serve(struct sandbox_client *client)
 
 int sandbox_configure(const char *socket_path, struct err *err)
 {
-	if (socket_path && geteuid() != 0)
-		return err_set(err,
-			       "sandbox_socket: only a daemon that runs as root can mount into "
-			       "sandboxes");
 	return sandbox_listen(socket_path, serve, err) < 0 ? err_wrap(err, "sandbox_socket") : 0;
 }

@@ -7,7 +7,7 @@
 #include "mount/register/identity.h"
 #include "mount/register/register.h"
 #include "mount/tasks/records.h"
-#include "mount/worker/worker.h"
+#include "mount/tasks/tasks.h"
 
 #include <errno.h>
 #include <string.h>
@@ -56,7 +56,7 @@ static const struct quota {
 static int check_quota(const struct quota *quota, uid_t uid, struct sandbox_task **yielding,
 		       struct err *err)
 {
-	long long most = json_get_int(worker_config(), quota->setting, quota->fallback), count = 0;
+	long long most = json_get_int(tasks_config(), quota->setting, quota->fallback), count = 0;
 	struct sandbox_task *task, *first = NULL;
 
 	LIST_FOREACH(task, &tasks, link) {

@@ -1,12 +1,9 @@
 #include "mount/tasks/status.h"
 
 #include "backend/base/timer.h"
-#include "mount/report/audit.h"
 #include "mount/tasks/tasks.h"
-#include "mount/worker/worker.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #define TASKS_PER_STEP 8
 /* Or a mistyped "db" would name some allocation. */
@@ -20,14 +17,22 @@ struct gathering {
 	void *context;
 };
 
+static void (*describe_worker)(json_t *document);
+
+void status_start(void (*add_members)(json_t *document))
+{
+	describe_worker = add_members;
+}
+
 static json_t *document(json_t *tasks)
 {
-	return json_pack("{s:i, s:i, s:I, s:I, s:s, s:o, s:o, s:o}", "keeper_pid", worker_keeper(),
-			 "worker_pid", getpid(), "worker_restarts",
-			 (json_int_t)board_get()->restarts, "audit_dropped",
-			 (json_int_t)audit_dropped(), "version", LEASEFS_VERSION, "mountpoint",
-			 json_text(worker_launch()->mountpoint), "servers",
-			 engine_servers_status(worker_engine()), "tasks", tasks);
+	json_t *document = json_pack("{s:s, s:o, s:o, s:o}", "version", LEASEFS_VERSION,
+				     "mountpoint", json_text(tasks_launch()->mountpoint), "servers",
+				     engine_servers_status(tasks_engine()), "tasks", tasks);
+
+	if (describe_worker)
+		describe_worker(document);
+	return document;
 }
 
 static void add_task(json_t *tasks, const char *name)

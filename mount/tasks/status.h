@@ -3,6 +3,9 @@
 
 #include "backend/base/json.h"
 
+/* `add_members` adds to each document what is said of the processes. */
+void status_start(void (*add_members)(json_t *document));
+
 /*
  * With the task of that name, or else those of the Nomad job, or else those whose allocation's id
  * starts so. NULL if there is none.

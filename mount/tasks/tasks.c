@@ -3,11 +3,9 @@
 #include "backend/base/limits.h"
 #include "backend/base/log.h"
 #include "backend/base/map.h"
-#include "mount/report/audit.h"
 #include "mount/tasks/records.h"
 #include "mount/tasks/sources.h"
 #include "mount/tasks/watchdog.h"
-#include "mount/worker/worker.h"
 
 #include <string.h>
 
@@ -17,11 +15,38 @@
 /* Marks, in memory, a configured task that `task rm` removed. */
 #define REMOVED_PREFIX "removed-"
 
-static const struct task_host *host;
+static struct tasks_setup table;
+static json_t *config_in_force;
+static bool stopping;
 static struct map entries;
 static struct source sources[PROVIDER_KINDS];
 /* The same servers without the host's logins, marked so that its client certificate is not used. */
 static struct source sandbox_sources[PROVIDER_KINDS];
+
+const struct launch *tasks_launch(void)
+{
+	return table.launch;
+}
+
+struct engine *tasks_engine(void)
+{
+	return table.host.engine;
+}
+
+json_t *tasks_config(void)
+{
+	return config_in_force;
+}
+
+void tasks_begin_stop(void)
+{
+	stopping = true;
+}
+
+bool tasks_are_stopping(void)
+{
+	return stopping;
+}
 
 static const struct source *sources_for(const struct task_spec *spec)
 {
@@ -40,7 +65,7 @@ static void remove_record(const char *name)
 
 static char *owner_id(const char *name)
 {
-	return xasprintf("%s/%s", worker_launch()->instance, name);
+	return xasprintf("%s/%s", tasks_launch()->instance, name);
 }
 
 /* Returns whether they differ from those in force. */
@@ -49,7 +74,7 @@ static bool load_sources(const json_t *config)
 	struct source loaded[PROVIDER_KINDS];
 	bool differ = false;
 
-	sources_from_config(config, worker_launch()->state_dir, loaded);
+	sources_from_config(config, table.state_dir, loaded);
 	for (size_t i = 0; i < PROVIDER_KINDS; i++) {
 		differ |= (sources[i].server || loaded[i].server) &&
 			  !(json_equal(sources[i].server, loaded[i].server) &&
@@ -64,11 +89,14 @@ static bool load_sources(const json_t *config)
 	return differ;
 }
 
-static void set_budget(const json_t *config)
+static void take_config(json_t *config)
 {
 	int64_t mib = json_get_int(config, "sandbox_max_mib_per_user", DEFAULT_MIB_PER_USER);
 
 	task_set_budget_per_user((size_t)mib * MIB);
+	json_incref(config);
+	json_decref(config_in_force);
+	config_in_force = config;
 }
 
 struct task_entry *tasks_find(const char *name)
@@ -83,14 +111,14 @@ struct task_entry **tasks_all(void)
 
 static enum taskdir_place place_of(enum task_origin origin)
 {
-	if (worker_launch()->is_run)
+	if (tasks_launch()->is_run)
 		return TASKDIR_IS_ROOT;
 	return origin == ORIGIN_SANDBOX ? TASKDIR_IN_SANDBOXES : TASKDIR_IN_ROOT;
 }
 
 char *tasks_directory(const struct task_entry *entry)
 {
-	return xasprintf("%s/%s%s", worker_launch()->mountpoint,
+	return xasprintf("%s/%s%s", tasks_launch()->mountpoint,
 			 entry->origin == ORIGIN_SANDBOX ? TASKDIR_SANDBOXES "/" : "", entry->name);
 }
 
@@ -100,7 +128,7 @@ static struct task_entry *open_entry(struct task_spec *spec, enum task_origin or
 	AUTO_FREE char *id = owner_id(spec->name), *record = task_record_name(id);
 	struct stored_record stored = records_get(record);
 	struct taskdir_setup setup = {
-		.host = host,
+		.host = &table.host,
 		.id = id,
 		.task = { spec, sources_for(spec) },
 		.stored = stored.json ? &stored : NULL,
@@ -110,7 +138,7 @@ static struct task_entry *open_entry(struct task_spec *spec, enum task_origin or
 	*entry = (struct task_entry){ .name = xstrdup(spec->name),
 				      .origin = origin,
 				      .note = json_incref(note) };
-	audit_label(entry->name, spec->labels);
+	table.observer.labelled(entry->name, spec->labels);
 	entry->dir = taskdir_open(&setup);
 	entry->task = taskdir_task(entry->dir);
 	map_put_str(&entries, entry->name, entry);
@@ -122,7 +150,7 @@ static void close_entry(struct task_entry *entry)
 {
 	map_remove_str(&entries, entry->name);
 	taskdir_close(entry->dir);
-	audit_task_ended(entry->name);
+	table.observer.ended(entry->name);
 	json_decref(entry->note);
 	free(entry->name);
 	free(entry);
@@ -162,7 +190,7 @@ uint64_t tasks_add(struct task_spec *spec, enum task_origin origin, json_t *note
 
 void tasks_update(struct task_entry *entry, struct task_spec *spec)
 {
-	audit_label(entry->name, spec->labels);
+	table.observer.labelled(entry->name, spec->labels);
 	task_update(entry->task, &(struct task_setup){ spec, sources_for(spec) });
 	if (entry->origin != ORIGIN_CONFIG)
 		store_entry(entry);
@@ -232,14 +260,14 @@ static void apply_spec(struct task_spec *spec)
 		task_spec_free(spec);
 }
 
-void tasks_apply_config(const json_t *config, struct task_spec **specs)
+void tasks_apply_config(json_t *config, struct task_spec **specs)
 {
 	size_t count = json_array_size(json_object_get(config, "tasks"));
 	AUTO_FREE struct task_entry **all = tasks_all();
 	bool sources_differ = load_sources(config);
 	struct map wanted = { 0 };
 
-	set_budget(config);
+	take_config(config);
 	for (size_t i = 0; i < count; i++)
 		map_put_str(&wanted, specs[i]->name, specs[i]);
 	for (size_t i = 0; all[i]; i++) {
@@ -311,16 +339,16 @@ static void remove_records_of_no_task(void)
 	map_clear(&in_use, NULL);
 }
 
-void tasks_restore(const struct task_host *task_host, const json_t *config)
+void tasks_restore(const struct tasks_setup *setup, json_t *config)
 {
 	CLEANUP(records_free_names) char **added = records_names(ADDED_PREFIX);
 	bool ended = board_get()->ending;
 	json_t *json;
 	size_t index;
 
-	host = task_host;
+	table = *setup;
 	load_sources(config);
-	set_budget(config);
+	take_config(config);
 	taskdir_load_tree();
 	json_array_foreach(json_object_get(config, "tasks"), index, json) {
 		AUTO_FREE char *mark = record_name(REMOVED_PREFIX, json_get_str(json, "name"));

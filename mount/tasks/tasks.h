@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fs/fuse/taskdir.h"
+#include "mount/ipc/launch.h"
 
 enum task_origin {
 	ORIGIN_CONFIG,
@@ -20,12 +21,35 @@ struct task_entry {
 	struct task *task;
 };
 
+/* How those above the table hear of a task. */
+struct tasks_observer {
+	/* It was opened, or its spec changed. `labels` may be NULL. */
+	void (*labelled)(const char *task, const json_t *labels);
+	void (*ended)(const char *task);
+};
+
+struct tasks_setup {
+	const struct launch *launch;
+	const char *state_dir; /* the path by which this process reaches the launch's */
+	struct task_host host;
+	struct tasks_observer observer;
+};
+
 /* Opens the configuration's tasks and the stored ones, as the last worker left them. */
-void tasks_restore(const struct task_host *host, const json_t *config);
+void tasks_restore(const struct tasks_setup *setup, json_t *config);
+const struct launch *tasks_launch(void);
+struct engine *tasks_engine(void);
+/* The configuration in force: see config.h. */
+json_t *tasks_config(void);
+
+/* The worker is stopping, so no task should be added or changed. */
+void tasks_begin_stop(void);
+bool tasks_are_stopping(void);
+
 /* Whether `config` leaves room for the tasks that were added. */
 int tasks_check_config(const json_t *config, struct err *err);
 /* After that check. `specs` has one for each of its tasks, and they are taken. */
-void tasks_apply_config(const json_t *config, struct task_spec **specs);
+void tasks_apply_config(json_t *config, struct task_spec **specs);
 
 struct task_entry *tasks_find(const char *name);
 /* In name order, then NULL. The caller frees the array. */

@@ -5,7 +5,7 @@
 #include "backend/base/loop.h"
 #include "mount/ipc/instance.h"
 #include "mount/tasks/records.h"
-#include "mount/worker/worker.h"
+#include "mount/tasks/tasks.h"
 
 #include <sys/inotify.h>
 #include <unistd.h>
@@ -24,9 +24,22 @@ static struct search {
 static struct io locks_io;
 static struct timer delay;
 
+bool adopt_record(struct engine *engine, const char *name)
+{
+	struct stored_record stored;
+	bool useful;
+
+	if (!str_after(name, "secret-") && !str_after(name, "login-"))
+		return false;
+	stored = records_get(name);
+	useful = stored.json && engine_restore(engine, &stored);
+	json_decref(stored.json);
+	return useful;
+}
+
 static bool is_alive(void *context UNUSED, const char *instance)
 {
-	return instance_is_alive(worker_launch()->state_dir, instance);
+	return instance_is_alive(tasks_launch()->state_dir, instance);
 }
 
 static void collect(void *context UNUSED, const char *name, const struct buf *data)
@@ -43,7 +56,7 @@ static void run_search(struct job *job UNUSED)
 
 	if (state_adopt(search.state, is_alive, collect, NULL, &err) < 0)
 		log_warn("cannot take over the leases of an ended run: %s", err.text);
-	instance_clear_dead(worker_launch()->state_dir, NULL);
+	instance_clear_dead(tasks_launch()->state_dir, NULL);
 }
 
 static void finish_search(struct job *job UNUSED)
@@ -52,14 +65,14 @@ static void finish_search(struct job *job UNUSED)
 		struct state_change *record = &search.found[i];
 
 		if (records_take_in(record->name, &record->data) &&
-		    !worker_restore_record(record->name))
+		    !adopt_record(tasks_engine(), record->name))
 			records_interface()->remove(records_interface(), record->name);
 		free(record->name);
 		buf_free(&record->data);
 	}
 	if (search.count)
-		engine_resume(worker_engine());
-	engine_expect_records(worker_engine(), false);
+		engine_resume(tasks_engine());
+	engine_expect_records(tasks_engine(), false);
 	free(search.found);
 	search = (struct search){ .state = search.state };
 }
@@ -85,13 +98,13 @@ static void on_lock_closed(struct io *io, uint32_t events UNUSED)
 
 void adopt_start(struct state *state)
 {
-	AUTO_FREE char *directory = instance_directory(worker_launch()->state_dir);
-	int fd = worker_launch()->is_run ? -1 : inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+	AUTO_FREE char *directory = instance_directory(tasks_launch()->state_dir);
+	int fd = tasks_launch()->is_run ? -1 : inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
 
 	search.state = state;
 	if (fd >= 0 && inotify_add_watch(fd, directory, IN_CLOSE_WRITE) >= 0)
 		loop_watch(&locks_io, fd, EPOLLIN, on_lock_closed);
-	engine_expect_records(worker_engine(), true);
+	engine_expect_records(tasks_engine(), true);
 	start_search(NULL);
 }
 

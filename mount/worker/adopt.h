@@ -1,7 +1,11 @@
 /* Takes over the records of `run` instances that are gone, so that their leases get revoked. */
 #pragma once
 
+#include "backend/lease/engine.h"
 #include "backend/store/state.h"
+
+/* Gives a stored record to the engine; false if the engine has no use for it. */
+bool adopt_record(struct engine *engine, const char *name);
 
 /* Looks now, and in the daemon again whenever a `run` ends. */
 void adopt_start(struct state *state);

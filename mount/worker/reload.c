@@ -6,7 +6,6 @@
 #include "mount/tasks/records.h"
 #include "mount/tasks/specs.h"
 #include "mount/tasks/tasks.h"
-#include "mount/worker/worker.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -23,10 +22,17 @@ struct reload {
 
 static TAILQ_HEAD(, reload) queue = TAILQ_HEAD_INITIALIZER(queue);
 
+static int (*configure)(json_t *config, struct err *err);
+
+void reload_init(int (*take_settings)(json_t *config, struct err *err))
+{
+	configure = take_settings;
+}
+
 static void read_config(struct job *job)
 {
 	struct reload *reload = container_of(job, struct reload, job);
-	const json_t *list = worker_launch()->config_paths;
+	const json_t *list = tasks_launch()->config_paths;
 	const struct config_context context = { .environment = environ };
 	AUTO_FREE const char **paths = xcalloc(json_array_size(list), sizeof(*paths));
 
@@ -40,9 +46,9 @@ static void read_config(struct job *job)
 
 static int check_fixed_settings(const json_t *config, struct err *err)
 {
-	if (!streq(json_get_str(config, "key_file"), json_get_str(worker_config(), "key_file")))
+	if (!streq(json_get_str(config, "key_file"), json_get_str(tasks_config(), "key_file")))
 		return err_set(err, "key_file cannot change while the daemon runs; restart it");
-	if (json_get_bool(config, "persist") != json_get_bool(worker_config(), "persist"))
+	if (json_get_bool(config, "persist") != json_get_bool(tasks_config(), "persist"))
 		return err_set(err, "persist cannot change while the daemon runs; restart it");
 	return 0;
 }
@@ -56,9 +62,9 @@ static int apply(struct reload *reload)
 		err->code = EINVAL;
 		return -1;
 	}
-	if (worker_is_stopping())
+	if (tasks_are_stopping())
 		return err_code(err, EAGAIN, "the daemon is stopping");
-	if (worker_configure(reload->config, err) < 0)
+	if (configure(reload->config, err) < 0)
 		return -1;
 	records_put_in_memory(RECORD_CONFIG, reload->config);
 	tasks_apply_config(reload->config, reload->specs);

@@ -1,7 +1,10 @@
 /* Reads the configuration again, off the loop. A bad one changes nothing. Loop thread. */
 #pragma once
 
-#include "backend/base/err.h"
+#include "backend/base/json.h"
+
+/* `take_settings` puts all but the tasks in force. If it fails, nothing has changed. */
+void reload_init(int (*take_settings)(json_t *config, struct err *err));
 
 /* `err` is NULL on success; its code is EINVAL if the configuration is at fault. */
 typedef void reload_done_fn(void *context, const struct err *err);

@@ -1,6 +1,4 @@
 /* The worker's start, its loop and its end. */
-#include "mount/worker/worker.h"
-
 #include "backend/base/arena.h"
 #include "backend/base/file.h"
 #include "backend/base/harden.h"
@@ -8,12 +6,14 @@
 #include "backend/base/loop.h"
 #include "fs/fuse/publish.h"
 #include "fs/fuse/session.h"
+#include "mount/control/commands.h"
 #include "mount/control/control.h"
 #include "mount/ipc/wire.h"
 #include "mount/register/register.h"
 #include "mount/report/audit.h"
 #include "mount/report/metrics.h"
 #include "mount/tasks/records.h"
+#include "mount/tasks/status.h"
 #include "mount/tasks/tasks.h"
 #include "mount/tasks/watchdog.h"
 #include "mount/worker/adopt.h"
@@ -39,29 +39,20 @@ static struct engine *engine;
 static pid_t keeper;
 static struct io channel_io, signals_io, lifeline_io;
 
-static enum worker_stop stop;
+/* A stronger one overrides. */
+static enum worker_stop {
+	STOP_NOT,
+	STOP_FOR_SUCCESSOR,
+	STOP_UNMOUNT,
+	STOP_REVOKE, /* and unmount */
+} stop;
 static struct timer stop_timer; /* it only wakes the loop */
 static bool finished;
 static int heir = -1;
 
-const struct launch *worker_launch(void)
-{
-	return &launch;
-}
-
-struct engine *worker_engine(void)
-{
-	return engine;
-}
-
-pid_t worker_keeper(void)
+static pid_t keeper_pid(void)
 {
 	return keeper;
-}
-
-json_t *worker_config(void)
-{
-	return config;
 }
 
 static void tell_keeper(enum message_type type, const char *text, const struct wire_fds *fds)
@@ -102,7 +93,7 @@ static void take_settings(json_t *wanted)
 	config = wanted;
 }
 
-int worker_configure(json_t *wanted, struct err *err)
+static int configure(json_t *wanted, struct err *err)
 {
 	struct err ignored;
 
@@ -122,7 +113,7 @@ static void ask_for_publisher(void)
 	tell_keeper(MESSAGE_NEED_PUBLISHER, "", NULL);
 }
 
-void worker_ask_upgrade(int client)
+static void ask_upgrade(int client)
 {
 	tell_keeper(MESSAGE_UPGRADE, "", &(struct wire_fds){ { client }, 1 });
 	close(client);
@@ -149,7 +140,7 @@ static void wake(struct timer *timer UNUSED)
 {
 }
 
-void worker_stop(enum worker_stop how)
+static void worker_stop(enum worker_stop how)
 {
 	if (how <= stop)
 		return;
@@ -159,23 +150,24 @@ void worker_stop(enum worker_stop how)
 		engine_revoke_logins(engine);
 	}
 	if (!stop) {
+		tasks_begin_stop();
 		engine_quiesce(engine);
 		timer_set(&stop_timer, timer_now() + STOP_PATIENCE, wake);
 	}
 	stop = how;
 }
 
-bool worker_is_stopping(void)
+static void unmount(bool revoke)
 {
-	return stop != STOP_NOT;
+	worker_stop(revoke ? STOP_REVOKE : STOP_UNMOUNT);
 }
 
-bool worker_has_finished(void)
+static bool has_finished(void)
 {
 	return finished;
 }
 
-void worker_hand_over(int client)
+static void hand_over(int client)
 {
 	fd_close(&heir);
 	heir = client;
@@ -232,35 +224,35 @@ static void compute(struct job *job)
 	job_submit(JOB_COMPUTE, job);
 }
 
-bool worker_restore_record(const char *name)
+static void describe_processes(json_t *status)
 {
-	struct stored_record stored;
-	bool useful;
-
-	if (!str_after(name, "secret-") && !str_after(name, "login-"))
-		return false;
-	stored = records_get(name);
-	useful = stored.json && engine_restore(engine, &stored);
-	json_decref(stored.json);
-	return useful;
+	json_object_update_new(status, json_pack("{s:i, s:i, s:I, s:I}", "keeper_pid", keeper_pid(),
+						 "worker_pid", getpid(), "worker_restarts",
+						 (json_int_t)board_get()->restarts, "audit_dropped",
+						 (json_int_t)audit_dropped()));
 }
 
 static void restore(void)
 {
 	static struct engine_host engine_host = { .open_provider = provider_open,
 						  .event = on_event };
-	static struct task_host task_host = { .compute = compute, .in_hand = watchdog_in_hand };
+	struct tasks_setup setup = {
+		.launch = &launch,
+		.state_dir = launch.state_dir,
+		.host = { .compute = compute, .in_hand = watchdog_in_hand },
+		.observer = { audit_label, audit_task_ended },
+	};
 	CLEANUP(records_free_names) char **names = records_names("");
 
-	engine_host.records = task_host.records = records_interface();
+	engine_host.records = setup.host.records = records_interface();
 	engine_host.instance = launch.instance;
 	provider_share_state_dir(launch.state_dir);
 	engine_host.solitary = launch.is_run;
 	randombytes_buf(&engine_host.seed, sizeof(engine_host.seed));
-	engine = task_host.engine = engine_new(&engine_host);
+	engine = setup.host.engine = engine_new(&engine_host);
 	for (size_t i = 0; names[i]; i++)
-		worker_restore_record(names[i]);
-	tasks_restore(&task_host, config);
+		adopt_record(engine, names[i]);
+	tasks_restore(&setup, config);
 	engine_resume(engine);
 }
 
@@ -309,6 +301,15 @@ static int open_state(struct err *err)
 static int start(struct err *err)
 {
 	static const struct session_hooks hooks = { audit_open, on_unmounted };
+	static const struct commands_host commands = {
+		.reload = reload_start,
+		.unmount = unmount,
+		.has_finished = has_finished,
+		.removing = sandbox_bar,
+		.upgrade = ask_upgrade,
+		.hand_over = hand_over,
+		.keeper_pid = keeper_pid,
+	};
 	bool is_successor = board_get()->disk_was_read;
 	AUTO_JSON json_t *stored_config = NULL;
 
@@ -335,7 +336,9 @@ static int start(struct err *err)
 	if (session_start(holdings[HOLD_FUSE], &hooks,
 			  board_get()->faults_in_a_row >= POISON_FAULTS, err) < 0)
 		return -1;
-	control_start(holdings[HOLD_LISTENER]);
+	status_start(describe_processes);
+	reload_init(configure);
+	commands_start(holdings[HOLD_LISTENER], geteuid(), &commands);
 	if (!launch.is_run)
 		sandbox_restore();
 	if (launch.is_run)

@@ -5,10 +5,10 @@
 #include "backend/base/arena.h"
 #include "backend/base/log.h"
 #include "fs/fuse/tree.h"
+#include "mount/control/commands.h"
 #include "mount/control/control.h"
 #include "mount/tasks/records.h"
 #include "mount/tasks/tasks.h"
-#include "mount/worker/worker.h"
 
 #include <poll.h>
 #include <sodium.h>
@@ -19,55 +19,41 @@
 
 static struct launch launch;
 static struct engine *engine;
-static json_t *config;
 
-const struct launch *worker_launch(void)
+static void refuse_reload(void (*done)(void *, const struct err *), void *context)
 {
-	return &launch;
+	done(context, &(struct err){ .text = "not while fuzzing" });
 }
 
-struct engine *worker_engine(void)
-{
-	return engine;
-}
-
-pid_t worker_keeper(void)
-{
-	return 0;
-}
-
-json_t *worker_config(void)
-{
-	return config;
-}
-
-int worker_configure(json_t *wanted UNUSED, struct err *err)
-{
-	return err_set(err, "not while fuzzing");
-}
-
-void worker_stop(enum worker_stop how UNUSED)
+static void ignore_unmount(bool revoke UNUSED)
 {
 }
 
-bool worker_is_stopping(void)
-{
-	return false;
-}
-
-bool worker_has_finished(void)
+static bool has_finished(void)
 {
 	return true;
 }
 
-void worker_ask_upgrade(int client)
+static void ignore_removal(const struct task_entry *entry UNUSED)
+{
+}
+
+static void hang_up(int client)
 {
 	close(client);
 }
 
-void worker_hand_over(int client)
+static pid_t no_keeper(void)
 {
-	close(client);
+	return 0;
+}
+
+static void ignore_labels(const char *task UNUSED, const json_t *labels UNUSED)
+{
+}
+
+static void ignore_end(const char *task UNUSED)
+{
 }
 
 static void ignore_call(struct provider *provider UNUSED, struct call *call UNUSED)
@@ -138,7 +124,13 @@ static void start(void)
 	static struct io never_wait;
 	static struct engine_host engine_host = { .open_provider = open_silent_provider,
 						  .instance = "daemon" };
-	static struct task_host task_host = { .compute = compute };
+	static const struct commands_host commands = { refuse_reload,  ignore_unmount, has_finished,
+						       ignore_removal, hang_up,        hang_up,
+						       no_keeper };
+	struct tasks_setup setup = {
+		&launch, "/nonexistent", { .compute = compute }, { ignore_labels, ignore_end }
+	};
+	AUTO_JSON json_t *config = NULL;
 	struct err err;
 
 	launch = launch_from_json(json_pack("{s:s, s:s, s:s, s:[]}", "state_dir", "/nonexistent",
@@ -150,9 +142,10 @@ static void start(void)
 	    arena_attach(arena_create(&err), &err) < 0 || records_start(NULL, on_settled, &err) < 0)
 		abort();
 	loop_watch(&never_wait, eventfd(1, 0), EPOLLIN, stay_ready);
-	engine_host.records = task_host.records = records_interface();
-	engine = task_host.engine = engine_new(&engine_host);
-	tasks_restore(&task_host, config);
+	engine_host.records = setup.host.records = records_interface();
+	engine = setup.host.engine = engine_new(&engine_host);
+	tasks_restore(&setup, config);
+	commands_start(-1, geteuid(), &commands);
 	/* The kernel never saw this tree, so no change needs a publisher. */
 	tree_node(TREE_ROOT)->record->flags = 0;
 }
