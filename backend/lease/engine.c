@@ -1,44 +1,6 @@
-#include "backend/lease/core.h"
-
-/* SplitMix64. It only spreads work over time: nothing secret depends on it. */
-static uint64_t next_random(struct engine *engine)
-{
-	uint64_t mixed = engine->random += 0x9e3779b97f4a7c15;
-
-	mixed = (mixed ^ (mixed >> 30)) * 0xbf58476d1ce4e5b9;
-	mixed = (mixed ^ (mixed >> 27)) * 0x94d049bb133111eb;
-	return mixed ^ (mixed >> 31);
-}
-
-unsigned engine_jitter(struct engine *engine)
-{
-	return (unsigned)(next_random(engine) % (JITTER_MAX + 1));
-}
-
-uint64_t engine_serial(struct engine *engine)
-{
-	return ++engine->serial;
-}
-
-uint64_t engine_tick(struct engine *engine)
-{
-	return ++engine->tick;
-}
-
-void engine_emit(const struct engine *engine, const struct engine_event *event)
-{
-	if (engine->host.event)
-		engine->host.event(event);
-}
-
-bool engine_set_text(char **slot, const char *text)
-{
-	if (streq(*slot, text))
-		return false;
-	free(*slot);
-	*slot = xstrdup(text);
-	return true;
-}
+/* The top layer: what concerns every owner, login or server at once. */
+#include "backend/lease/owner.h"
+#include "backend/lease/stored.h"
 
 struct engine *engine_new(const struct engine_host *host)
 {
@@ -46,8 +8,7 @@ struct engine *engine_new(const struct engine_host *host)
 
 	engine->host = *host;
 	engine->host.instance = xstrdup(host->instance ? host->instance : "");
-	engine->random = host->seed;
-	engine->serial = next_random(engine) >> 12;
+	engine_seed(engine);
 	TAILQ_INIT(&engine->storing);
 	return engine;
 }
@@ -59,27 +20,41 @@ void engine_free(struct engine *engine)
 	if (!engine)
 		return;
 	for (struct owner *owner = LIST_FIRST(&engine->owners), *next; owner; owner = next) {
-		AUTO_FREE void **secrets = map_values(&owner->secrets);
-
 		next = LIST_NEXT(owner, link);
-		for (size_t i = 0; secrets[i]; i++)
-			secret_free(secrets[i]);
 		owner_free(owner);
 	}
 	logins = map_values(&engine->logins);
 	for (size_t i = 0; logins[i]; i++)
 		login_free(logins[i]);
-	memo_free_all(engine);
+	login_states_free(engine);
 	free((char *)engine->host.instance);
 	free(engine);
 }
 
-void engine_records_settled(struct engine *engine, uint64_t ticket)
+bool engine_restore(struct engine *engine, const struct stored_record *record)
 {
-	struct secret *secret;
+	if (json_get_int(record->json, "format", 0) != STORED_FORMAT)
+		return false;
+	if (login_state_is_record(record))
+		return login_state_restore(engine, record);
+	if (str_after(record->name, "login-"))
+		return login_restore(engine, record);
+	return owner_restore(engine, record);
+}
 
-	while ((secret = TAILQ_FIRST(&engine->storing)) && secret->ticket <= ticket)
-		fetch_stored(secret);
+void engine_resume(struct engine *engine)
+{
+	AUTO_FREE void **logins = map_values(&engine->logins);
+
+	for (size_t i = 0; logins[i]; i++)
+		if (((struct login *)logins[i])->restored)
+			login_resume(logins[i]);
+	login_states_forget_unused(engine);
+	for (struct owner *owner = LIST_FIRST(&engine->owners), *next; owner; owner = next) {
+		next = LIST_NEXT(owner, link);
+		if (owner->restored)
+			owner_resume(owner);
+	}
 }
 
 void engine_expect_records(struct engine *engine, bool expect)
@@ -89,6 +64,51 @@ void engine_expect_records(struct engine *engine, bool expect)
 	engine->expecting_records = expect;
 	for (size_t i = 0; logins && logins[i]; i++)
 		login_wake(logins[i]);
+}
+
+void engine_records_settled(struct engine *engine, uint64_t ticket)
+{
+	secrets_stored(engine, ticket);
+}
+
+static void visit_leases(struct server *server, void (*visit)(struct lease *, msec_t), msec_t told)
+{
+	struct owner *owner;
+
+	LIST_FOREACH(owner, &server->engine->owners, link) {
+		AUTO_FREE void **secrets = map_values(&owner->secrets.by_key);
+		struct lease *lease;
+
+		for (size_t i = 0; secrets[i]; i++)
+			LIST_FOREACH(lease, &((struct secret *)secrets[i])->leases.all, link)
+				if (lease_is_of(lease, server))
+					visit(lease, told);
+	}
+}
+
+static void suspect(struct lease *lease, msec_t told UNUSED)
+{
+	secret_doubt(lease);
+}
+
+static void told_time(struct server *server, msec_t server_wall_ms)
+{
+	AUTO_FREE void **logins = map_values(&server->engine->logins);
+
+	visit_leases(server, lease_catch_up, server_wall_ms);
+	for (size_t i = 0; logins[i]; i++)
+		if (((struct login *)logins[i])->server == server)
+			login_catch_up(logins[i], server_wall_ms);
+}
+
+void engine_clock_stepped(struct engine *engine, msec_t step_ms)
+{
+	AUTO_FREE void **servers = map_values(&engine->servers);
+
+	for (size_t i = 0; servers[i]; i++) {
+		visit_leases(servers[i], suspect, 0);
+		server_ask_time(servers[i], step_ms, told_time);
+	}
 }
 
 void engine_quiesce(struct engine *engine)
@@ -109,9 +129,39 @@ bool engine_busy(const struct engine *engine)
 	AUTO_FREE void **servers = map_values(&engine->servers);
 
 	for (size_t i = 0; servers[i]; i++)
-		if (((const struct server *)servers[i])->duties[DUTY_AWAITED])
+		if (((const struct server *)servers[i])->revocations[REVOCATION_AWAITED])
 			return true;
 	return engine->minting > 0;
+}
+
+struct revocations engine_revocations(const struct engine *engine)
+{
+	struct revocations count = { .refused = engine->unrevoked };
+	AUTO_FREE void **logins = map_values(&engine->logins);
+
+	for (size_t i = 0; logins[i]; i++) {
+		const struct token *token;
+		const struct token_user *user;
+
+		LIST_FOREACH(token, &((const struct login *)logins[i])->tokens, link) {
+			bool awaited = token->revocation == REVOCATION_AWAITED;
+
+			LIST_FOREACH(user, &token->leases, link) {
+				const struct lease *lease =
+					container_of(user, struct lease, of_token);
+
+				count.leases += lease->revocation == REVOCATION_AWAITED;
+				awaited |= lease->revocation == REVOCATION_AWAITED;
+			}
+			count.tokens += awaited && token_to_be_revoked(token);
+		}
+	}
+	return count;
+}
+
+uint64_t engine_revocations_done(const struct engine *engine)
+{
+	return engine->revoked;
 }
 
 json_t *engine_servers_status(const struct engine *engine)
@@ -122,7 +172,8 @@ json_t *engine_servers_status(const struct engine *engine)
 	for (size_t i = 0; servers[i]; i++) {
 		const struct server *server = servers[i];
 
-		if (server->provider || server->duties[DUTY_DUE] || server->duties[DUTY_AWAITED])
+		if (server->provider || server->revocations[REVOCATION_DUE] ||
+		    server->revocations[REVOCATION_AWAITED])
 			json_array_append_new(list, server_status(server));
 	}
 	return list;

@@ -52,8 +52,8 @@ bool engine_restore(struct engine *engine, const struct stored_record *record);
  */
 void engine_resume(struct engine *engine);
 /*
- * While the records of ended runs are being looked for, AppRole logins wait: those records may say
- * that the secret id was refused, or has been unwrapped already.
+ * While the records of ended runs are being looked for, logins that keep state wait: those records
+ * may say that the credential was refused, or has been unwrapped already.
  */
 void engine_expect_records(struct engine *engine, bool expect);
 void engine_records_settled(struct engine *engine, uint64_t ticket);
@@ -78,8 +78,7 @@ struct revocations {
 struct revocations engine_revocations(const struct engine *engine);
 /* How many were answered for good. It only grows, so it shows progress. Constant time. */
 uint64_t engine_revocations_done(const struct engine *engine);
-/* [{"provider", "address", "up", "down_for_ms", "error", "unseen_credentials", "revocations_due"}]
- */
+/* For each: provider, address, up, down_for_ms, error, unseen_credentials, revocations_due. */
 json_t *engine_servers_status(const struct engine *engine);
 
 /* Where an owner's queries of one provider go. See provider.h for the two objects. */
@@ -149,7 +148,7 @@ enum secret_state {
 	SECRET_STALE,
 	SECRET_PENDING,
 	SECRET_EXPIRED,
-	SECRET_WITHHELD, /* a task's verdict, under max_stale; the engine never gives it */
+	SECRET_WITHHELD, /* set by a task, under max_stale; the engine never gives it */
 	SECRET_MISSING,
 	SECRET_DENIED,
 	SECRET_FAILED,

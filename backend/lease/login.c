@@ -1,6 +1,6 @@
 /* One identity at one server: logs in when a fetch needs a token, and owns the tokens. */
+#include "backend/lease/login.h"
 #include "backend/base/log.h"
-#include "backend/lease/core.h"
 
 /* A denial is worth a new login once the token is this old, and then ever less often. */
 #define OUTDATED_AFTER_MS (30 * SECOND)
@@ -8,7 +8,7 @@
 static void step(struct timer *timer);
 
 /* A task's own JWT or token changes while the task stays who it is. */
-char *login_identity(const struct server *server, json_t *auth, const char *scope, bool own)
+static char *login_identity(const struct server *server, json_t *auth, const char *scope, bool own)
 {
 	AUTO_JSON json_t *bare = json_copy(auth);
 	struct buf text = { 0 };
@@ -28,13 +28,13 @@ struct login *login_new(struct server *server, uint64_t serial, json_t *auth, co
 	struct login *login = NEW(struct login);
 
 	login->engine = engine;
-	login->server = server;
-	server->refs++;
+	login->server = server_ref(server);
 	login->serial = serial;
 	login->auth = json_incref(auth);
 	login->scope = xstrdup(scope);
 	login->own = own;
 	login->identity = login_identity(server, auth, scope, own);
+	login->state_key = login_identity(server, auth, "", true);
 	TAILQ_INIT(&login->waiters);
 	map_put(&engine->logins, &serial, sizeof(serial), login);
 	return login;
@@ -64,6 +64,7 @@ void login_free(struct login *login)
 	server_release(login->server);
 	json_decref(login->auth);
 	free(login->identity);
+	free(login->state_key);
 	free(login->scope);
 	free(login->task);
 	free(login->error);
@@ -73,11 +74,6 @@ void login_free(struct login *login)
 void login_wake(struct login *login)
 {
 	timer_set(&login->timer, timer_now(), step);
-}
-
-void login_wake_waiters(struct login *login)
-{
-	secret_wake_all(&login->waiters);
 }
 
 static void wake_tokens(struct login *login)
@@ -106,6 +102,13 @@ void login_hurry(struct login *login, msec_t until)
 	}
 }
 
+static struct login_method method_of(const struct login *login)
+{
+	const struct login_method *method = provider_login_of(login->server->kind, login->auth);
+
+	return method ? *method : (struct login_method){ 0 };
+}
+
 static void take_credential(struct login *login, json_t *auth)
 {
 	if (auth == login->auth || json_equal(auth, login->auth))
@@ -113,7 +116,7 @@ static void take_credential(struct login *login, json_t *auth)
 	json_decref(login->auth);
 	login->auth = json_incref(auth);
 	login->dirty = true;
-	if (streq(json_get_str(auth, "method"), "token") && (login->current || login->request))
+	if (method_of(login).is_token && (login->current || login->request))
 		login->recheck = login->wanted = true;
 	login_urge(login);
 }
@@ -130,10 +133,10 @@ static void keep_for_host(struct login *login)
 		login_release(last);
 }
 
-struct login *login_acquire(struct owner *owner, const struct source *source)
+struct login *login_acquire(struct engine *engine, const struct source *source,
+			    const char *owner_id, const char *task)
 {
-	struct engine *engine = owner->engine;
-	const char *scope = source->own_login ? owner->id : engine->host.instance;
+	const char *scope = source->own_login ? owner_id : engine->host.instance;
 	AUTO_FREE char *identity = NULL;
 	struct server *server;
 	struct login *login;
@@ -152,7 +155,7 @@ struct login *login_acquire(struct owner *owner, const struct source *source)
 	}
 	server_release(server);
 	if (login->own)
-		engine_set_text(&login->task, owner->task);
+		engine_set_text(&login->task, task);
 	take_credential(login, source->auth);
 	if (!login->users++)
 		wake_tokens(login);
@@ -180,14 +183,13 @@ void login_close(struct login *login)
 	unlist(login);
 	if (login->request && !login->request->sent_tick)
 		request_cancel(&login->request);
-	record_save_login(login);
+	login_save(login);
 	wake_tokens(login);
 }
 
 void login_set_current(struct login *login, struct token *token)
 {
 	struct token *last = login->current;
-	AUTO_FREE void **shares = NULL;
 
 	if (last == token)
 		return;
@@ -196,13 +198,22 @@ void login_set_current(struct login *login, struct token *token)
 	login->dirty = true;
 	if (last)
 		token_wake(last);
-	login_wake_waiters(login);
+	waiters_wake(&login->waiters);
 	login_wake(login);
-	if (!last)
-		return;
-	shares = map_values(&login->shares);
-	for (size_t i = 0; shares[i]; i++)
-		share_token_changed(shares[i], token);
+	if (last && login->observer)
+		login->observer->token_changed(login->observer, token);
+}
+
+void login_observe(struct login *login, struct login_observer *observer)
+{
+	login->observer = observer;
+	if (!observer)
+		login_wake(login);
+}
+
+void login_await(struct login *login, struct waiter *waiter)
+{
+	waiter_join(waiter, &login->waiters);
 }
 
 struct token *login_token(struct login *login, msec_t outlast)
@@ -230,8 +241,7 @@ void login_reject(struct login *login, struct token *token)
 	if (token == login->current) {
 		bool young = timer_now() - login->logged_in_at < login->server->backoff.max_ms;
 
-		/* Tokens that are refused as soon as they are issued must not be issued in a loop.
-		 */
+		/* Tokens that are refused as soon as they come must not be issued in a loop. */
 		login->rejections = young ? login->rejections + 1 : 0;
 		if (login->rejections > 1)
 			login->not_before =
@@ -240,12 +250,10 @@ void login_reject(struct login *login, struct token *token)
 		login_set_current(login, NULL);
 	}
 	/* A supplied token may only have been replaced in its file, and its leases live on. */
-	if (token->supplied) {
-		token->doubted = true;
-		token_wake(token);
-	} else {
+	if (token->supplied)
+		token_doubt(token);
+	else
 		token_end(token);
-	}
 }
 
 bool login_outdate(struct login *login, const struct token *token, msec_t urged_at)
@@ -265,6 +273,30 @@ bool login_outdate(struct login *login, const struct token *token, msec_t urged_
 	login->not_before = msec_max(login->not_before, since + HURRY_MS);
 	login_wake(login);
 	return true;
+}
+
+void login_catch_up(struct login *login, msec_t server_wall_ms)
+{
+	struct token *token;
+
+	LIST_FOREACH(token, &login->tokens, link) {
+		struct term term = token->term;
+
+		if (token->ended)
+			continue;
+		term_catch_up(&term, server_wall_ms, 0, timer_now());
+		token->doubted = true;
+		token_set_term(token, term);
+	}
+}
+
+void login_resume(struct login *login)
+{
+	login->restored = false;
+	login->unclaimed = !login->users;
+	if (login->unclaimed && login->exclusive)
+		login_close(login);
+	wake_tokens(login);
 }
 
 static void pause_login(struct login *login, const struct reply *reply)
@@ -290,7 +322,7 @@ static void login_failed(struct login *login, const struct reply *reply)
 	pause_login(login, reply);
 	login->outcome = reply->outcome;
 	if (engine_set_text(&login->error, reply->error) || !login->futile)
-		login_wake_waiters(login);
+		waiters_wake(&login->waiters);
 	login->futile |= !outage;
 }
 
@@ -302,7 +334,7 @@ static void login_gained_nothing(struct login *login, const struct reply *reply)
 	if (!token_can_spend(login->current, CALL_FETCH) && !login->current->spenders) {
 		login->outcome = OUTCOME_DENIED;
 		engine_set_text(&login->error, TOKEN_SPENT);
-		login_wake_waiters(login);
+		waiters_wake(&login->waiters);
 	}
 	if (!login->warned_end && !LIST_EMPTY(&login->current->leases) && login->current->uses)
 		log_warn("the supplied %s token has a limited number of uses; its leases end "
@@ -316,7 +348,7 @@ static void login_gained_nothing(struct login *login, const struct reply *reply)
 	login->warned_end |= !LIST_EMPTY(&login->current->leases);
 	pause_login(login, reply);
 	if (!login->futile)
-		login_wake_waiters(login);
+		waiters_wake(&login->waiters);
 	login->futile = true;
 }
 
@@ -355,7 +387,7 @@ static void login_succeeded(struct login *login, const struct request *request,
 	}
 	login->failures = 0;
 	login->futile = login->warned_end = false;
-	login_wake_waiters(login);
+	waiters_wake(&login->waiters);
 }
 
 static void login_done(struct request *request, const struct reply *reply)
@@ -366,15 +398,15 @@ static void login_done(struct request *request, const struct reply *reply)
 	login->wanted = false;
 	login->tried_at = request->sent_at;
 	if (login->outdated)
-		login_wake_waiters(login);
+		waiters_wake(&login->waiters);
 	login->outdated = false;
-	memo_update(login, reply);
+	login_state_update(login, reply);
 	if (reply->outcome == OUTCOME_OK)
 		login_succeeded(login, request, reply);
 	else
 		login_failed(login, reply);
 	if (login->dirty)
-		record_save_login(login);
+		login_save(login);
 	login_wake(login);
 }
 
@@ -386,17 +418,19 @@ static bool login_prepare(struct request *request)
 	request->call.auth = json_incref(login->auth);
 	/* To look a token up spends a use of it. */
 	if (login->current && login->current->supplied && login->current->uses)
-		request_use_token(request, login->current);
-	request->call.memo = json_incref(memo_get(login));
+		token_use(login->current, request);
+	request->call.login_state = json_incref(login_state_get(login));
 	return true;
 }
 
-static void login_held(struct request *request, const char *error UNUSED)
+static void login_outage(struct request *request, const char *error UNUSED)
 {
-	login_wake_waiters(request->context);
+	struct login *login = request->context;
+
+	waiters_wake(&login->waiters);
 }
 
-static const struct request_ops login_ops = { login_prepare, login_held, login_done };
+static const struct request_ops login_ops = { login_prepare, login_outage, login_done };
 
 /* With nobody trying, the last failure soon says nothing of the next try. */
 static void forget_failure(struct login *login)
@@ -413,7 +447,7 @@ static void forget_failure(struct login *login)
 
 static bool is_unused(const struct login *login)
 {
-	return !login->users && !login->shares.count && !login->request && !login->restored &&
+	return !login->users && !login->observer && !login->request && !login->restored &&
 	       LIST_EMPTY(&login->tokens);
 }
 
@@ -423,20 +457,19 @@ static void step(struct timer *timer)
 	msec_t due = login->not_before;
 
 	if (is_unused(login)) {
-		record_save_login(login); /* without a token, that removes it */
+		login_save(login); /* without a token, that removes it */
 		login_free(login);
 		return;
 	}
 	if (login->dirty)
-		record_save_login(login);
+		login_save(login);
 	if (login->request || login->closed)
 		return;
 	if (!login->wanted && TAILQ_EMPTY(&login->waiters)) {
 		forget_failure(login);
 		return;
 	}
-	if (login->engine->expecting_records &&
-	    streq(json_get_str(login->auth, "method"), "approle"))
+	if (login->engine->expecting_records && method_of(login).keeps_state)
 		return;
 	if (login->current && !login->recheck && !login->outdated)
 		due = msec_max(due, token_worn_at(login->current));
@@ -444,9 +477,9 @@ static void step(struct timer *timer)
 		timer_set(timer, due, step);
 		return;
 	}
-	login->request = request_new(login->server, CALL_LOGIN, &login_ops, login);
+	login->request =
+		request_new(login->server, CALL_LOGIN, &login_ops, login, login->task, NULL);
 	login->request->call.auth = json_incref(login->auth);
 	login->request->may_mint = true;
-	request_describe(login->request, login->task, NULL);
-	request_submit(login->request, LANE_TOKEN, 0, login->failures);
+	request_submit(login->request, REQUEST_TOKEN, 0, login->failures);
 }

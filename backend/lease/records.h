@@ -11,8 +11,7 @@
 #include "backend/base/json.h"
 
 struct records {
-	/* Stores its text: a successor worker sees it at once, the disk soon. Returns its ticket.
-	 */
+	/* A successor worker sees it at once, the disk soon. Returns its ticket. */
 	uint64_t (*put)(struct records *records, const char *name, json_t *record);
 	void (*remove)(struct records *records, const char *name);
 	/*

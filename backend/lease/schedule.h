@@ -26,8 +26,7 @@ void term_finalise(struct term *term, msec_t now);
 void term_cut(struct term *term, msec_t now);
 /* The server says that no more than `left_ms` remain. */
 void term_shorten(struct term *term, msec_t left_ms, msec_t now);
-/* Allows for time that has passed unseen: as much as the server's clock shows, or else `guess_ms`.
- */
+/* Allows for time that has passed unseen: what the server's clock shows, or else `guess_ms`. */
 void term_catch_up(struct term *term, msec_t server_wall_ms, msec_t guess_ms, msec_t now);
 
 /* The end that no renewal can move; NEVER if none is known, or for NULL. */

@@ -140,7 +140,9 @@ void host_start(bool cold)
 	};
 
 	sim.engine = engine_new(&host);
-	sim.host = (struct task_host){ sim.engine, &sim.store.records, compute, NULL };
+	sim.host = (struct task_host){ .engine = sim.engine,
+				       .records = &sim.store.records,
+				       .compute = compute };
 	model_records_restore(&sim.store, sim.engine, cold, 0);
 	for (size_t i = 0; i < SIM_TASKS; i++) {
 		AUTO_FREE char *name = task_record_name(sim.tasks[i].name);

@@ -8,16 +8,16 @@ HOSTS ?= 1000
 
 # A bug is a source file, a sed script, and the promise that it breaks.
 SIM_BUGS := double-fetch dying-token unbound-child shared-places kept-output
-double-fetch_FILE := backend/lease/secret.c
-double-fetch_EDIT := s/secret = map_get_str(&owner->secrets, query->key)/secret = NULL/
+double-fetch_FILE := backend/lease/secret_control.c
+double-fetch_EDIT := s/secret = map_get_str(&secrets->by_key, query->key)/secret = NULL/
 double-fetch_BREAKS := 1
-dying-token_FILE := backend/lease/fetch.c
+dying-token_FILE := backend/lease/secret_fetch.c
 dying-token_EDIT := s/lease_bound(lease), margin/NULL, margin/
 dying-token_BREAKS := 3
-unbound-child_FILE := backend/lease/fetch.c
+unbound-child_FILE := backend/lease/lease.c
 unbound-child_EDIT := s/= reply->outlives_login/= request->query.kind == QUERY_WRITE/
 unbound-child_BREAKS := 9
-shared-places_FILE := backend/lease/dispatch.c
+shared-places_FILE := backend/lease/queue_dispatch.c
 shared-places_EDIT := s/return load.open < limit.open && .*/return load.open < 12;/
 shared-places_BREAKS := [345]
 kept-output_FILE := fs/task/access.c

@@ -38,8 +38,8 @@ void model_reset(void)
 		free(model.grants[i]);
 	}
 	free(model.grants);
-	json_decref(model.memo);
-	json_decref(model.memo_seen);
+	json_decref(model.login_state);
+	json_decref(model.login_state_seen);
 	model = (struct model){ .latency_ms = 10, .timeout_ms = 10 * SECOND };
 }
 
@@ -162,8 +162,8 @@ static void serve_login(struct exchange *exchange)
 {
 	struct model_grant *token = model.supplied;
 
-	json_decref(model.memo_seen);
-	model.memo_seen = json_incref(exchange->call->memo);
+	json_decref(model.login_state_seen);
+	model.login_state_seen = json_incref(exchange->call->login_state);
 	if (model.login_refused || (token && !model_alive(token))) {
 		refuse(exchange, OUTCOME_DENIED, "login refused");
 	} else {
@@ -178,7 +178,7 @@ static void serve_login(struct exchange *exchange)
 		exchange->reply.uses_left = token->uses_left;
 		tell(exchange, token, !model.supplied);
 	}
-	exchange->reply.memo = model.memo;
+	exchange->reply.login_state = model.login_state;
 }
 
 static void serve_renewal(struct exchange *exchange, struct model_grant *grant)

@@ -46,7 +46,8 @@ struct model {
 		renewals_hang;
 	bool login_refused, revoke_denied, confirm_denied, watchable;
 	struct model_grant *supplied; /* what a login reads from its file, instead of getting one */
-	json_t *memo, *memo_seen;     /* to give to logins, and what the last one brought */
+	json_t *login_state;          /* to give to logins */
+	json_t *login_state_seen;     /* what the last one brought */
 
 	unsigned calls[CALL_CONFIRM + 1], in_flight, most_in_flight, watch_count;
 	void (*on_call)(const struct call *call);

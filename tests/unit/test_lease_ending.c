@@ -268,12 +268,12 @@ static void a_revocation_is_forgotten_once_the_lease_has_ended_anyway(void **sta
 	assert_int_equal(json_object_size(story.store.disk), 0);
 }
 
-static void a_memo_reaches_the_next_run(void **state UNUSED)
+static void login_state_reaches_the_next_run(void **state UNUSED)
 {
 	story.host.solitary = true;
 	story_restart(false);
 	model.login_refused = true;
-	model.memo = json_pack("{s:s}", "refused", "abc");
+	model.login_state = json_pack("{s:s}", "refused", "abc");
 	open_web();
 	story_at(100);
 	close_web();
@@ -292,7 +292,7 @@ static void a_memo_reaches_the_next_run(void **state UNUSED)
 	engine_resume(story.engine);
 	engine_expect_records(story.engine, false);
 	story_at(2010);
-	assert_true(json_equal(model.memo_seen, model.memo));
+	assert_true(json_equal(model.login_state_seen, model.login_state));
 }
 
 static void times_move_with_a_reboot(void **state UNUSED)
@@ -377,7 +377,7 @@ int main(void)
 		STORY(a_successor_shows_no_lease_that_is_not_yet_on_the_disk),
 		STORY(the_leases_of_a_killed_run_are_revoked_without_its_configuration),
 		STORY(a_revocation_is_forgotten_once_the_lease_has_ended_anyway),
-		STORY(a_memo_reaches_the_next_run),
+		STORY(login_state_reaches_the_next_run),
 		STORY(times_move_with_a_reboot),
 		STORY(no_damage_to_a_record_keeps_a_task_from_its_secret),
 	};

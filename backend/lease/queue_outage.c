@@ -3,7 +3,7 @@
  * probe decides, and only a probe's words are shown to every task.
  */
 #include "backend/base/log.h"
-#include "backend/lease/core.h"
+#include "backend/lease/queue.h"
 
 #define PROBE_EVERY_MS SECOND
 #define LONGEST_PROBE_PAUSE_MS MINUTE
@@ -17,7 +17,7 @@ static void probe(struct timer *timer);
 
 static const char *place(const struct server *server)
 {
-	const char *address = server_address(server);
+	const char *address = provider_address(server->json);
 
 	return address ? address : "its default address";
 }
@@ -81,7 +81,7 @@ static void found_down(struct server *server, const struct reply *reply)
 	}
 	engine_set_text(&server->error, reply->cause ? reply->cause : "its probe failed");
 	if (server->untold)
-		request_tell_held(server);
+		request_tell_outage(server);
 	log_progress(server);
 	timer_set(&server->probe_timer, msec_max(server->probe_sent_at + pause, asked), probe);
 }
@@ -104,10 +104,12 @@ static void probe_done(struct call *call, const struct reply *reply)
 	else
 		found_up(server);
 	engine_set_text(&server->suspicion, NULL);
-	if (server->probe_again)
+	if (server->probe_again) {
 		outage_probe_now(server);
-	else if (server->step_ms && !server->down)
-		doubt_settle_step(server, reply->server_wall_ms);
+	} else if (server->step_ms && !server->down) {
+		server->told_time(server, reply->server_wall_ms);
+		server->step_ms = 0;
+	}
 }
 
 static void probe(struct timer *timer)

@@ -1,6 +1,6 @@
 /* Getting a secret's next value. A secret has one fetch at a time: each may mint a credential. */
 #include "backend/base/log.h"
-#include "backend/lease/core.h"
+#include "backend/lease/secret.h"
 
 /* The deadlines in the queue of fetches that have no lease to beat. */
 #define FIRST_WITHIN_MS (10 * SECOND)
@@ -8,12 +8,13 @@
 
 msec_t fetch_needed_at(const struct secret *secret)
 {
-	const struct lease *lease = secret->current;
+	const struct lease *lease = secret->leases.current;
 	struct margin margin = { secret->rotate_before_ms, secret->owner->kill_timeout_ms };
 
-	if (!secret->refs || secret->owner->closed || !secret->share->login || secret->incoming)
+	if (!secret->refs || secret->owner->closed || !secret->share->login ||
+	    secret->leases.incoming)
 		return NEVER;
-	if (!lease || !lease->minted || lease->ended || lease->rescue || secret->replace)
+	if (!lease || !lease->minted || lease->ended || lease->at_risk || secret->replace)
 		return 0;
 	if (secret->repeat_ms && !lease->token && lease->term.end >= NEVER)
 		return lease->term.start + secret->repeat_ms;
@@ -23,14 +24,14 @@ msec_t fetch_needed_at(const struct secret *secret)
 /* The lease that a fetch is to take over from before it ends, if that is why it is made. */
 static const struct lease *predecessor(const struct secret *secret)
 {
-	const struct lease *lease = secret->current;
+	const struct lease *lease = secret->leases.current;
 
 	if (!lease || secret->replace || lease_end(lease) >= NEVER)
 		return NULL;
 	return timer_now() < lease_end(lease) ? lease : NULL;
 }
 
-static enum secret_state verdict_of(enum outcome outcome, enum secret_state last)
+static enum secret_state state_after(enum outcome outcome, enum secret_state last)
 {
 	switch (outcome) {
 	case OUTCOME_MISSING:
@@ -46,16 +47,16 @@ static enum secret_state verdict_of(enum outcome outcome, enum secret_state last
 
 static void note_error(struct secret *secret, enum outcome outcome, const char *error)
 {
-	enum secret_state verdict = verdict_of(outcome, secret->verdict);
+	enum secret_state state = state_after(outcome, secret->empty_state);
 
 	/* Of a secret without a value, the provider's last word says more than its silence. */
-	if (outcome == OUTCOME_OUTAGE && !secret->current && secret->verdict != SECRET_PENDING &&
-	    secret->error)
+	if (outcome == OUTCOME_OUTAGE && !secret->leases.current &&
+	    secret->empty_state != SECRET_PENDING && secret->error)
 		return;
-	if (outcome == OUTCOME_MISSING && secret->current)
+	if (outcome == OUTCOME_MISSING && secret->leases.current)
 		secret_set_withdrawn(secret, true);
-	if (verdict != secret->verdict) {
-		secret->verdict = verdict;
+	if (state != secret->empty_state) {
+		secret->empty_state = state;
 		secret_modified(secret);
 	}
 	if (engine_set_text(&secret->error, error))
@@ -67,7 +68,7 @@ static void note_success(struct secret *secret)
 	if (engine_set_text(&secret->error, NULL))
 		secret_modified(secret);
 	secret_set_withdrawn(secret, false);
-	secret->verdict = SECRET_PENDING;
+	secret->empty_state = SECRET_PENDING;
 	secret->failures = 0;
 	secret->replace = false;
 }
@@ -75,7 +76,7 @@ static void note_success(struct secret *secret)
 static bool is_awaited(const struct secret *secret)
 {
 	return timer_now() < secret->owner->hurry_until &&
-	       (!secret->current || secret->current->ended);
+	       (!secret->leases.current || secret->leases.current->ended);
 }
 
 /* The attempt that was made at `at` has failed. */
@@ -84,7 +85,7 @@ static void fail(struct secret *secret, const struct reply *reply, msec_t at)
 	const struct lease *lease = predecessor(secret);
 	msec_t pause = server_retry_ms(secret->share->login->server, ++secret->failures,
 				       lease ? lease_end(lease) : NEVER, reply);
-	/* An outage is the server's to log, and a verdict the task's. */
+	/* An outage is the server's to log, and a refusal the task's. */
 	bool told_elsewhere = reply->outcome == OUTCOME_OUTAGE ||
 			      reply->outcome == OUTCOME_MISSING || reply->outcome == OUTCOME_DENIED;
 
@@ -99,7 +100,7 @@ static void fail(struct secret *secret, const struct reply *reply, msec_t at)
 
 static void refuse(struct secret *secret, enum outcome outcome, const char *cause)
 {
-	AUTO_FREE char *error = secret_describe(secret, cause);
+	AUTO_FREE char *error = engine_describe(&secret->share->query, cause);
 
 	fail(secret, &(struct reply){ .outcome = outcome, .error = error }, timer_now());
 	secret_answer(secret, error);
@@ -108,19 +109,18 @@ static void refuse(struct secret *secret, enum outcome outcome, const char *caus
 
 static void take_plain(struct secret *secret, json_t *value)
 {
-	const struct lease *last = secret->current;
-	struct term endless = { .end = NEVER, .final = true };
+	const struct lease *last = secret->leases.current;
 
 	if (!last || last->minted || !share_same_data(last->value, value))
-		secret_set_current(secret, lease_new(secret, value, NULL, NULL, endless));
+		secret_set_current(secret, lease_new_plain(&secret->leases, value));
 	note_success(secret);
 }
 
-void fetch_take_shared(struct secret *secret)
+static void take_last_answer(struct secret *secret)
 {
 	const struct share *share = secret->share;
 	bool news = share->read_tick > secret->wanted_tick, watched = share_is_watched(share);
-	bool recovered = secret->error && secret->current;
+	bool recovered = secret->error && secret->leases.current;
 	msec_t next = NEVER;
 
 	if (share->outcome == OUTCOME_OK) {
@@ -145,29 +145,84 @@ void fetch_take_shared(struct secret *secret)
 	secret_answer(secret, share->error);
 }
 
+/* False if the share's last answer is no news to the secret. */
+static bool take_if_news(struct secret *secret)
+{
+	if (secret->share->read_tick <= secret->wanted_tick)
+		return false;
+	take_last_answer(secret);
+	return true;
+}
+
+/* Everybody gets a new value at once, so that one change makes one generation. */
+static void spread(struct share *share)
+{
+	struct secret *secret;
+
+	LIST_FOREACH(secret, &share->members, member) {
+		if (!secret->refs || secret->leases.incoming)
+			continue;
+		if (secret->leases.current ? !secret->leases.current->minted
+					   : secret->wanted_tick < share->read_tick)
+			take_last_answer(secret);
+	}
+}
+
+static void take_shared(struct secret *secret, const struct request *request,
+			const struct reply *reply)
+{
+	struct share *share = secret->share, *other;
+	bool ok = reply->outcome == OUTCOME_OK;
+
+	/* Of two reads that crossed, the one sent later stands. */
+	if (request->sent_tick >= share->read_tick) {
+		if (ok)
+			share_set_canonical(share, reply->canonical_path);
+		if (share_learn(share, request, reply))
+			spread(share);
+		other = ok ? share_other_spelling(share) : NULL;
+		if (other && other->plain && other->read_tick < request->sent_tick &&
+		    share_learn(other, request, reply))
+			spread(other);
+	}
+	take_if_news(secret);
+}
+
 void fetch_store(struct secret *secret, struct lease *lease)
 {
 	struct engine *engine = secret->owner->engine;
 
-	secret->incoming = lease;
+	leases_set_incoming(&secret->leases, lease);
 	secret->replace = false;
-	secret->ticket = record_save_secret(secret);
-	secret_park(secret, &engine->storing);
+	secret->ticket = secret_save(secret);
+	waiter_join(&secret->waiter, &engine->storing);
 	engine->host.records->sync(engine->host.records, secret->ticket);
 }
 
-void fetch_stored(struct secret *secret)
+static void take_stored(struct secret *secret)
 {
-	struct lease *lease = secret->incoming;
+	struct lease *lease = leases_set_incoming(&secret->leases, NULL);
 
-	secret_unpark(secret);
-	secret->incoming = NULL;
+	waiter_leave(&secret->waiter);
 	secret->not_before = 0;
 	secret_set_current(secret, lease);
 	note_success(secret);
 	secret_answer(secret, NULL);
 	/* At once: a successor must not take a value that readers have seen for an incoming one. */
-	record_save_secret(secret);
+	secret_save(secret);
+}
+
+void secrets_stored(struct engine *engine, uint64_t ticket)
+{
+	struct waiter *first;
+
+	while ((first = TAILQ_FIRST(&engine->storing))) {
+		struct secret *secret = container_of(first, struct secret, waiter);
+
+		if (secret->ticket > ticket)
+			break;
+		take_stored(secret);
+	}
 }
 
 /* False if `lease` is of no use to the secret. It stays recorded, to be revoked with the task. */
@@ -195,36 +250,21 @@ static bool is_usable(struct secret *secret, const struct lease *lease)
 static void take_minted(struct secret *secret, const struct request *request,
 			const struct reply *reply, bool wanted)
 {
-	struct term term = term_begin(reply, request->sent_at, timer_now(),
-				      engine_jitter(secret->owner->engine));
-	struct lease *lease =
-		lease_new(secret, reply->value, reply->lease_id, request->token, term);
+	struct lease *lease = lease_new_minted(&secret->leases, request, reply);
 
-	lease->minted = true;
-	lease->outlives_token = reply->outlives_login;
-	lease->took_ms = timer_now() - request->sent_at;
-	lease->confirmed_tick = request->sent_tick;
-	if (secret->owner->closed)
-		lease->revoke = REVOKE_NOW;
 	if (wanted)
 		share_learn_minted(secret->share);
 	if (wanted && is_usable(secret, lease))
 		fetch_store(secret, lease);
 	else
-		record_save_secret(secret);
+		secret_save(secret);
 	lease_wake(lease);
 }
 
-/* As a lease without an end of its own, it is renewed and replaced along with the token. */
 static void take_token(struct secret *secret, struct token *token)
 {
-	AUTO_JSON json_t *value = json_pack("{s:{s:o}}", "data", "token", json_text(token->text));
-	struct term term = {
-		.start = timer_now(), .end = NEVER, .ttl_ms = token->term.ttl_ms, .final = true
-	};
-	struct lease *lease = lease_new(secret, value, NULL, token, term);
+	struct lease *lease = lease_new_token(&secret->leases, token);
 
-	lease->minted = true;
 	if (is_usable(secret, lease))
 		fetch_store(secret, lease);
 	lease_wake(lease);
@@ -265,20 +305,20 @@ static void fetch_done(struct request *request, const struct reply *reply)
 	if (wanted && reply->reason == REASON_POLICY &&
 	    login_outdate(login, request->token, secret->urged_at)) {
 		if (login->outdated)
-			secret_park(secret, &login->waiters);
+			login_await(login, &secret->waiter);
 		return;
 	}
 	if (minted)
 		take_minted(secret, request, reply, wanted);
-	else if (wanted && share_learn(secret->share, request, reply))
-		share_adopt(secret);
+	else if (wanted && share_accepts(secret->share, reply))
+		take_shared(secret, request, reply);
 	else if (wanted)
 		take_failure(secret, request, reply);
 }
 
 static void wait_for_login(struct secret *secret, struct login *login)
 {
-	secret_park(secret, &login->waiters);
+	login_await(login, &secret->waiter);
 	if (is_awaited(secret))
 		login_hurry(login, secret->owner->hurry_until);
 	login_wake(login);
@@ -306,10 +346,10 @@ static bool fetch_prepare(struct request *request)
 		secret_wake(secret);
 		return false;
 	}
-	if (share_adopt(secret))
+	if (take_if_news(secret))
 		return false;
 	if (share->reader) {
-		secret_park(secret, &share->waiters);
+		waiter_join(&secret->waiter, &share->waiters);
 		return false;
 	}
 	token = login_token(share->login, last && lease_bound(last)
@@ -329,29 +369,29 @@ static bool fetch_prepare(struct request *request)
 	}
 	secret->request = request;
 	request->may_mint = !share->plain;
-	if (secret->current) {
-		request->replaces = secret->current->minted;
-		secret->current->rescue = false;
+	if (secret->leases.current) {
+		request->replaces = secret->leases.current->minted;
+		lease_clear_risk(secret->leases.current);
 	}
-	request_use_token(request, token);
+	token_use(token, request);
 	share_begin_read(secret, token);
 	return true;
 }
 
-static void fetch_held(struct request *request, const char *cause)
+static void fetch_outage(struct request *request, const char *cause)
 {
 	struct secret *secret = request->context;
-	AUTO_FREE char *error = secret_describe(secret, cause);
+	AUTO_FREE char *error = engine_describe(&secret->share->query, cause);
 
 	note_error(secret, OUTCOME_OUTAGE, error);
 	secret_answer(secret, error);
 }
 
-static const struct request_ops fetch_ops = { fetch_prepare, fetch_held, fetch_done };
+static const struct request_ops fetch_ops = { fetch_prepare, fetch_outage, fetch_done };
 
 static msec_t deadline_of(const struct secret *secret)
 {
-	const struct lease *lease = secret->current;
+	const struct lease *lease = secret->leases.current;
 
 	if (secret->asked)
 		return timer_now();
@@ -365,22 +405,22 @@ void fetch_start(struct secret *secret)
 	struct share *share = secret->share;
 
 	/* What others heard before a lease came due is too old to decide its replacement. */
-	if (secret->current && secret->current->minted && !secret->failures)
+	if (secret->leases.current && secret->leases.current->minted && !secret->failures)
 		secret->wanted_tick = engine_tick(secret->owner->engine);
-	if (share_adopt(secret))
+	if (take_if_news(secret))
 		return;
 	secret_begin_fetching(secret);
-	secret->request = request_new(share->login->server, CALL_FETCH, &fetch_ops, secret);
-	request_describe(secret->request, secret->owner->task, &share->query);
+	secret->request = request_new(share->login->server, CALL_FETCH, &fetch_ops, secret,
+				      secret->owner->task, &share->query);
 	secret->request->urgent = secret->asked;
-	request_submit(secret->request, share->plain ? LANE_READ : LANE_MINT, deadline_of(secret),
-		       secret->asked ? 0 : secret->failures);
+	request_submit(secret->request, share->plain ? REQUEST_READ : REQUEST_MINT,
+		       deadline_of(secret), secret->asked ? 0 : secret->failures);
 }
 
 void fetch_stop(struct secret *secret)
 {
-	if (!secret->incoming)
-		secret_unpark(secret);
+	if (!secret->leases.incoming)
+		waiter_leave(&secret->waiter);
 	if (secret->request && secret->request->sent_tick && secret->request->may_mint)
 		return;
 	request_cancel(&secret->request);

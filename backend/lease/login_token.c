@@ -1,6 +1,6 @@
 /* A token lives while it is its login's current one or owns a lease, which would die with it. */
 #include "backend/base/log.h"
-#include "backend/lease/core.h"
+#include "backend/lease/login.h"
 
 static void step(struct timer *timer);
 
@@ -31,22 +31,54 @@ struct token *token_find(const struct login *login, const char *text)
 void token_free(struct token *token)
 {
 	request_cancel(&token->request);
-	server_set_duty(token->login->server, &token->duty, DUTY_NONE);
+	server_count_revocation(token->login->server, &token->revocation, false, false);
 	timer_cancel(&token->timer);
 	LIST_REMOVE(token, link);
 	free(token->text);
 	free(token);
 }
 
-void token_wake(struct token *token)
-{
-	revoke_count_token(token);
-	timer_set(&token->timer, timer_now(), step);
-}
-
 bool token_to_be_revoked(const struct token *token)
 {
 	return token->login->closed && !token->supplied && !token->ended;
+}
+
+static bool revocation_is_due(const struct token *token)
+{
+	size_t own_requests = token->request != NULL;
+
+	return token_to_be_revoked(token) && LIST_EMPTY(&token->leases) &&
+	       token->requests <= own_requests;
+}
+
+static void count_revocation(struct token *token)
+{
+	server_count_revocation(token->login->server, &token->revocation, revocation_is_due(token),
+				token->login->unclaimed && token->tried);
+}
+
+void token_wake(struct token *token)
+{
+	count_revocation(token);
+	timer_set(&token->timer, timer_now(), step);
+}
+
+void token_doubt(struct token *token)
+{
+	token->doubted = true;
+	token_wake(token);
+}
+
+void token_attach(struct token *token, struct token_user *user)
+{
+	LIST_INSERT_HEAD(&token->leases, user, link);
+}
+
+void token_detach(struct token *token, struct token_user *user)
+{
+	LIST_REMOVE(user, link);
+	if (LIST_EMPTY(&token->leases))
+		token_wake(token);
 }
 
 msec_t token_worn_at(const struct token *token)
@@ -60,47 +92,70 @@ msec_t token_worn_at(const struct token *token)
 
 bool token_can_spend(const struct token *token, enum call_op op)
 {
-	const struct lease *first = LIST_FIRST(&token->leases);
+	const struct token_user *first = LIST_FIRST(&token->leases);
 
 	if (!token->uses || token->ended ||
 	    token->uses_left > ((int64_t)token->spenders + 1) * CALL_MOST_USES)
 		return true;
 	/* Nothing would end with it that is not meant to. */
-	return !token->spenders && (!first || (op == CALL_REVOKE && !LIST_NEXT(first, of_token)));
+	return !token->spenders && (!first || (op == CALL_REVOKE && !LIST_NEXT(first, link)));
 }
 
-void token_reserve_uses(struct token *token)
+static enum spend may_spend(const struct token *token, enum call_op op)
+{
+	return token_can_spend(token, op) ? SPEND_NOW : token->spenders ? SPEND_LATER : SPEND_NEVER;
+}
+
+static void reserve_uses(struct token *token)
 {
 	token->spenders++;
 	if (token->uses)
-		record_save_login(token->login);
+		login_save(token->login);
 }
 
-void token_settle_uses(struct token *token, unsigned spent)
+static void settle_uses(struct token *token, unsigned spent)
 {
 	token->spenders--;
 	if (!token->uses)
 		return;
 	token->uses_left -= spent;
 	token->login->dirty = true;
-	login_wake_waiters(token->login);
+	waiters_wake(&token->login->waiters);
 	login_wake(token->login);
 	token_wake(token);
+}
+
+static msec_t age(const struct token *token, msec_t at)
+{
+	return token->supplied ? NEVER : at - token->term.start;
+}
+
+static void release(struct token *token)
+{
+	if (!--token->requests)
+		token_wake(token);
+}
+
+void token_use(struct token *token, struct request *request)
+{
+	static const struct token_ops ops = { may_spend, reserve_uses, settle_uses, age, release };
+
+	request_set_token(request, token, &ops);
+	request->call.token = token->text;
+	json_decref(request->call.auth);
+	request->call.auth = json_incref(token->login->auth);
+	token->requests++;
 }
 
 void token_set_term(struct token *token, struct term term)
 {
 	bool limit_moved = term_limit(&term) != term_limit(&token->term);
-	msec_t earlier_end = msec_min(term.end, token->term.end);
-	struct lease *lease;
+	msec_t beyond = limit_moved ? INT64_MIN : msec_min(term.end, token->term.end);
+	struct token_user *user;
 
 	token->term = term;
-	LIST_FOREACH(lease, &token->leases, of_token) {
-		if (limit_moved || lease->term.end > earlier_end) {
-			lease_wake(lease);
-			secret_changed(lease->secret);
-		}
-	}
+	LIST_FOREACH(user, &token->leases, link)
+		user->term_changed(user, beyond);
 	token->login->dirty = true;
 	login_wake(token->login);
 	token_wake(token);
@@ -130,7 +185,7 @@ static void renew_done(struct request *request, const struct reply *reply)
 	token->request = NULL;
 	/* Fetches may be waiting for this answer: see login_token(). */
 	if (token == login->current)
-		login_wake_waiters(login);
+		waiters_wake(&login->waiters);
 	switch (reply->outcome) {
 	case OUTCOME_OK:
 		term_extend(&term, reply, request->sent_at, now, engine_jitter(login->engine));
@@ -157,15 +212,67 @@ static void renew_done(struct request *request, const struct reply *reply)
 	token_set_term(token, term);
 }
 
-static void renew_held(struct request *request, const char *error UNUSED)
+static void renew_outage(struct request *request, const char *error UNUSED)
 {
 	struct token *token = request->context;
 
 	if (token == token->login->current)
-		login_wake_waiters(token->login);
+		waiters_wake(&token->login->waiters);
 }
 
-static const struct request_ops renew_ops = { NULL, renew_held, renew_done };
+static const struct request_ops renew_ops = { NULL, renew_outage, renew_done };
+
+static void give_up(struct login *login, size_t leases, const char *error)
+{
+	login->engine->unrevoked += leases;
+	if (!login->warned_revoke)
+		log_warn("leases that cannot be revoked are left to run out: %s", error);
+	login->warned_revoke = true;
+}
+
+void token_abandon_lease(struct token *token, bool outlives_token, const char *error)
+{
+	if (token_to_be_revoked(token) && !outlives_token)
+		token->abandoned++;
+	else
+		give_up(token->login, 1, error);
+}
+
+static void revoke_done(struct request *request, const struct reply *reply)
+{
+	struct token *token = request->context;
+
+	token->request = NULL;
+	token->failures = token->tried ? token->failures + 1 : 1;
+	token->tried = true;
+	if (reply_is_transient(reply)) {
+		token->not_before = timer_now() +
+				    server_retry_ms(request->server, token->failures, NEVER, reply);
+		return;
+	}
+	if (!reply_is_gone(reply) && token->abandoned)
+		give_up(token->login, token->abandoned, reply->error);
+	token_end(token);
+}
+
+static void revoke_outage(struct request *request, const char *error UNUSED)
+{
+	struct token *token = request->context;
+
+	token->tried = true;
+	count_revocation(token);
+}
+
+static const struct request_ops revoke_ops = { NULL, revoke_outage, revoke_done };
+
+static void revoke_token(struct token *token)
+{
+	token->request = request_new(token->login->server, CALL_TOKEN_REVOKE, &revoke_ops, token,
+				     token->login->task, NULL);
+	token_use(token, token->request);
+	request_submit(token->request, REQUEST_REVOKE, timer_now() + REVOKE_WITHIN_MS,
+		       token->tried ? token->failures : 0);
+}
 
 static msec_t renew_at(const struct token *token)
 {
@@ -211,7 +318,7 @@ static void step(struct timer *timer)
 	}
 	if (token->ended)
 		return;
-	revoke = revoke_token_is_due(token);
+	revoke = revocation_is_due(token);
 	if (revoke && token->request && token->request->call.op != CALL_TOKEN_REVOKE)
 		request_cancel(&token->request);
 	due = revoke && !token->tried ? 0
@@ -225,9 +332,9 @@ static void step(struct timer *timer)
 		revoke_token(token);
 		return;
 	}
-	token->request = request_new(login->server, CALL_TOKEN_RENEW, &renew_ops, token);
-	request_describe(token->request, login->task, NULL);
-	request_use_token(token->request, token);
-	request_submit(token->request, LANE_TOKEN, token->doubted ? 0 : token->term.end,
+	token->request =
+		request_new(login->server, CALL_TOKEN_RENEW, &renew_ops, token, login->task, NULL);
+	token_use(token, token->request);
+	request_submit(token->request, REQUEST_TOKEN, token->doubted ? 0 : token->term.end,
 		       token->failures);
 }

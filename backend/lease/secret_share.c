@@ -1,7 +1,20 @@
 /* One read serves every secret that asks the same question under the same login. */
-#include "backend/lease/core.h"
+#include "backend/lease/secret.h"
 
 #include <string.h>
+
+/* The shares of one login. It is that login's observer for as long as it has any. */
+struct shares {
+	struct login_observer observer;
+	struct map by_key;
+	struct map spellings; /* those whose path is not canonical, by the key of that which is */
+};
+
+static struct shares *shares_of(const struct login *login)
+{
+	return login && login->observer ? container_of(login->observer, struct shares, observer)
+					: NULL;
+}
 
 bool share_same_data(const json_t *value, const json_t *other)
 {
@@ -18,22 +31,6 @@ bool share_same_data(const json_t *value, const json_t *other)
 	return buf_equal(&left, &right);
 }
 
-void share_join(struct secret *secret, struct login *login, const struct query *query)
-{
-	struct share *share = login ? map_get_str(&login->shares, query->key) : NULL;
-
-	if (!share) {
-		share = NEW(struct share);
-		share->login = login;
-		query_copy(&share->query, query);
-		TAILQ_INIT(&share->waiters);
-		if (login)
-			map_put_str(&login->shares, query->key, share);
-	}
-	secret->share = share;
-	LIST_INSERT_HEAD(&share->members, secret, member);
-}
-
 static void unwatch(struct share *share)
 {
 	if (share->watch_tick) {
@@ -47,7 +44,7 @@ static void unwatch(struct share *share)
 
 void share_set_canonical(struct share *share, const char *path)
 {
-	struct map *spellings = share->login ? &share->login->spellings : NULL;
+	struct map *spellings = share->login ? &shares_of(share->login)->spellings : NULL;
 	AUTO_QUERY struct query canonical = { 0 };
 
 	if (streq(path, share->query.path))
@@ -64,9 +61,20 @@ void share_set_canonical(struct share *share, const char *path)
 		map_put_str(spellings, canonical.key, share);
 }
 
+struct share *share_other_spelling(const struct share *share)
+{
+	const struct shares *shares = shares_of(share->login);
+	struct share *other = share->canonical_key
+				      ? map_get_str(&shares->by_key, share->canonical_key)
+				      : map_get_str(&shares->spellings, share->query.key);
+
+	return other == share ? NULL : other;
+}
+
 void share_leave(struct secret *secret)
 {
 	struct share *share = secret->share;
+	struct shares *shares = shares_of(share->login);
 
 	share_end_read(secret);
 	LIST_REMOVE(secret, member);
@@ -75,10 +83,11 @@ void share_leave(struct secret *secret)
 		return;
 	unwatch(share);
 	share_set_canonical(share, NULL);
-	if (share->login) {
-		map_remove_str(&share->login->shares, share->query.key);
-		if (!share->login->shares.count)
-			login_wake(share->login);
+	if (shares)
+		map_remove_str(&shares->by_key, share->query.key);
+	if (shares && !shares->by_key.count) {
+		login_observe(share->login, NULL);
+		free(shares);
 	}
 	query_free(&share->query);
 	json_decref(share->value);
@@ -92,7 +101,7 @@ static void read_again(struct share *share)
 	struct secret *secret;
 
 	LIST_FOREACH(secret, &share->members, member)
-		if (!secret->current || !secret->current->minted || secret->error)
+		if (!secret->leases.current || !secret->leases.current->minted || secret->error)
 			secret_want(secret);
 }
 
@@ -107,21 +116,22 @@ static void watch_changed(struct watch *watch)
 		return;
 	share->change_tick = engine_tick(share->login->engine);
 	LIST_FOREACH(secret, &share->members, member) {
-		if (secret->current)
-			lease_wake(secret->current);
-		if (secret->incoming)
-			lease_wake(secret->incoming);
+		if (secret->leases.current)
+			lease_wake(secret->leases.current);
+		if (secret->leases.incoming)
+			lease_wake(secret->leases.incoming);
 	}
 }
 
-void share_token_changed(struct share *share, const struct token *token)
+static void change_token(struct share *share, const struct token *token)
 {
 	struct secret *secret;
 
 	/* Whoever replaces a token that they supply is likely to revoke the last. */
 	if (share->query.kind == QUERY_TOKEN && token && token->supplied) {
 		LIST_FOREACH(secret, &share->members, member) {
-			secret->replace = secret->current && secret->current->token != token;
+			secret->replace =
+				secret->leases.current && secret->leases.current->token != token;
 			secret_want(secret);
 		}
 	}
@@ -129,6 +139,36 @@ void share_token_changed(struct share *share, const struct token *token)
 		return;
 	unwatch(share);
 	read_again(share);
+}
+
+static void token_changed(struct login_observer *observer, const struct token *token)
+{
+	AUTO_FREE void **all = map_values(&container_of(observer, struct shares, observer)->by_key);
+
+	for (size_t i = 0; all[i]; i++)
+		change_token(all[i], token);
+}
+
+void share_join(struct secret *secret, struct login *login, const struct query *query)
+{
+	struct shares *shares = shares_of(login);
+	struct share *share = shares ? map_get_str(&shares->by_key, query->key) : NULL;
+
+	if (login && !shares) {
+		shares = NEW(struct shares);
+		shares->observer.token_changed = token_changed;
+		login_observe(login, &shares->observer);
+	}
+	if (!share) {
+		share = NEW(struct share);
+		share->login = login;
+		query_copy(&share->query, query);
+		TAILQ_INIT(&share->waiters);
+		if (shares)
+			map_put_str(&shares->by_key, query->key, share);
+	}
+	secret->share = share;
+	LIST_INSERT_HEAD(&share->members, secret, member);
 }
 
 bool share_is_watched(const struct share *share)
@@ -165,32 +205,21 @@ void share_end_read(struct secret *secret)
 	if (share->reader != secret)
 		return;
 	share->reader = NULL;
-	secret_wake_all(&share->waiters);
+	waiters_wake(&share->waiters);
 }
 
-bool share_adopt(struct secret *secret)
+bool share_accepts(const struct share *share, const struct reply *reply)
 {
-	if (secret->share->read_tick <= secret->wanted_tick)
+	enum outcome outcome = reply->outcome;
+
+	if (share->query.kind == QUERY_WRITE || outcome == OUTCOME_OUTAGE ||
+	    outcome == OUTCOME_BAD_TOKEN)
 		return false;
-	fetch_take_shared(secret);
-	return true;
+	return share->plain || outcome == OUTCOME_OK || outcome == OUTCOME_MISSING ||
+	       outcome == OUTCOME_DENIED;
 }
 
-/* Everybody gets a new value at once, so that one change makes one generation. */
-static void spread(struct share *share)
-{
-	struct secret *secret;
-
-	LIST_FOREACH(secret, &share->members, member) {
-		if (!secret->refs || secret->incoming)
-			continue;
-		if (secret->current ? !secret->current->minted
-				    : secret->wanted_tick < share->read_tick)
-			fetch_take_shared(secret);
-	}
-}
-
-static void remember(struct share *share, const struct request *request, const struct reply *reply)
+bool share_learn(struct share *share, const struct request *request, const struct reply *reply)
 {
 	bool ok = reply->outcome == OUTCOME_OK;
 	bool differs = ok && (!share->value || !share_same_data(share->value, reply->value));
@@ -207,37 +236,7 @@ static void remember(struct share *share, const struct request *request, const s
 		json_decref(share->value);
 		share->value = json_incref(reply->value);
 	}
-	if (differs || back)
-		spread(share);
-}
-
-static struct share *other_spelling(const struct share *share)
-{
-	if (share->canonical_key)
-		return map_get_str(&share->login->shares, share->canonical_key);
-	return map_get_str(&share->login->spellings, share->query.key);
-}
-
-bool share_learn(struct share *share, const struct request *request, const struct reply *reply)
-{
-	bool refused = reply->outcome == OUTCOME_MISSING || reply->outcome == OUTCOME_DENIED;
-	struct share *other;
-
-	if (share->query.kind == QUERY_WRITE || reply->outcome == OUTCOME_OUTAGE ||
-	    reply->outcome == OUTCOME_BAD_TOKEN)
-		return false;
-	if (reply->outcome != OUTCOME_OK && !refused && !share->plain)
-		return false;
-	/* Of two reads that crossed, the one sent later stands. */
-	if (request->sent_tick < share->read_tick)
-		return true;
-	if (reply->outcome == OUTCOME_OK)
-		share_set_canonical(share, reply->canonical_path);
-	remember(share, request, reply);
-	other = reply->outcome == OUTCOME_OK ? other_spelling(share) : NULL;
-	if (other && other != share && other->plain && other->read_tick < request->sent_tick)
-		remember(other, request, reply);
-	return true;
+	return differs || back;
 }
 
 void share_learn_minted(struct share *share)

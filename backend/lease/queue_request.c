@@ -1,5 +1,5 @@
 /* The life of one request, from whoever makes it to the provider and back. */
-#include "backend/lease/core.h"
+#include "backend/lease/queue.h"
 
 /* For so long, a standby that lags may not know a token that the leader has issued. */
 #define TOKEN_IS_NEW_MS (5 * SECOND)
@@ -16,7 +16,7 @@ static const char *const call_names[] = {
 };
 
 struct request *request_new(struct server *server, enum call_op op, const struct request_ops *ops,
-			    void *context)
+			    void *context, const char *task, const struct query *query)
 {
 	struct request *request = NEW(struct request);
 
@@ -24,39 +24,19 @@ struct request *request_new(struct server *server, enum call_op op, const struct
 	request->call.op = op;
 	request->ops = ops;
 	request->context = context;
-	LIST_INSERT_HEAD(&server->requests, request, link);
-	return request;
-}
-
-void request_describe(struct request *request, const char *task, const struct query *query)
-{
 	request->task = xstrdup(task);
 	if (query) {
 		query_copy(&request->query, query);
 		request->call.query = &request->query;
 	}
+	LIST_INSERT_HEAD(&server->requests, request, link);
+	return request;
 }
 
-void request_use_token(struct request *request, struct token *token)
+void request_set_token(struct request *request, struct token *token, const struct token_ops *ops)
 {
 	request->token = token;
-	request->call.token = token->text;
-	json_decref(request->call.auth);
-	request->call.auth = json_incref(token->login->auth);
-	token->requests++;
-}
-
-struct request *request_for_lease(struct lease *lease, enum call_op op,
-				  const struct request_ops *ops)
-{
-	const struct secret *secret = lease->secret;
-	struct request *request = request_new(lease->token->login->server, op, ops, lease);
-
-	request_describe(request, secret->owner->task, &secret->share->query);
-	request_use_token(request, lease->token);
-	request->call.lease_id = request->lease_id = xstrdup(lease->id);
-	request->call.value = json_incref(lease->value);
-	return request;
+	request->token_ops = ops;
 }
 
 static void request_free(struct request *request)
@@ -64,14 +44,14 @@ static void request_free(struct request *request)
 	dispatch_leave(request);
 	timer_cancel(&request->timer);
 	LIST_REMOVE(request, link);
-	if (request->token && !--request->token->requests)
-		token_wake(request->token);
+	if (request->token)
+		request->token_ops->release(request->token);
 	json_decref(request->call.auth);
-	json_decref(request->call.memo);
+	json_decref(request->call.login_state);
 	json_decref(request->call.value);
 	query_free(&request->query);
 	free(request->task);
-	free(request->lease_id);
+	free((char *)request->call.lease_id);
 	free(request);
 }
 
@@ -80,13 +60,13 @@ static bool spends_token(const struct request *request)
 	return request->token && request->call.op != CALL_LOGIN;
 }
 
-static void land(struct request *request, unsigned uses_spent)
+static void end_call(struct request *request, unsigned uses_spent)
 {
 	timer_cancel(&request->timer);
 	dispatch_set_load(request, (struct load){ 0 });
 	request->server->engine->minting -= request->may_mint;
 	if (spends_token(request))
-		token_settle_uses(request->token, uses_spent);
+		request->token_ops->settle(request->token, uses_spent);
 }
 
 void request_cancel(struct request **slot)
@@ -98,7 +78,7 @@ void request_cancel(struct request **slot)
 	*slot = NULL;
 	if (request->sent_tick) {
 		request->server->provider->ops->cancel(request->server->provider, &request->call);
-		land(request, CALL_MOST_USES);
+		end_call(request, CALL_MOST_USES);
 	}
 	request_free(request);
 }
@@ -111,7 +91,7 @@ static void report(const struct request *request, const struct reply *reply)
 		.task = request->task,
 		.provider = provider_name(request->server->kind),
 		.path = request->query.path,
-		.lease_id = request->lease_id ? request->lease_id : reply->lease_id,
+		.lease_id = request->call.lease_id ? request->call.lease_id : reply->lease_id,
 		.error = ok ? NULL : reply->error,
 		.outcome = reply->outcome,
 		.replaced = ok && request->replaces,
@@ -137,16 +117,34 @@ static void go_later(struct request *request, msec_t pause)
 
 static bool goes_again(struct request *request, const struct reply *reply)
 {
-	const struct token *token = request->token;
 	msec_t age;
 
-	if (reply->reason != REASON_UNKNOWN_TOKEN || !token || token->supplied)
+	if (reply->reason != REASON_UNKNOWN_TOKEN || !request->token)
 		return false;
-	age = request->sent_at - token->term.start;
+	age = request->token_ops->age(request->token, request->sent_at);
 	if (age >= TOKEN_IS_NEW_MS)
 		return false;
 	go_later(request, msec_min(age, TOKEN_IS_NEW_MS - age));
 	return true;
+}
+
+bool reply_is_transient(const struct reply *reply)
+{
+	return reply->outcome == OUTCOME_OUTAGE || reply->outcome == OUTCOME_TRANSIENT;
+}
+
+bool reply_is_gone(const struct reply *reply)
+{
+	return reply->outcome == OUTCOME_OK || reply->outcome == OUTCOME_GONE ||
+	       reply->outcome == OUTCOME_MISSING || reply->outcome == OUTCOME_BAD_TOKEN;
+}
+
+static void finish(struct request *request, const struct reply *reply)
+{
+	if (request->kind == REQUEST_REVOKE && !reply_is_transient(reply))
+		request->server->engine->revoked++;
+	request->ops->done(request, reply);
+	request_free(request);
 }
 
 static void call_done(struct call *call, const struct reply *given)
@@ -160,14 +158,12 @@ static void call_done(struct call *call, const struct reply *given)
 		reply.lease_id = NULL;
 	dispatch_set_refused(request,
 			     reply.outcome == OUTCOME_OUTAGE || reply.reason == REASON_THROTTLED);
-	land(request, reply.uses_spent);
+	end_call(request, reply.uses_spent);
 	report(request, &reply);
 	if (reply.outcome == OUTCOME_OUTAGE)
 		outage_suspect(request->server, reply.error);
-	if (goes_again(request, &reply))
-		return;
-	request->ops->done(request, &reply);
-	request_free(request);
+	if (!goes_again(request, &reply))
+		finish(request, &reply);
 }
 
 static void became_late(struct timer *timer)
@@ -188,55 +184,57 @@ static void transmit(struct request *request)
 	request->call.done = call_done;
 	request->server->engine->minting += request->may_mint;
 	if (spends_token(request))
-		token_reserve_uses(request->token);
+		request->token_ops->reserve(request->token);
 	dispatch_set_load(request, (struct load){ .open = 1, .prompt = 1 });
 	timer_set(&request->timer, timer_now() + LATE_MS, became_late);
 	provider->ops->send(provider, &request->call);
 }
 
-void request_go(struct request *request)
+void request_send(struct request *request)
 {
 	static const struct reply no_uses = {
 		.outcome = OUTCOME_FINAL,
 		.error = TOKEN_SPENT,
 	};
+	enum spend spend = SPEND_NOW;
 
 	if (!request->prepared && request->ops->prepare && !request->ops->prepare(request)) {
 		request_free(request);
 		return;
 	}
 	request->prepared = true;
-	if (!spends_token(request) || token_can_spend(request->token, request->call.op)) {
+	if (spends_token(request))
+		spend = request->token_ops->may_spend(request->token, request->call.op);
+	if (spend == SPEND_NOW)
 		transmit(request);
-	} else if (request->token->spenders) {
+	else if (spend == SPEND_LATER)
 		go_later(request, 0);
-	} else {
-		request->ops->done(request, &no_uses);
-		request_free(request);
-	}
+	else
+		finish(request, &no_uses);
 }
 
-static void tell_held(struct request *request)
+static void tell_outage(struct request *request)
 {
-	if (!request->told && request->ops->held)
-		request->ops->held(request, request->server->error);
+	if (!request->told && request->ops->outage)
+		request->ops->outage(request, request->server->error);
 	request->told = true;
 }
 
-void request_tell_held(struct server *server)
+void request_tell_outage(struct server *server)
 {
 	struct request *request;
 
 	server->untold = false;
 	LIST_FOREACH(request, &server->requests, link)
-		tell_held(request);
+		tell_outage(request);
 }
 
-void request_submit(struct request *request, enum lane lane, msec_t deadline, unsigned failures)
+void request_submit(struct request *request, enum request_kind kind, msec_t deadline,
+		    unsigned failures)
 {
 	struct server *server = request->server;
 
-	request->lane = lane;
+	request->kind = kind;
 	request->submitted_at = timer_now();
 	request->entry.rank = failures > 1 ? NEVER + timer_now() : deadline;
 	request->entry.order = engine_tick(server->engine);
@@ -246,6 +244,6 @@ void request_submit(struct request *request, enum lane lane, msec_t deadline, un
 		server->untold = true;
 		outage_probe_now(server);
 	} else if (server->down) {
-		tell_held(request);
+		tell_outage(request);
 	}
 }

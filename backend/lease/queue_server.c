@@ -1,4 +1,4 @@
-#include "backend/lease/core.h"
+#include "backend/lease/queue.h"
 
 #define DEFAULT_BACKOFF_MS 250
 #define DEFAULT_MAX_BACKOFF_MS (15 * SECOND)
@@ -35,10 +35,15 @@ struct server *server_acquire(struct engine *engine, json_t *json)
 		server->json = json_incref(json);
 		server->identity = xstrdup(identity);
 		if (!provider_parse(json_get_str(json, "provider"), &server->kind))
-			server->kind = PROVIDER_VAULT;
+			server->kind = 0;
 		server_tune(server, json);
 		map_put_str(&engine->servers, identity, server);
 	}
+	return server_ref(server);
+}
+
+struct server *server_ref(struct server *server)
+{
 	server->refs++;
 	return server;
 }
@@ -64,31 +69,25 @@ struct provider *server_provider(struct server *server)
 	return server->provider;
 }
 
-const char *server_address(const struct server *server)
-{
-	const char *first =
-		json_string_value(json_array_get(json_object_get(server->json, "addresses"), 0));
-
-	return first ? first : json_get_str(server->json, "state_dir");
-}
-
 json_t *server_status(const struct server *server)
 {
-	size_t revocations = server->duties[DUTY_DUE] + server->duties[DUTY_AWAITED];
+	size_t revocations =
+		server->revocations[REVOCATION_DUE] + server->revocations[REVOCATION_AWAITED];
 
 	return json_pack(
 		"{s:s, s:o, s:b, s:I, s:o, s:I, s:I}", "provider", provider_name(server->kind),
-		"address", json_text(server_address(server)), "up", !server->down, "down_for_ms",
-		(json_int_t)(server->down ? timer_now() - server->outage_since : 0), "error",
-		json_text(server->down ? server->error : NULL), "unseen_credentials",
+		"address", json_text(provider_address(server->json)), "up", !server->down,
+		"down_for_ms", (json_int_t)(server->down ? timer_now() - server->outage_since : 0),
+		"error", json_text(server->down ? server->error : NULL), "unseen_credentials",
 		(json_int_t)server->unseen, "revocations_due", (json_int_t)revocations);
 }
 
-void server_set_duty(struct server *server, enum duty *duty, enum duty now)
+void server_count_revocation(struct server *server, enum revocation *counted, bool due,
+			     bool optional)
 {
-	server->duties[*duty] -= *duty != DUTY_NONE;
-	server->duties[now] += now != DUTY_NONE;
-	*duty = now;
+	server->revocations[*counted] -= *counted != REVOCATION_NONE;
+	*counted = !due ? REVOCATION_NONE : optional ? REVOCATION_DUE : REVOCATION_AWAITED;
+	server->revocations[*counted] += due;
 }
 
 msec_t server_retry_ms(struct server *server, unsigned failures, msec_t end,
@@ -98,4 +97,13 @@ msec_t server_retry_ms(struct server *server, unsigned failures, msec_t end,
 					 engine_jitter(server->engine));
 
 	return msec_max(pause, reply ? msec_min(reply->retry_after_ms, LONGEST_RETRY_AFTER_MS) : 0);
+}
+
+void server_ask_time(struct server *server, msec_t step_ms,
+		     void (*told_time)(struct server *server, msec_t server_wall_ms))
+{
+	/* A step back shortens nothing, but the server may have been set back too. */
+	server->step_ms += msec_max(step_ms, 1);
+	server->told_time = told_time;
+	outage_probe_now(server);
 }

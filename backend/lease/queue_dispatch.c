@@ -1,13 +1,13 @@
 /*
  * Which request goes next. A server has a few places, and a request gives its place up once it is
  * late, so that what hangs holds nothing else back. Quotas keep any one path, mount or task from
- * taking a whole lane.
+ * taking all the places of a kind of request.
  */
-#include "backend/lease/core.h"
+#include "backend/lease/queue.h"
 
 #include <string.h>
 
-/* A lane that has no place may always take one. */
+/* A kind of request that has no place may always take one. */
 #define SERVER_PLACES 16
 #define REFUSED_PAUSE_MS SECOND
 
@@ -16,12 +16,12 @@
 #define PACE_MAX 500
 #define PACE_AT_LEAST_MS (5 * SECOND)
 
-static const struct load lane_limit = { .open = 64, .prompt = 12 };
+static const struct load kind_limit = { .open = 64, .prompt = 12 };
 
 static const struct {
 	struct load limit;
 	const char *delay;
-} kinds[QUOTA_KINDS] = {
+} scopes[QUOTA_SCOPES] = {
 	[QUOTA_PATH] = { { 8, 8 }, "queued behind unanswered requests for the same path" },
 	[QUOTA_MOUNT] = { { 40, 10 }, "queued behind unanswered requests to the same mount" },
 	[QUOTA_TASK] = { { 10, 10 }, "queued behind this task's own unanswered requests" },
@@ -30,7 +30,7 @@ static const struct {
 struct quota {
 	struct server *server;
 	char *key;
-	enum quota_kind kind;
+	enum quota_scope scope;
 	size_t members;
 	struct load load;
 	struct queue set_aside;
@@ -38,7 +38,7 @@ struct quota {
 	struct timer pause; /* nothing is sent while it is pending */
 };
 
-static void pump(struct timer *timer);
+static void send_due(struct timer *timer);
 
 static bool is_within(struct load load, struct load limit)
 {
@@ -47,7 +47,7 @@ static bool is_within(struct load load, struct load limit)
 
 static bool has_room(const struct quota *quota)
 {
-	return !timer_pending(&quota->pause) && is_within(quota->load, kinds[quota->kind].limit);
+	return !timer_pending(&quota->pause) && is_within(quota->load, scopes[quota->scope].limit);
 }
 
 static struct request *first_of(const struct queue *queue)
@@ -62,7 +62,7 @@ static void dequeue(struct request *request)
 	if (!request->entry.slot)
 		return;
 	queue_remove(request->set_aside_by ? &request->set_aside_by->set_aside
-					   : &request->server->lanes[request->lane],
+					   : &request->server->queues[request->kind],
 		     &request->entry);
 	request->set_aside_by = NULL;
 }
@@ -70,17 +70,17 @@ static void dequeue(struct request *request)
 static void wake(struct server *server)
 {
 	if (!server->down)
-		timer_set(&server->pump, timer_now(), pump);
+		timer_set(&server->send_timer, timer_now(), send_due);
 }
 
 void dispatch_queue(struct request *request)
 {
 	dequeue(request);
-	queue_add(&request->server->lanes[request->lane], &request->entry);
+	queue_add(&request->server->queues[request->kind], &request->entry);
 	wake(request->server);
 }
 
-/* One is enough: however that one leaves the lane, this is called again. */
+/* One is enough: however that one leaves the queue, this is called again. */
 static void offer_room(struct quota *quota)
 {
 	if (quota->set_aside.count && has_room(quota))
@@ -89,9 +89,9 @@ static void offer_room(struct quota *quota)
 
 static void offer_rooms(const struct request *request)
 {
-	for (enum quota_kind kind = 0; kind < QUOTA_KINDS; kind++)
-		if (request->quotas[kind])
-			offer_room(request->quotas[kind]);
+	for (enum quota_scope scope = 0; scope < QUOTA_SCOPES; scope++)
+		if (request->quotas[scope])
+			offer_room(request->quotas[scope]);
 }
 
 static void quota_free(void *pointer)
@@ -132,19 +132,19 @@ void dispatch_set_refused(struct request *request, bool refused)
 	pause_if_refused(quota);
 }
 
-static void join(struct request *request, enum quota_kind kind, const char *name, size_t len)
+static void join(struct request *request, enum quota_scope scope, const char *name, size_t len)
 {
 	struct server *server = request->server;
-	AUTO_FREE char *key = xasprintf("%u %u %.*s", request->lane, kind, (int)len, name);
+	AUTO_FREE char *key = xasprintf("%u %u %.*s", request->kind, scope, (int)len, name);
 	struct quota *quota = map_get_str(&server->quotas, key);
 
 	if (!quota) {
 		quota = NEW(struct quota);
-		*quota = (struct quota){ .server = server, .key = xstrdup(key), .kind = kind };
+		*quota = (struct quota){ .server = server, .key = xstrdup(key), .scope = scope };
 		map_put_str(&server->quotas, key, quota);
 	}
 	quota->members++;
-	request->quotas[kind] = quota;
+	request->quotas[scope] = quota;
 }
 
 /* A login counts as a request for its role, on its auth mount. */
@@ -161,8 +161,8 @@ static char *path_of(const struct request *request)
 
 static bool has_backlog(const struct server *server)
 {
-	for (enum lane lane = 0; lane < LANES; lane++)
-		if (server->lanes[lane].count)
+	for (enum request_kind kind = 0; kind < REQUEST_KINDS; kind++)
+		if (server->queues[kind].count)
 			return true;
 	return false;
 }
@@ -199,10 +199,10 @@ void dispatch_set_load(struct request *request, struct load load)
 		server->next_send = timer_now() + SECOND / msec_min(rate, PACE_MAX);
 		pause_if_refused(request->quotas[QUOTA_PATH]);
 	}
-	move_load(&server->loads[request->lane], request->load, load);
-	for (enum quota_kind kind = 0; kind < QUOTA_KINDS; kind++)
-		if (request->quotas[kind])
-			move_load(&request->quotas[kind]->load, request->load, load);
+	move_load(&server->loads[request->kind], request->load, load);
+	for (enum quota_scope scope = 0; scope < QUOTA_SCOPES; scope++)
+		if (request->quotas[scope])
+			move_load(&request->quotas[scope]->load, request->load, load);
 	request->load = load;
 	offer_rooms(request);
 	wake(server);
@@ -212,29 +212,29 @@ void dispatch_leave(struct request *request)
 {
 	dequeue(request);
 	dispatch_set_load(request, (struct load){ 0 });
-	for (enum quota_kind kind = 0; kind < QUOTA_KINDS; kind++) {
-		struct quota *quota = request->quotas[kind];
+	for (enum quota_scope scope = 0; scope < QUOTA_SCOPES; scope++) {
+		struct quota *quota = request->quotas[scope];
 
 		if (quota && !--quota->members)
 			review(quota);
 	}
 }
 
-/* The request with the earliest deadline among the lanes that have room. */
+/* The request with the earliest deadline among the kinds that have room. */
 static struct request *next_request(const struct server *server)
 {
 	struct request *best = NULL;
 	unsigned taken = 0;
 
-	for (enum lane lane = 0; lane < LANES; lane++)
-		taken += server->loads[lane].prompt;
-	for (enum lane lane = 0; lane < LANES; lane++) {
-		struct request *first = first_of(&server->lanes[lane]);
-		struct load load = server->loads[lane];
+	for (enum request_kind kind = 0; kind < REQUEST_KINDS; kind++)
+		taken += server->loads[kind].prompt;
+	for (enum request_kind kind = 0; kind < REQUEST_KINDS; kind++) {
+		struct request *first = first_of(&server->queues[kind]);
+		struct load load = server->loads[kind];
 
-		if (!first || (server->engine->quiet && lane != LANE_REVOKE))
+		if (!first || (server->engine->quiet && kind != REQUEST_REVOKE))
 			continue;
-		if (!is_within(load, lane_limit) || (load.prompt && taken >= SERVER_PLACES))
+		if (!is_within(load, kind_limit) || (load.prompt && taken >= SERVER_PLACES))
 			continue;
 		if (!best || queue_before(&first->entry, &best->entry))
 			best = first;
@@ -244,22 +244,22 @@ static struct request *next_request(const struct server *server)
 
 static struct quota *full_quota(const struct request *request)
 {
-	for (enum quota_kind kind = 0; kind < QUOTA_KINDS; kind++)
-		if (request->quotas[kind] && !has_room(request->quotas[kind]))
-			return request->quotas[kind];
+	for (enum quota_scope scope = 0; scope < QUOTA_SCOPES; scope++)
+		if (request->quotas[scope] && !has_room(request->quotas[scope]))
+			return request->quotas[scope];
 	return NULL;
 }
 
-static void pump(struct timer *timer)
+static void send_due(struct timer *timer)
 {
-	struct server *server = container_of(timer, struct server, pump);
+	struct server *server = container_of(timer, struct server, send_timer);
 	struct request *request;
 
 	while (!server->down && (request = next_request(server))) {
 		struct quota *full = full_quota(request);
 
 		if (server->paced && timer_now() < server->next_send) {
-			timer_set(timer, server->next_send, pump);
+			timer_set(timer, server->next_send, send_due);
 			return;
 		}
 		dequeue(request);
@@ -268,20 +268,20 @@ static void pump(struct timer *timer)
 			queue_add(&full->set_aside, &request->entry);
 			offer_rooms(request);
 		} else {
-			request_go(request);
+			request_send(request);
 		}
 	}
 	timer_cancel(timer);
 }
 
-bool dispatch_is_stuck(const struct request *request)
+bool request_is_stuck(const struct request *request)
 {
 	const struct quota *full = request->set_aside_by;
 
 	return request->sent_tick || (full && full->load.open && !full->load.prompt);
 }
 
-const char *dispatch_delay(const struct request *request)
+const char *request_delay(const struct request *request)
 {
 	const struct quota *full;
 
@@ -294,7 +294,7 @@ const char *dispatch_delay(const struct request *request)
 	if (!full)
 		return "queued behind other requests to the server";
 	return full->refused ? "queued, as the server is refusing requests for this path"
-			     : kinds[full->kind].delay;
+			     : scopes[full->scope].delay;
 }
 
 void dispatch_resume(struct server *server)
@@ -306,6 +306,6 @@ void dispatch_resume(struct server *server)
 
 void dispatch_stop(struct server *server)
 {
-	timer_cancel(&server->pump);
+	timer_cancel(&server->send_timer);
 	map_clear(&server->quotas, quota_free);
 }
