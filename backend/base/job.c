@@ -15,8 +15,8 @@ static struct lane {
 	pthread_cond_t wake;
 	unsigned most_threads, threads, unfinished;
 } lanes[JOB_LANES] = {
-	[JOB_COMPUTE] = { .most_threads = 6 }, [JOB_HEAVY] = { .most_threads = 2 },
-	[JOB_GUEST] = { .most_threads = 4 },   [JOB_GUEST_HEAVY] = { .most_threads = 2 },
+	[JOB_COMPUTE] = { .most_threads = 6 }, [JOB_SLOW] = { .most_threads = 2 },
+	[JOB_SANDBOX] = { .most_threads = 4 }, [JOB_SANDBOX_SLOW] = { .most_threads = 2 },
 	[JOB_READ] = { .most_threads = 4 },    [JOB_WRITE] = { .most_threads = 1 },
 };
 
@@ -99,10 +99,10 @@ static void add_thread(struct lane *lane)
 
 void job_submit(enum job_lane which, struct job *job)
 {
-	static const enum job_lane computing[2][2] = { { JOB_COMPUTE, JOB_HEAVY },
-						       { JOB_GUEST, JOB_GUEST_HEAVY } };
+	static const enum job_lane computing[2][2] = { { JOB_COMPUTE, JOB_SLOW },
+						       { JOB_SANDBOX, JOB_SANDBOX_SLOW } };
 	struct lane *lane =
-		&lanes[which == JOB_COMPUTE ? computing[job->guest][job->heavy] : which];
+		&lanes[which == JOB_COMPUTE ? computing[job->sandboxed][job->slow] : which];
 
 	if (!finished_io.ready)
 		start_lanes();

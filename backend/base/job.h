@@ -8,9 +8,9 @@
 /* Lanes have their own threads, so a hung disk stops no rendering and the reverse. */
 enum job_lane {
 	JOB_COMPUTE, /* parsing and rendering; several at once */
-	JOB_HEAVY,   /* the same for what has proved slow, so that it delays only its like */
-	JOB_GUEST, /* these two are the same for sandboxes, which so delay no task of the host's */
-	JOB_GUEST_HEAVY,
+	JOB_SLOW,    /* the same for what has proved slow, so that it delays only its like */
+	JOB_SANDBOX, /* likewise for sandboxes: these threads wait on their renderers */
+	JOB_SANDBOX_SLOW,
 	JOB_READ,  /* reading files and the store; several at once */
 	JOB_WRITE, /* writing lease state; one at a time, in order */
 	JOB_LANES,
@@ -20,7 +20,7 @@ enum job_lane {
 struct job {
 	void (*run)(struct job *job);  /* on another thread */
 	void (*done)(struct job *job); /* then on the loop thread; it may free the job */
-	bool heavy, guest;     /* these choose among the lanes that JOB_COMPUTE stands for */
+	bool slow, sandboxed;  /* these choose among the lanes that JOB_COMPUTE stands for */
 	atomic_bool cancelled; /* `run` may look, and end early */
 	struct lane *waits_in;
 	TAILQ_ENTRY(job) link;

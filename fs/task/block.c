@@ -38,8 +38,8 @@ void block_start(struct task *task, struct block *block)
 	struct use *use;
 
 	block->wanted = true;
-	block->must_render = block->spec->template || block->output;
-	if (block->spec->template)
+	block->must_render = block->spec->is_template || block->output;
+	if (block->spec->is_template)
 		return;
 	use = block_use(task, block, &block->spec->query);
 	if (use)
@@ -125,7 +125,7 @@ void block_drop_draft(struct block *block)
 {
 	output_unref(block->draft);
 	block->draft = NULL;
-	block->held_back = false;
+	block->postponed = false;
 }
 
 void block_drop_output(struct block *block)
@@ -173,10 +173,18 @@ void block_clear(struct block *block)
 	*block = (struct block){ .spec = block->spec };
 }
 
-void block_hand_over(struct block *block, struct block *heir)
+void block_move_uses(struct block *block, struct block *to)
 {
 	for (size_t i = 0; i < block->use_count; i++)
-		*PUSH(heir->uses, heir->use_count) = block->uses[i];
+		*PUSH(to->uses, to->use_count) = block->uses[i];
 	block->use_count = 0;
 	block_clear(block);
+}
+
+bool blocks_are_complete(const struct task *task)
+{
+	for (size_t i = 0; i < task->spec->block_count; i++)
+		if (!task->blocks[i].spec->lazy && !task->blocks[i].output)
+			return false;
+	return true;
 }

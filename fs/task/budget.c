@@ -1,4 +1,4 @@
-/* One budget for all that a sandbox makes the daemon hold, and one for all of a uid's sandboxes. */
+/* One budget for all that a sandbox makes the daemon keep, and one for all of a uid's sandboxes. */
 #include "backend/base/limits.h"
 #include "fs/task/internal.h"
 #include "fs/task/weight.h"
@@ -79,7 +79,7 @@ void budget_update(struct task *task)
 	map_clear(&counted, NULL);
 }
 
-/* The most that one task may hold, beside the others of its account, which may be NULL. */
+/* The most that one task may weigh, beside the others of its account, which may be NULL. */
 static size_t allowance(const struct account *account, size_t own, size_t waiting)
 {
 	size_t others = waiting + (account ? account->weight - own : 0);
@@ -118,9 +118,16 @@ int task_check_budget(const struct task_spec *spec, const struct task *replaced,
 {
 	const struct account *account = map_get(&accounts, &spec->uid, sizeof(spec->uid));
 	size_t allowed = allowance(account, replaced ? replaced->weight : 0, waiting);
+	/* A spec that an earlier release stored does not say what its templates weigh. */
+	size_t unsaid = replaced && !replaced->spec->parsed_bytes &&
+					json_equal(json_object_get(spec->json, "blocks"),
+						   json_object_get(replaced->spec->json, "blocks"))
+				? spec->parsed_bytes
+				: 0;
 	AUTO_FREE char *why = NULL;
 
-	if (spec->weight <= allowed || (replaced && spec->weight <= replaced->spec->weight))
+	if (spec->weight <= allowed ||
+	    (replaced && spec->weight <= replaced->spec->weight + unsaid))
 		return 0;
 	why = refusal(spec->uid, allowed);
 	return err_set(err, "%s", why);

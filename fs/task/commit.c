@@ -6,21 +6,13 @@
 #define SETTLE_LIMIT SECOND
 #define STREAM_GAP 250
 #define STREAM_LIMIT (5 * SECOND)
-/* A block stops holding others back this long before the lease that they share ends. */
-#define HOLD_BACK_MARGIN (3 * SECOND / 2)
-
-bool commit_is_complete(const struct task *task)
-{
-	for (size_t i = 0; i < task->spec->block_count; i++)
-		if (!task->blocks[i].spec->lazy && !task->blocks[i].output)
-			return false;
-	return true;
-}
+/* A block stops postponing others this long before the lease that they share ends. */
+#define POSTPONE_MARGIN (3 * SECOND / 2)
 
 bool commit_due(const struct task *task)
 {
 	for (size_t i = 0; i < task->spec->block_count; i++)
-		if (task->blocks[i].draft && !task->blocks[i].held_back)
+		if (task->blocks[i].draft && !task->blocks[i].postponed)
 			return true;
 	return task->must_publish;
 }
@@ -38,11 +30,11 @@ static msec_t note_stuck_leases(const struct block *block, struct map *stuck)
 			continue;
 		lease = lease_view(use->shown);
 		if (!lease.minted || !lease.superseded ||
-		    lease.end - HOLD_BACK_MARGIN <= timer_now())
+		    lease.end - POSTPONE_MARGIN <= timer_now())
 			continue;
 		map_put(stuck, &use->secret, sizeof(use->secret), use->shown);
 		if (lease.end < NEVER)
-			lapse = msec_min(lapse, lease.end - HOLD_BACK_MARGIN);
+			lapse = msec_min(lapse, lease.end - POSTPONE_MARGIN);
 	}
 	return lapse;
 }
@@ -61,13 +53,13 @@ static bool draft_leaves_behind(const struct block *block, const struct map *stu
 }
 
 /* Files that share a lease advance together: one that cannot keeps the others where they are. */
-static msec_t hold_back(struct task *task)
+static msec_t postpone(struct task *task)
 {
 	struct map stuck = { 0 };
 	msec_t lapse = NEVER;
 
 	for (size_t i = 0; i < task->spec->block_count; i++) {
-		task->blocks[i].held_back = false;
+		task->blocks[i].postponed = false;
 		if (!task->blocks[i].draft)
 			lapse = msec_min(lapse, note_stuck_leases(&task->blocks[i], &stuck));
 	}
@@ -76,10 +68,10 @@ static msec_t hold_back(struct task *task)
 		for (size_t i = 0; i < task->spec->block_count; i++) {
 			struct block *block = &task->blocks[i];
 
-			if (!block->draft || block->held_back ||
+			if (!block->draft || block->postponed ||
 			    !draft_leaves_behind(block, &stuck))
 				continue;
-			block->held_back = spreading = true;
+			block->postponed = spreading = true;
 			if (!block->trouble_since)
 				block->trouble_since = timer_now();
 			lapse = msec_min(lapse, note_stuck_leases(block, &stuck));
@@ -108,10 +100,10 @@ static bool has_something_to_show(const struct task *task)
 	for (size_t i = 0; i < task->spec->block_count; i++)
 		if (task->blocks[i].output)
 			return true;
-	return task->current || commit_is_complete(task);
+	return task->current || blocks_are_complete(task);
 }
 
-static void advance(struct task *task)
+static void add_generation(struct task *task)
 {
 	AUTO_BUF struct buf variables = { 0 };
 
@@ -129,7 +121,7 @@ static void commit(struct task *task)
 	for (size_t i = 0; i < task->spec->block_count; i++) {
 		struct block *block = &task->blocks[i];
 
-		if (block->draft && !block->held_back) {
+		if (block->draft && !block->postponed) {
 			relaid |= !block->output;
 			differs |= block_accept_draft(block);
 		}
@@ -141,7 +133,7 @@ static void commit(struct task *task)
 		task->layout = layout;
 	}
 	if (differs && has_something_to_show(task))
-		advance(task);
+		add_generation(task);
 	if (task->current) {
 		generation_take_leases(task);
 		record_save(task);
@@ -159,7 +151,7 @@ msec_t commit_drafts(struct task *task)
 	if (task->publishing || task->render)
 		return NEVER;
 	access_drop_unsourced(task);
-	lapse = hold_back(task);
+	lapse = postpone(task);
 	if (!commit_due(task)) {
 		task->drafts_since = 0;
 		return lapse;

@@ -21,6 +21,11 @@ static struct generation *find(const struct task *task, uint64_t number)
 	return NULL;
 }
 
+uint64_t task_generation(const struct task *task)
+{
+	return task->current ? task->current->number : 0;
+}
+
 struct generation *generation_add(struct task *task, uint64_t number)
 {
 	struct generation *added = NEW(struct generation), *before;

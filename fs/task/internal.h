@@ -1,4 +1,4 @@
-/* What the files of fs/task share. */
+/* What the files of fs/task share. task.c stands above the others, and none of them calls it. */
 #pragma once
 
 #include "backend/base/log.h"
@@ -36,7 +36,7 @@ struct block {
 	bool over_budget;  /* which is its `render_error` */
 	bool lost;         /* it had an output, which was taken away */
 	bool inherited;    /* its output was made under another spec */
-	bool held_back;    /* its draft waits for another block that shares a lease */
+	bool postponed;    /* its draft waits for another block that shares a lease */
 	msec_t recheck_at; /* if it may change, or mend, when no secret does; else 0 */
 	/* When its output was taken from a release that rendered otherwise, by the wall clock; or
 	 * 0. */
@@ -45,7 +45,7 @@ struct block {
 	uint64_t since; /* see struct block_view */
 	struct output *output, *draft;
 	char *render_error;
-	msec_t trouble_since; /* of `render_error` or `held_back`, or 0 */
+	msec_t trouble_since; /* of `render_error` or `postponed`, or 0 */
 	bool withheld;
 	enum secret_state logged; /* the trouble that the log last told of, or SECRET_FRESH */
 	char *left_out;           /* see struct template_output; or NULL */
@@ -114,9 +114,6 @@ struct task {
 	bool usable; /* every block that is not lazy is fresh or stale */
 };
 
-/* task.c: has the task looked at again soon. */
-void task_wake(struct task *task);
-
 /* block.c */
 /* NULL past the limit on secrets. Pointers to other uses do not survive it. */
 struct use *block_use(struct task *task, struct block *block, const struct query *query);
@@ -137,13 +134,15 @@ void block_drop_output(struct block *block);
 /* Returns whether the bytes differ. */
 bool block_accept_draft(struct block *block);
 void block_clear(struct block *block);
-/* Clears `block`, but moves its uses to `heir`. */
-void block_hand_over(struct block *block, struct block *heir);
+/* Clears `block`, but moves its uses to `to`. */
+void block_move_uses(struct block *block, struct block *to);
+/* Every block that is not lazy has an output. */
+bool blocks_are_complete(const struct task *task);
 void lease_assign(struct lease **slot, struct lease *lease);
 
 /* render.c */
-/* Starts a job for the blocks that need one, if any do. */
-void render_start(struct task *task);
+/* Starts a job for the blocks that need one, if any do. `rendered` is called after it. */
+void render_start(struct task *task, void (*rendered)(struct task *task));
 /* The job in flight changes nothing, and its blocks are rendered again. */
 void render_cancel(struct task *task);
 /* Disowns the job in flight, and frees the task's spec as soon as nothing reads it. */
@@ -154,7 +153,6 @@ void render_release_spec(struct task *task);
 msec_t commit_drafts(struct task *task);
 /* Whether a draft or a new spec is waiting for commit_drafts(). */
 bool commit_due(const struct task *task);
-bool commit_is_complete(const struct task *task);
 
 /* generation.c */
 struct generation *generation_add(struct task *task, uint64_t number);
@@ -177,7 +175,7 @@ void access_end(struct task *task, struct block *block);
 void budget_open(struct task *task);
 void budget_update(struct task *task);
 void budget_close(struct task *task);
-/* How much more the task may hold. */
+/* How much more the task may weigh. */
 size_t budget_room(const struct task *task);
 /* Names the limit that leaves it only that. The caller frees it. */
 char *budget_refusal(const struct task *task);

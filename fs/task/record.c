@@ -205,5 +205,5 @@ void record_restore(struct task *task, const struct stored_record *stored)
 		restore_block(task, &task->blocks[i],
 			      json_object_get(blocks, task->blocks[i].spec->name), stored->cold);
 	task->resuming = task->current != NULL;
-	task->shown_complete = !stored->cold && commit_is_complete(task);
+	task->shown_complete = !stored->cold && blocks_are_complete(task);
 }

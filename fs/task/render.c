@@ -14,6 +14,7 @@ struct render {
 	struct task *task;     /* NULL once disowned, and then the spec is the job's */
 	struct lease **leases; /* references for the inputs, which the job itself never touches */
 	size_t lease_count;
+	void (*rendered)(struct task *task);
 };
 
 /* Returns false past the limit on secrets. */
@@ -81,12 +82,24 @@ static void note_left_out(struct task *task, struct block *block, const char *na
 	block->left_out = xstrdup(names);
 }
 
+/* When to render a block again though no secret has changed, or 0. */
+static msec_t recheck_time(const struct task *task, const struct block *block,
+			   const struct block_job *job)
+{
+	msec_t now = timer_now();
+	msec_t wait = block->spec->refresh_interval_ms ? block->spec->refresh_interval_ms
+						       : task->spec->refresh_interval_ms;
+
+	/* Waiting for as long as the trouble has lasted doubles the wait each time. */
+	if (job->renderer_failed && block->trouble_since)
+		wait = msec_min(wait, msec_max(now - block->trouble_since, SECOND));
+	else if (!job->may_change && !job->renderer_failed)
+		return 0;
+	return now + (!block->output && now < task->starting_until ? SECOND : wait);
+}
+
 static void apply(struct task *task, struct block *block, struct block_job *job)
 {
-	bool starting = !block->output && timer_now() < task->starting_until;
-	msec_t interval = block->spec->refresh_interval_ms ? block->spec->refresh_interval_ms
-							   : task->spec->refresh_interval_ms;
-
 	block_drop_draft(block);
 	if (job->over_budget) {
 		refuse(task, block);
@@ -98,7 +111,7 @@ static void apply(struct task *task, struct block *block, struct block_job *job)
 	block->over_budget &= !job->output && !job->error;
 	if (!block->over_budget)
 		block_set_error(task, block, job->error);
-	block->recheck_at = job->may_change ? timer_now() + (starting ? SECOND : interval) : 0;
+	block->recheck_at = recheck_time(task, block, job);
 	if (job->error || !job->output)
 		return;
 	note_left_out(task, block, job->left_out);
@@ -130,11 +143,11 @@ static void done(struct job *generic)
 		block_job_free(&work->blocks[i]);
 	release_leases(render);
 	if (task) {
-		task->renders_slowly = work->was_slow || (generic->cancelled && generic->heavy);
+		task->renders_slowly = work->was_slow || (generic->cancelled && generic->slow);
 		task->rendered_at = timer_now();
 		task->render = NULL;
 		budget_update(task);
-		task_wake(task);
+		render->rendered(task);
 	} else {
 		task_spec_free(work->spec);
 	}
@@ -171,7 +184,7 @@ static void snapshot(struct render *render, const struct block *block)
 	}
 }
 
-void render_start(struct task *task)
+void render_start(struct task *task, void (*rendered)(struct task *task))
 {
 	struct render *render = NULL;
 	struct render_job *work;
@@ -190,17 +203,18 @@ void render_start(struct task *task)
 	work = &render->work;
 	work->job = (struct job){ .run = render_job_run,
 				  .done = done,
-				  .heavy = task->renders_slowly,
-				  .guest = task->spec->sandboxed };
+				  .slow = task->renders_slowly,
+				  .sandboxed = task->spec->sandboxed };
 	for (size_t i = 0; i < task->spec->block_count; i++) {
 		work->file_bytes += output_size(newest(&task->blocks[i]));
 		work->variable_bytes += output_environment_size(newest(&task->blocks[i]));
 	}
 	work->room = budget_room(task);
 	work->spec = task->spec;
-	work->in_hand = task->host->in_hand;
+	work->host = task->host;
 	work->salt = task->salt;
 	render->task = task;
+	render->rendered = rendered;
 	task->render = render;
 	task->host->compute(&work->job);
 }

@@ -11,6 +11,8 @@
 #define FIRST_TIME_LIMIT 250
 /* After this much processor time a job leaves its other blocks to the next, and so takes turns. */
 #define TIME_SLICE 100
+/* The same by the clock, since a renderer may lie about its processor time, or not run at all. */
+#define LONGEST_TURN (2 * SECOND)
 
 struct input *block_job_add_input(struct block_job *job, const struct query *query)
 {
@@ -107,6 +109,22 @@ static void render_fields(struct block_job *job)
 		job->error = xstrdup(err.text);
 }
 
+static enum template_result run_template(struct render_job *render, struct block_job *job,
+					 const struct template_input *input,
+					 struct template_output *made, struct err *err)
+{
+	enum template_result result;
+
+	if (job->spec->template)
+		return template_render(job->spec->template, input, made, err);
+	result = render->host->renderer->render(&render->rendering, job->spec, input, made, err);
+	job->renderer_failed = err->code == ECHILD || err->code == ETIME;
+	/* It may have died before it asked, which is no reason to give up a lease. */
+	for (size_t i = 0; job->renderer_failed && i < job->known_count; i++)
+		job->inputs[i]->asked = true;
+	return result;
+}
+
 /* Returns whether the result depends on `wall`. */
 static bool render_template_at(struct render_job *render, struct block_job *job, msec_t wall)
 {
@@ -116,14 +134,14 @@ static bool render_template_at(struct render_job *render, struct block_job *job,
 		.provider = render->spec->provider,
 		.env = render->spec->env,
 		.wall_ms = wall,
-		.time_limit_ms = render->job.heavy ? TIME_LIMIT : FIRST_TIME_LIMIT,
+		.time_limit_ms = render->job.slow ? TIME_LIMIT : FIRST_TIME_LIMIT,
 		.cancelled = &render->job.cancelled,
 	};
 	struct template_output made = { 0 };
 	struct err err = { 0 };
-	enum template_result result = template_render(job->spec->template, &input, &made, &err);
+	enum template_result result = run_template(render, job, &input, &made, &err);
 
-	render->was_slow |= err.code == ETIMEDOUT;
+	render->was_slow |= err.code == ETIMEDOUT || err.code == ETIME;
 	job->may_change = made.used_host || err.code == ETIMEDOUT;
 	if (result == TEMPLATE_FAILED)
 		job->error = xstrdup(err.text);
@@ -186,7 +204,7 @@ static void render_block(struct render_job *render, struct block_job *job)
 		weigh_values(job);
 	if (job->over_budget)
 		return;
-	if (job->spec->template)
+	if (job->spec->is_template)
 		render_template(render, job);
 	else
 		render_fields(job);
@@ -198,22 +216,32 @@ static void render_block(struct render_job *render, struct block_job *job)
 		discard_output(job);
 }
 
+static msec_t cpu_used(const struct render_job *render)
+{
+	return clock_thread_cpu() + render->rendering.cpu_ms;
+}
+
 void render_job_run(struct job *job)
 {
 	struct render_job *render = container_of(job, struct render_job, job);
-	msec_t slice_end = clock_thread_cpu() + TIME_SLICE;
+	const struct task_host *host = render->host;
+	msec_t slice_end = cpu_used(render) + TIME_SLICE, turn_end = clock_awake() + LONGEST_TURN;
 
-	if (render->in_hand)
-		render->in_hand(render->spec->name);
+	if (host->in_hand)
+		host->in_hand(render->spec->name);
+	render->rendering.spec = render->spec;
 	while (render->rendered_count < render->block_count && !render->was_slow &&
 	       !job->cancelled) {
 		render_block(render, &render->blocks[render->rendered_count]);
-		if (render->was_slow && !job->heavy)
+		if (render->was_slow && !job->slow)
 			break;
 		render->rendered_count++;
-		render->was_slow |= clock_thread_cpu() >= slice_end;
+		render->was_slow |= cpu_used(render) >= slice_end ||
+				    (render->spec->sandboxed && clock_awake() >= turn_end);
 	}
+	if (render->rendering.process)
+		host->renderer->end(&render->rendering);
 	map_clear(&render->weighed, NULL);
-	if (render->in_hand)
-		render->in_hand(NULL);
+	if (host->in_hand)
+		host->in_hand(NULL);
 }

@@ -3,8 +3,7 @@
 
 #include "backend/base/job.h"
 #include "backend/base/map.h"
-#include "fs/task/output.h"
-#include "fs/task/spec.h"
+#include "fs/task/task.h"
 
 struct input {
 	struct query query;
@@ -26,14 +25,15 @@ struct block_job {
 	struct output *output;
 	char *error, *left_out;
 	bool may_change; /* or mend, when no secret does */
-	bool over_budget;
+	bool over_budget, renderer_failed;
 	struct render_job *whole;
 };
 
 struct render_job {
 	struct job job;
 	struct task_spec *spec;
-	void (*in_hand)(const char *name);
+	const struct task_host *host;
+	struct task_rendering rendering;
 	struct digest salt;
 	struct block_job *blocks;
 	size_t block_count, rendered_count;

@@ -135,29 +135,42 @@ static int decode_change(const json_t *json, struct change_action *change, struc
 	return damaged(err, "change_mode");
 }
 
-static int decode_template(struct task_spec *spec, struct block_spec *block, const json_t *origin,
-			   struct err *err)
+static struct template *parse_template(const json_t *block, const json_t *origin, bool in_sandbox,
+				       size_t others_size, struct err *err)
 {
-	const json_t *json = block->json;
-	AUTO_JSON json_t *text = decode_bytes(json_object_get(json, "template"));
+	AUTO_JSON json_t *text = decode_bytes(json_object_get(block, "template"));
 	struct template_options options = {
 		.origin = decode_origin(origin),
-		.left_delimiter = json_get_str(json, "left_delimiter"),
-		.right_delimiter = json_get_str(json, "right_delimiter"),
+		.left_delimiter = json_get_str(block, "left_delimiter"),
+		.right_delimiter = json_get_str(block, "right_delimiter"),
 		.error_on_missing_key =
-			!json_is_false(json_object_get(json, "error_on_missing_key")),
-		.env = json_get_bool(json, "env"),
-		.sandboxed = spec->sandboxed || json_get_bool(json, "confined"),
-		.guest = spec->sandboxed,
-		.others_size = spec->weight,
+			!json_is_false(json_object_get(block, "error_on_missing_key")),
+		.env = json_get_bool(block, "env"),
+		.confined = in_sandbox || json_get_bool(block, "confined"),
+		.sandboxed = in_sandbox,
+		.others_size = others_size,
 	};
 
-	if (!text || !options.origin.file)
-		return damaged(err, "template");
-	block->sets_env = options.env;
-	block->template =
-		template_parse(json_string_value(text), json_string_length(text), &options, err);
-	spec->weight += template_size(block->template);
+	if (text && options.origin.file)
+		return template_parse(json_string_value(text), json_string_length(text), &options,
+				      err);
+	damaged(err, "template");
+	return NULL;
+}
+
+struct template *task_spec_parse_sandbox_template(const json_t *block, const json_t *origin,
+						  struct err *err)
+{
+	return parse_template(block, origin, true, 0, err);
+}
+
+static int decode_template(const struct task_spec *spec, struct block_spec *block, json_t *origin,
+			   struct err *err)
+{
+	block->is_template = true;
+	block->origin = origin;
+	block->sets_env = json_get_bool(block->json, "env");
+	block->template = parse_template(block->json, origin, spec->sandboxed, 0, err);
 	return block->template ? 0 : -1;
 }
 
@@ -235,7 +248,7 @@ static int decode_blocks(struct task_spec *spec, struct err *err)
  * Whether a block is given to another user or group, who must then be able to reach it. A mode
  * alone does that only in a sandbox, whose directory no user of the host can find.
  */
-static bool has_guests(const struct task_spec *spec)
+static bool has_other_readers(const struct task_spec *spec)
 {
 	for (size_t i = 0; i < spec->block_count; i++) {
 		const struct block_spec *block = &spec->blocks[i];
@@ -268,6 +281,16 @@ static json_t *decode_env(const json_t *json)
 		json_object_set_new(env, name, decode_bytes(value));
 	json_object_update(env, own);
 	return env;
+}
+
+static int check_weight(size_t weight, struct err *err)
+{
+	if (weight <= LIMIT_SANDBOX_HELD_BYTES)
+		return 0;
+	return err_set(err,
+		       "its blocks and directories need more than the limit of %lu MiB "
+		       "that the daemon holds for a sandbox",
+		       LIMIT_SANDBOX_HELD_BYTES / MIB);
 }
 
 static int decode_task(struct task_spec *spec, struct err *err)
@@ -304,14 +327,13 @@ static int decode_task(struct task_spec *spec, struct err *err)
 			json_object_get(json_object_get(json, "auth"), provider_name(kind));
 	if (decode_blocks(spec, err) < 0)
 		return -1;
-	spec->directory_mode = (spec->has_group ? 0750U : 0700U) | (has_guests(spec) ? 0011U : 0U);
-	spec->weight = spec->sandboxed ? spec->weight + weight_of_spec(spec) : 0;
-	if (spec->weight > LIMIT_SANDBOX_HELD_BYTES)
-		return err_set(err,
-			       "its blocks and directories need more than the limit of %lu MiB "
-			       "that the daemon holds for a sandbox",
-			       LIMIT_SANDBOX_HELD_BYTES / MIB);
-	return 0;
+	spec->directory_mode =
+		(spec->has_group ? 0750U : 0700U) | (has_other_readers(spec) ? 0011U : 0U);
+	if (!spec->sandboxed)
+		return 0;
+	spec->parsed_bytes = (size_t)json_get_int(json, "parsed_bytes", 0);
+	spec->weight = spec->parsed_bytes + weight_of_spec(spec);
+	return check_weight(spec->weight, err);
 }
 
 struct task_spec *task_spec_decode(json_t *json, struct err *err)
@@ -325,14 +347,34 @@ struct task_spec *task_spec_decode(json_t *json, struct err *err)
 	return NULL;
 }
 
+static int weigh_templates(const struct task_spec *spec, struct err *err)
+{
+	size_t bytes = 0;
+
+	for (size_t i = 0; i < spec->block_count; i++) {
+		const struct block_spec *block = &spec->blocks[i];
+		struct template *template;
+
+		if (!block->is_template)
+			continue;
+		template = parse_template(block->json, block->origin, true, bytes, err);
+		if (!template)
+			return -1;
+		bytes += template_size(template);
+		template_free(template);
+	}
+	if (bytes)
+		json_object_set_new(spec->json, "parsed_bytes", json_integer((json_int_t)bytes));
+	return check_weight(bytes + weight_of_spec(spec), err);
+}
+
 int task_spec_check(json_t *json, struct err *err)
 {
 	struct task_spec *spec = task_spec_decode(json, err);
+	int result = !spec ? -1 : spec->sandboxed ? weigh_templates(spec, err) : 0;
 
-	if (!spec)
-		return -1;
 	task_spec_free(spec);
-	return 0;
+	return result;
 }
 
 bool task_spec_host_files(const struct task_spec *spec,

@@ -34,8 +34,10 @@ struct block_spec {
 	msec_t refresh_interval_ms; /* its own, or 0 */
 	json_t *places; /* where else the notifier shows it, as in the manifest; or NULL */
 
-	/* A template block; NULL for the others. */
-	struct template *template;
+	/* A template block. */
+	bool is_template;
+	json_t *origin;
+	struct template *template; /* NULL in a sandbox's spec, whose text only a renderer parses */
 
 	/* A secret or token block. */
 	struct query query;
@@ -67,17 +69,22 @@ struct task_spec {
 	enum provider_kind provider;  /* the default */
 	struct block_spec *blocks;
 	size_t block_count;
-	size_t weight; /* of a sandbox's: see weight.h */
+	size_t weight;       /* of a sandbox's: see weight.h */
+	size_t parsed_bytes; /* the part of that which is its templates, or 0 if unknown */
 };
 
-/* Takes a reference to `json`, and parses the templates. */
+/* Takes a reference to `json`, and parses the templates unless they are a sandbox's. */
 struct task_spec *task_spec_decode(json_t *json, struct err *err);
 void task_spec_free(struct task_spec *spec);
 /* For the daemon, before any task has the spec: sets "name", "labels" and the like from `members`.
  */
 void task_spec_amend(struct task_spec *spec, json_t *members);
-/* Whether `json` decodes, and its templates parse. */
+/* These two parse a sandbox's templates, so the worker never calls them on one. */
+/* Whether `json` decodes, and its templates parse. A sandbox's gains "parsed_bytes". */
 int task_spec_check(json_t *json, struct err *err);
+/* From a block's `json` and `origin`. */
+struct template *task_spec_parse_sandbox_template(const json_t *block, const json_t *origin,
+						  struct err *err);
 
 /* As template_host_files(), for all of a host task's templates. A path may come more than once. */
 bool task_spec_host_files(const struct task_spec *spec,
@@ -97,6 +104,7 @@ const char *change_mode_name(enum change_mode mode);
  *   blocks           each has a "name", and "template" (task_spec_bytes()), "path" or "token"
  *   origins          a task_spec_origin() for each template in turn; apart, so that moving a block
  *                    in its file does not change it
+ *   parsed_bytes     the memory that a sandbox's templates take once parsed
  */
 #define TASK_SPEC_FORMAT 1
 

@@ -10,7 +10,7 @@ static const char *const state_names[] = {
 static const char set_aside_error[] =
 	"set aside: the worker failed twice while working on this task; reload to try again";
 
-struct verdict {
+struct condition {
 	enum secret_state state;
 	const char *error;
 	msec_t since; /* when it stopped being fresh */
@@ -23,15 +23,15 @@ const char *secret_state_name(enum secret_state state)
 	return state_names[state];
 }
 
-static void worsen(struct verdict *verdict, enum secret_state state, const char *error,
+static void worsen(struct condition *condition, enum secret_state state, const char *error,
 		   msec_t since)
 {
-	if (state > verdict->state || (state == verdict->state && !verdict->error)) {
-		verdict->state = state;
-		verdict->error = error ? error : verdict->error;
+	if (state > condition->state || (state == condition->state && !condition->error)) {
+		condition->state = state;
+		condition->error = error ? error : condition->error;
 	}
 	if (since)
-		verdict->since = msec_min(verdict->since, since);
+		condition->since = msec_min(condition->since, since);
 }
 
 msec_t use_end(const struct use *use)
@@ -41,54 +41,54 @@ msec_t use_end(const struct use *use)
 	return use->in_output && use->ended_by ? use->ended_by : NEVER;
 }
 
-static void judge_use(const struct block *block, const struct use *use, struct verdict *verdict)
+static void judge_use(const struct block *block, const struct use *use, struct condition *condition)
 {
 	struct secret_view view = secret_view(use->secret);
 	msec_t end = use_end(use);
 	bool missing_is_an_answer = use->in_output && !use->shown && block_misses(block, &view);
 
-	verdict->end = msec_min(verdict->end, end);
+	condition->end = msec_min(condition->end, end);
 	if (use->asked && !block->frozen && view.state != SECRET_FRESH && view.error &&
 	    !missing_is_an_answer) {
-		worsen(verdict, SECRET_STALE, view.error, view.trouble_since);
+		worsen(condition, SECRET_STALE, view.error, view.trouble_since);
 		if (view.withdrawn || view.state == SECRET_MISSING)
-			verdict->refusal = SECRET_MISSING;
+			condition->refusal = SECRET_MISSING;
 		else if (view.denied || view.state == SECRET_DENIED)
-			verdict->refusal = SECRET_DENIED;
+			condition->refusal = SECRET_DENIED;
 	}
 	if (end <= timer_now())
-		worsen(verdict, SECRET_EXPIRED, view.error ? view.error : view.delay, end);
+		worsen(condition, SECRET_EXPIRED, view.error ? view.error : view.delay, end);
 }
 
-static struct verdict judge_shown(const struct task *task, const struct block *block)
+static struct condition judge_shown(const struct task *task, const struct block *block)
 {
-	struct verdict verdict = { .state = SECRET_FRESH, .since = NEVER, .end = NEVER };
+	struct condition condition = { .state = SECRET_FRESH, .since = NEVER, .end = NEVER };
 
 	if (block->render_error)
-		worsen(&verdict, SECRET_STALE, block->render_error, block->trouble_since);
+		worsen(&condition, SECRET_STALE, block->render_error, block->trouble_since);
 	if (task->publish_error)
-		worsen(&verdict, SECRET_STALE, task->publish_error, 0);
-	if (block->held_back)
-		worsen(&verdict, SECRET_STALE, "shares a lease with a file that cannot be rendered",
-		       block->trouble_since);
+		worsen(&condition, SECRET_STALE, task->publish_error, 0);
+	if (block->postponed)
+		worsen(&condition, SECRET_STALE,
+		       "shares a lease with a file that cannot be rendered", block->trouble_since);
 	for (size_t i = 0; i < block->use_count; i++)
-		judge_use(block, &block->uses[i], &verdict);
-	if (verdict.state == SECRET_EXPIRED && !verdict.error)
-		verdict.error = "its lease has ended";
-	if (verdict.since + task->spec->max_stale_ms <= timer_now())
-		verdict.state = SECRET_WITHHELD;
-	return verdict;
+		judge_use(block, &block->uses[i], &condition);
+	if (condition.state == SECRET_EXPIRED && !condition.error)
+		condition.error = "its lease has ended";
+	if (condition.since + task->spec->max_stale_ms <= timer_now())
+		condition.state = SECRET_WITHHELD;
+	return condition;
 }
 
 /* A missing secret may be one that the template can do without, until all others are known. */
-static struct verdict judge_unshown(const struct block *block)
+static struct condition judge_unshown(const struct block *block)
 {
-	struct verdict verdict = { .state = SECRET_PENDING, .since = NEVER, .end = NEVER };
+	struct condition condition = { .state = SECRET_PENDING, .since = NEVER, .end = NEVER };
 	const char *missing = NULL;
 	bool undecided = block->draft || block->rendering || block_needs_render(block);
 
 	if (block->render_error && !block->draft)
-		worsen(&verdict, SECRET_FAILED, block->render_error, 0);
+		worsen(&condition, SECRET_FAILED, block->render_error, 0);
 	for (size_t i = 0; i < block->use_count; i++) {
 		struct secret_view view = secret_view(block->uses[i].secret);
 
@@ -96,13 +96,13 @@ static struct verdict judge_unshown(const struct block *block)
 			continue;
 		undecided |= view.state == SECRET_PENDING;
 		if (view.state != SECRET_MISSING)
-			worsen(&verdict, view.state, view.error ? view.error : view.delay, 0);
+			worsen(&condition, view.state, view.error ? view.error : view.delay, 0);
 		else if (!missing)
 			missing = view.error ? view.error : "no such secret";
 	}
 	if (missing && !undecided)
-		worsen(&verdict, SECRET_MISSING, missing, 0);
-	return verdict;
+		worsen(&condition, SECRET_MISSING, missing, 0);
+	return condition;
 }
 
 enum secret_state state_of_source(const struct block *block)
@@ -110,32 +110,35 @@ enum secret_state state_of_source(const struct block *block)
 	return judge_unshown(block).state;
 }
 
-static struct verdict judge(const struct task *task, const struct block *block)
+static struct condition judge(const struct task *task, const struct block *block)
 {
-	struct verdict verdict = block->output ? judge_shown(task, block) : judge_unshown(block);
+	struct condition condition =
+		block->output ? judge_shown(task, block) : judge_unshown(block);
 
 	if (task->set_aside)
-		worsen(&verdict, block->output ? SECRET_STALE : SECRET_FAILED, set_aside_error, 0);
-	return verdict;
+		worsen(&condition, block->output ? SECRET_STALE : SECRET_FAILED, set_aside_error,
+		       0);
+	return condition;
 }
 
 /* An outage has its own line, and so has a rendering that fails. */
-static void log_change(struct task *task, struct block *block, const struct verdict *verdict)
+static void log_change(struct task *task, struct block *block, const struct condition *condition)
 {
-	enum secret_state news = verdict->state == SECRET_STALE ? verdict->refusal : verdict->state;
+	enum secret_state news =
+		condition->state == SECRET_STALE ? condition->refusal : condition->state;
 
-	if (verdict->state == SECRET_PENDING || news == block->logged ||
-	    (verdict->state == SECRET_STALE && !news))
+	if (condition->state == SECRET_PENDING || news == block->logged ||
+	    (condition->state == SECRET_STALE && !news))
 		return;
 	if (news == SECRET_FRESH)
 		task_log(task, block, LOG_LEVEL_INFO, "fresh, no longer %s",
 			 secret_state_name(block->logged));
-	else if (news != SECRET_FAILED || verdict->error != block->render_error)
+	else if (news != SECRET_FAILED || condition->error != block->render_error)
 		task_log(task, block, LOG_LEVEL_WARN, "%s%s: %s", secret_state_name(news),
-			 news == SECRET_WITHHELD          ? ", past max_stale"
-			 : verdict->state == SECRET_STALE ? ", so its last value stays"
-							  : "",
-			 verdict->error ? verdict->error : "no cause is known");
+			 news == SECRET_WITHHELD            ? ", past max_stale"
+			 : condition->state == SECRET_STALE ? ", so its last value stays"
+							    : "",
+			 condition->error ? condition->error : "no cause is known");
 	block->logged = news;
 }
 
@@ -148,34 +151,34 @@ msec_t state_update(struct task *task)
 	task->withheld = 0;
 	for (size_t i = 0; i < task->spec->block_count; i++) {
 		struct block *block = &task->blocks[i];
-		struct verdict verdict = judge(task, block);
+		struct condition condition = judge(task, block);
 
-		log_change(task, block, &verdict);
-		block->withheld = verdict.state == SECRET_WITHHELD;
-		if (block->wanted && verdict.state > task->state)
-			task->state = verdict.state;
-		task->usable &= block->spec->lazy || verdict.state <= SECRET_STALE;
-		task->withheld += verdict.state == SECRET_WITHHELD;
-		if (verdict.end > timer_now())
-			next = msec_min(next, verdict.end);
-		if (verdict.state != SECRET_WITHHELD)
-			next = msec_min(next, verdict.since + task->spec->max_stale_ms);
+		log_change(task, block, &condition);
+		block->withheld = condition.state == SECRET_WITHHELD;
+		if (block->wanted && condition.state > task->state)
+			task->state = condition.state;
+		task->usable &= block->spec->lazy || condition.state <= SECRET_STALE;
+		task->withheld += condition.state == SECRET_WITHHELD;
+		if (condition.end > timer_now())
+			next = msec_min(next, condition.end);
+		if (condition.state != SECRET_WITHHELD)
+			next = msec_min(next, condition.since + task->spec->max_stale_ms);
 	}
 	return next;
 }
 
 static struct block_view view_of(const struct task *task, const struct block *block)
 {
-	struct verdict verdict = judge(task, block);
+	struct condition condition = judge(task, block);
 
 	return (struct block_view){
 		.spec = block->spec,
 		.output = block->output,
 		.absent = block->output && !block->output->file_count && block->use_count &&
 			  !block->uses[0].shown,
-		.state = verdict.state,
-		.error = verdict.error,
-		.end = verdict.end,
+		.state = condition.state,
+		.error = condition.error,
+		.end = condition.end,
 		.since = block->since,
 		.lost = block->lost,
 	};

@@ -75,7 +75,7 @@ size_t task_secrets(const struct task *task, struct task_secret **secrets)
 	for (size_t i = 0; i < task->spec->block_count; i++) {
 		const struct block_spec *spec = task->blocks[i].spec;
 
-		if (!task->blocks[i].wanted && !spec->template &&
+		if (!task->blocks[i].wanted && !spec->is_template &&
 		    first_mention(&listed, &spec->query, NULL))
 			*PUSH(*secrets, count) = (struct task_secret){ .query = &spec->query,
 								       .state = SECRET_PENDING,

@@ -3,6 +3,8 @@
 
 #define BLOCKS_PER_MS 100
 
+static void wake(struct task *task);
+
 static void set_in_hand(const struct task_host *host, const char *name)
 {
 	if (host->in_hand)
@@ -30,7 +32,7 @@ static msec_t advance(struct task *task)
 	if (overdue)
 		next = commit_drafts(task);
 	if (!task->render && !task->set_aside)
-		render_start(task);
+		render_start(task, wake);
 	return overdue ? next : commit_drafts(task);
 }
 
@@ -54,7 +56,7 @@ static void on_step(struct timer *timer)
 }
 
 /* A step looks at every block, so a large task takes its news in batches. */
-void task_wake(struct task *task)
+static void wake(struct task *task)
 {
 	msec_t gap = (msec_t)task->spec->block_count / BLOCKS_PER_MS;
 
@@ -63,7 +65,7 @@ void task_wake(struct task *task)
 
 static void on_secret_changed(void *context, struct secret *secret UNUSED)
 {
-	task_wake(context);
+	wake(context);
 }
 
 static struct owner_spec owner_spec_of(const struct task *task, const struct task_setup *setup)
@@ -106,10 +108,10 @@ static void start_blocks(struct task *task)
 		if (task->blocks[i].wanted || !task->blocks[i].spec->lazy)
 			block_start(task, &task->blocks[i]);
 	task->must_publish = true;
-	task->shown_complete &= commit_is_complete(task);
+	task->shown_complete &= blocks_are_complete(task);
 	budget_update(task);
 	state_update(task);
-	task_wake(task);
+	wake(task);
 }
 
 struct task *task_open(const struct task_host *host, const char *id, const struct task_setup *setup,
@@ -187,7 +189,7 @@ void task_update(struct task *task, const struct task_setup *setup)
 	for (size_t i = 0; i < task->spec->block_count; i++)
 		task->blocks[i].must_render = task->blocks[i].wanted;
 	for (size_t i = 0; i < old.spec->block_count; i++)
-		block_hand_over(&old.blocks[i], &task->leftovers);
+		block_move_uses(&old.blocks[i], &task->leftovers);
 	free(old.blocks);
 	map_clear(&old.blocks_by_name, NULL);
 	render_release_spec(&old);
@@ -203,7 +205,7 @@ void task_set_sources(struct task *task, const struct source *sources)
 	for (size_t i = 0; i < task->spec->block_count; i++)
 		for (size_t j = 0; j < task->blocks[i].use_count; j++)
 			block_ask_interval(&task->blocks[i], &task->blocks[i].uses[j]);
-	task_wake(task);
+	wake(task);
 }
 
 static void release_all(struct task *task)
@@ -247,7 +249,7 @@ void task_set_aside(struct task *task)
 {
 	task->set_aside = true;
 	record_save(task);
-	task_wake(task);
+	wake(task);
 }
 
 void task_retry(struct task *task)
@@ -263,9 +265,9 @@ void task_published(struct task *task)
 {
 	task->publishing = false;
 	if (!task->must_publish)
-		task->shown_complete = commit_is_complete(task);
+		task->shown_complete = blocks_are_complete(task);
 	generation_supersede_older(task);
-	task_wake(task);
+	wake(task);
 }
 
 void task_set_publish_error(struct task *task, const char *error)
@@ -278,13 +280,13 @@ void task_set_publish_error(struct task *task, const char *error)
 		log_info("task %s: its files are published again", task->spec->name);
 	free(task->publish_error);
 	task->publish_error = xstrdup(error);
-	task_wake(task);
+	wake(task);
 }
 
 void task_republish(struct task *task)
 {
 	task->must_publish = true;
-	task_wake(task);
+	wake(task);
 }
 
 void task_refresh(struct task *task)
@@ -292,13 +294,13 @@ void task_refresh(struct task *task)
 	for (size_t i = 0; i < task->spec->block_count; i++)
 		task->blocks[i].must_render |= task->blocks[i].recheck_at != 0;
 	owner_refresh(task->owner);
-	task_wake(task);
+	wake(task);
 }
 
 void task_rotate(struct task *task, bool revoke_now)
 {
 	owner_rotate(task->owner, revoke_now);
-	task_wake(task);
+	wake(task);
 }
 
 void task_want(struct task *task, const char *name, msec_t until)
@@ -311,7 +313,7 @@ void task_want(struct task *task, const char *name, msec_t until)
 	}
 	if (block && !block->wanted) {
 		block_start(task, block);
-		task_wake(task);
+		wake(task);
 	}
 }
 
@@ -340,9 +342,4 @@ bool task_settled(const struct task *task, const char **error)
 const struct task_spec *task_spec(const struct task *task)
 {
 	return task->spec;
-}
-
-uint64_t task_generation(const struct task *task)
-{
-	return task->current ? task->current->number : 0;
 }

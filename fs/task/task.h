@@ -10,6 +10,26 @@
 
 struct task;
 
+/* One job's use of a `task_renderer`. */
+struct task_rendering {
+	const struct task_spec *spec;
+	struct render_process *process; /* the renderer's own; NULL at first */
+	msec_t cpu_ms;                  /* that it has used so far */
+};
+
+/* Runs a sandbox's templates in another process. Called on a job's thread. */
+struct task_renderer {
+	/*
+	 * As template_render(). If the process is to blame for a failure, the error's code is ETIME
+	 * for one that hangs, and otherwise ECHILD.
+	 */
+	enum template_result (*render)(struct task_rendering *rendering,
+				       const struct block_spec *block,
+				       const struct template_input *input,
+				       struct template_output *output, struct err *err);
+	void (*end)(struct task_rendering *rendering);
+};
+
 struct task_host {
 	struct engine *engine;
 	struct records *records;
@@ -17,6 +37,7 @@ struct task_host {
 	void (*compute)(struct job *job);
 	/* Names the task that the calling thread works on, or NULL. May be NULL itself. */
 	void (*in_hand)(const char *name);
+	const struct task_renderer *renderer; /* may be NULL if no task is a sandbox's */
 };
 
 /* Whoever shows the task. Only task_published() and calls that read may be made from these. */
@@ -75,7 +96,7 @@ uint64_t task_access_revision(const struct task *task);
 int task_check_budget(const struct task_spec *spec, const struct task *replaced, size_t waiting,
 		      struct err *err);
 void task_set_budget_per_user(size_t bytes);
-/* What the observer holds for it, which counts towards a sandbox's budget. */
+/* What the observer keeps for it, which counts towards a sandbox's budget. */
 void task_set_shown_weight(struct task *task, size_t bytes);
 
 void task_refresh(struct task *task);

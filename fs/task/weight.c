@@ -5,7 +5,6 @@
 
 #include <string.h>
 
-#define JSON_VALUE_BYTES 96
 #define BLOCK_BYTES 1024
 /* As on a disk: more than its memory, since every publication walks through it. */
 #define DIRECTORY_BYTES 4096
@@ -15,7 +14,7 @@
 
 size_t weight_of_json(const json_t *json)
 {
-	size_t weight = json ? JSON_VALUE_BYTES + 2 * json_string_length(json) : 0, at;
+	size_t weight = json ? WEIGHT_OF_JSON_VALUE + 2 * json_string_length(json) : 0, at;
 	const json_t *member;
 	const char *key;
 

@@ -7,6 +7,9 @@
 #include "fs/task/output.h"
 #include "fs/task/spec.h"
 
+/* Of each value in a JSON document, beyond its text. */
+#define WEIGHT_OF_JSON_VALUE 96
+
 /* With the directories that its blocks need. It stops counting once past a sandbox's limit. */
 size_t weight_of_spec(const struct task_spec *spec);
 /* Of a block's claim on a secret, and of the secret itself, which blocks share. */

@@ -22,57 +22,57 @@ bool eval_descend(struct run *run)
 }
 
 /* Any method might be scratch's. */
-static bool may_mutate(const struct node *command)
+static bool may_mutate(const struct ast *command)
 {
-	const struct node *first = command->child;
+	const struct ast *first = command->child;
 
-	if (first->kind == NODE_FUNCTION)
+	if (first->kind == AST_FUNCTION)
 		return first->function->flags & FUNCTION_MUTATES;
-	return first->kind == NODE_CHAIN && (first->next || command->piped);
+	return first->kind == AST_CHAIN && (first->next || command->piped);
 }
 
-static bool pass_over_one(struct run *run, const struct node *node)
+static bool pass_over_one(struct run *run, const struct ast *ast)
 {
-	switch (node->kind) {
-	case NODE_BREAK:
-	case NODE_CONTINUE:
+	switch (ast->kind) {
+	case AST_BREAK:
+	case AST_CONTINUE:
 		return true;
-	case NODE_RANGE:
+	case AST_RANGE:
 		/* The jumps in its body end there. */
-		pass_over_one(run, node->child);
-		pass_over_one(run, node->child->next);
-		return eval_pass_over(run, node->child->next->next);
-	case NODE_PIPELINE:
-		for (uint32_t i = 0; i < node->slot_count; i++)
-			run->variables[node->slots[i]] = VALUE_UNKNOWN;
+		pass_over_one(run, ast->child);
+		pass_over_one(run, ast->child->next);
+		return eval_pass_over(run, ast->child->next->next);
+	case AST_PIPELINE:
+		for (uint32_t i = 0; i < ast->slot_count; i++)
+			run->variables[ast->slots[i]] = VALUE_UNKNOWN;
 		break;
-	case NODE_COMMAND:
-		run->blind |= run->template->mutates && may_mutate(node);
+	case AST_COMMAND:
+		run->maps_unknown |= run->template->mutates && may_mutate(ast);
 		break;
-	case NODE_TEMPLATE:
-		run->blind |= run->template->mutates;
+	case AST_TEMPLATE:
+		run->maps_unknown |= run->template->mutates;
 		break;
 	default:
 		break;
 	}
-	return eval_pass_over(run, node->child);
+	return eval_pass_over(run, ast->child);
 }
 
-bool eval_pass_over(struct run *run, const struct node *nodes)
+bool eval_pass_over(struct run *run, const struct ast *first)
 {
 	bool jumps = false;
 
-	for (; nodes && run_visit(run, 0); nodes = nodes->next)
-		jumps |= pass_over_one(run, nodes);
+	for (; first && run_visit(run, 0); first = first->next)
+		jumps |= pass_over_one(run, first);
 	return jumps;
 }
 
-static enum flow flow_past(struct run *run, const struct node *nodes)
+static enum flow flow_past(struct run *run, const struct ast *first)
 {
-	return eval_pass_over(run, nodes) ? FLOW_UNKNOWN : FLOW_NEXT;
+	return eval_pass_over(run, first) ? FLOW_UNKNOWN : FLOW_NEXT;
 }
 
-static enum flow eval_list(struct run *run, const struct node *list, const struct value *dot);
+static enum flow eval_list(struct run *run, const struct ast *list, const struct value *dot);
 
 /* From `start` to the end of the output. */
 static void add_span(struct run *run, struct spans *spans, size_t start, bool bare)
@@ -86,7 +86,7 @@ static void add_span(struct run *run, struct spans *spans, size_t start, bool ba
 	run->other_memory += sizeof(struct span);
 }
 
-static void print_value(struct run *run, const struct node *action, const struct value *value)
+static void print_value(struct run *run, const struct ast *action, const struct value *value)
 {
 	struct buf *text = &run->output->text;
 	size_t start = text->len;
@@ -107,26 +107,26 @@ static void print_value(struct run *run, const struct node *action, const struct
 }
 
 /* `with secret` is sure to run its body, so the secrets in that need not wait for this one. */
-static bool is_always_true(const struct node *pipeline)
+static bool is_always_true(const struct ast *pipeline)
 {
-	const struct node *last = pipeline->child;
+	const struct ast *last = pipeline->child;
 
 	while (last->next)
 		last = last->next;
-	return last->child->kind == NODE_FUNCTION && last->child->function->flags & FUNCTION_TRUE;
+	return last->child->kind == AST_FUNCTION && last->child->function->flags & FUNCTION_TRUE;
 }
 
-static enum flow eval_branch(struct run *run, const struct node *branch, const struct value *dot)
+static enum flow eval_branch(struct run *run, const struct ast *branch, const struct value *dot)
 {
-	const struct node *arm = branch->child;
+	const struct ast *arm = branch->child;
 
-	for (; arm && arm->kind == NODE_PIPELINE; arm = arm->next->next) {
+	for (; arm && arm->kind == AST_PIPELINE; arm = arm->next->next) {
 		struct value value = eval_pipeline(run, arm, dot);
 
 		if (value.kind == KIND_UNKNOWN && !is_always_true(arm))
 			return flow_past(run, arm->next);
 		if (value.kind == KIND_UNKNOWN || value_truth(&value))
-			return eval_list(run, arm->next, branch->kind == NODE_WITH ? &value : dot);
+			return eval_list(run, arm->next, branch->kind == AST_WITH ? &value : dot);
 	}
 	return arm ? eval_list(run, arm, dot) : FLOW_NEXT;
 }
@@ -163,7 +163,7 @@ static bool cursor_next(struct cursor *cursor, struct value *key, struct value *
 	return true;
 }
 
-static bool check_rangeable(struct run *run, const struct node *pipeline, struct value *over)
+static bool check_rangeable(struct run *run, const struct ast *pipeline, struct value *over)
 {
 	bool is_integer = over->kind == KIND_INT || over->kind == KIND_UINT;
 
@@ -176,9 +176,9 @@ static bool check_rangeable(struct run *run, const struct node *pipeline, struct
 	return run_work(run, over->kind == KIND_MAP ? 16 * value_len(over) : 0);
 }
 
-static enum flow eval_range(struct run *run, const struct node *range, const struct value *dot)
+static enum flow eval_range(struct run *run, const struct ast *range, const struct value *dot)
 {
-	const struct node *pipeline = range->child, *body = pipeline->next;
+	const struct ast *pipeline = range->child, *body = pipeline->next;
 	struct cursor cursor = { .over = eval_pipeline(run, pipeline, dot) };
 	AUTO_FREE struct dict_entry **entries = NULL;
 	enum flow flow = FLOW_NEXT;
@@ -193,9 +193,9 @@ static enum flow eval_range(struct run *run, const struct node *range, const str
 			run->variables[pipeline->slots[i]] =
 				i + 1 < pipeline->slot_count ? key : item;
 		flow = eval_list(run, body, &item);
-		if (flow == FLOW_UNKNOWN || (run->blind && cursor.over.kind == KIND_MAP)) {
+		if (flow == FLOW_UNKNOWN || (run->maps_unknown && cursor.over.kind == KIND_MAP)) {
 			/* A `loop` may be ranged over again, from wherever this one stopped. */
-			run->blind |= cursor.over.kind == KIND_LOOP;
+			run->maps_unknown |= cursor.over.kind == KIND_LOOP;
 			pass_over_one(run, range);
 			break;
 		}
@@ -209,7 +209,7 @@ static enum flow eval_range(struct run *run, const struct node *range, const str
 	return flow == FLOW_BREAK ? FLOW_NEXT : flow;
 }
 
-static void eval_call(struct run *run, const struct node *call, const struct value *dot)
+static void eval_call(struct run *run, const struct ast *call, const struct value *dot)
 {
 	const struct definition *definition = call->definition;
 	struct value value = call->child ? eval_pipeline(run, call->child, dot) : value_nil();
@@ -225,45 +225,45 @@ static void eval_call(struct run *run, const struct node *call, const struct val
 		eval_template(run, definition, value);
 }
 
-static enum flow eval_statement(struct run *run, const struct node *node, const struct value *dot)
+static enum flow eval_statement(struct run *run, const struct ast *ast, const struct value *dot)
 {
 	struct value value;
 
-	run->at = node->at;
-	if (node->kind == NODE_TEXT) {
-		if (run_fits(run, run->output->text.len + node->text.len))
-			str_append(&run->output->text, node->text);
+	run->at = ast->at;
+	if (ast->kind == AST_TEXT) {
+		if (run_fits(run, run->output->text.len + ast->text.len))
+			str_append(&run->output->text, ast->text);
 		return FLOW_NEXT;
 	}
 	if (!run_step(run))
 		return FLOW_NEXT;
-	switch (node->kind) {
-	case NODE_ACTION:
-		value = eval_pipeline(run, node->child, dot);
-		if (node->child->slot_count == 0)
-			print_value(run, node, &value);
+	switch (ast->kind) {
+	case AST_ACTION:
+		value = eval_pipeline(run, ast->child, dot);
+		if (ast->child->slot_count == 0)
+			print_value(run, ast, &value);
 		return FLOW_NEXT;
-	case NODE_IF:
-	case NODE_WITH:
-		return eval_branch(run, node, dot);
-	case NODE_RANGE:
-		return eval_range(run, node, dot);
-	case NODE_TEMPLATE:
-		eval_call(run, node, dot);
+	case AST_IF:
+	case AST_WITH:
+		return eval_branch(run, ast, dot);
+	case AST_RANGE:
+		return eval_range(run, ast, dot);
+	case AST_TEMPLATE:
+		eval_call(run, ast, dot);
 		return FLOW_NEXT;
 	default:
-		return node->kind == NODE_BREAK ? FLOW_BREAK : FLOW_CONTINUE;
+		return ast->kind == AST_BREAK ? FLOW_BREAK : FLOW_CONTINUE;
 	}
 }
 
-static enum flow eval_list(struct run *run, const struct node *list, const struct value *dot)
+static enum flow eval_list(struct run *run, const struct ast *list, const struct value *dot)
 {
 	enum flow flow = FLOW_NEXT;
 
 	eval_descend(run);
-	for (const struct node *node = list->child; node && flow == FLOW_NEXT && !run->failed;
-	     node = node->next)
-		flow = eval_statement(run, node, dot);
+	for (const struct ast *ast = list->child; ast && flow == FLOW_NEXT && !run->failed;
+	     ast = ast->next)
+		flow = eval_statement(run, ast, dot);
 	run->depth--;
 	return flow;
 }

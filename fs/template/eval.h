@@ -10,12 +10,12 @@
 /* Appends to the run's output. */
 void eval_template(struct run *run, const struct definition *definition, struct value dot);
 /* Also sets the pipeline's variables. */
-struct value eval_pipeline(struct run *run, const struct node *pipeline, const struct value *dot);
+struct value eval_pipeline(struct run *run, const struct ast *pipeline, const struct value *dot);
 
 /*
- * For `nodes` and their later siblings, which may or may not run: makes unknown all that they could
+ * For `first` and their later siblings, which may or may not run: makes unknown all that they could
  * change. Returns whether they could break or continue a loop around them.
  */
-bool eval_pass_over(struct run *run, const struct node *nodes);
+bool eval_pass_over(struct run *run, const struct ast *first);
 /* One level deeper, false past the limit. Either way the caller decrements `depth`. */
 bool eval_descend(struct run *run);

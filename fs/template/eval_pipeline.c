@@ -3,20 +3,20 @@
 
 /* What a command passes to its first operand. */
 struct given {
-	const struct node *operands;
+	const struct ast *operands;
 	const struct value *piped; /* the last argument, or NULL */
 };
 
 static const struct given nothing;
 
-static struct value eval_operand(struct run *run, const struct node *node, const struct value *dot,
+static struct value eval_operand(struct run *run, const struct ast *ast, const struct value *dot,
 				 const struct given *given);
 
 static struct value eval_lazy(struct run *run, const struct function *function,
 			      const struct value *dot, const struct given *given)
 {
 	struct value value = VALUE_UNKNOWN;
-	const struct node *operand = given->operands;
+	const struct ast *operand = given->operands;
 
 	for (; operand; operand = operand->next) {
 		value = eval_operand(run, operand, dot, &nothing);
@@ -44,10 +44,10 @@ static struct value eval_function(struct run *run, const struct function *functi
 
 	if (function->flags & FUNCTION_LAZY && (given->operands || given->piped))
 		return eval_lazy(run, function, dot, given);
-	for (const struct node *operand = given->operands; operand; operand = operand->next)
+	for (const struct ast *operand = given->operands; operand; operand = operand->next)
 		count++;
 	args.at = values = xcalloc(count, sizeof(*values));
-	for (const struct node *operand = given->operands; operand; operand = operand->next)
+	for (const struct ast *operand = given->operands; operand; operand = operand->next)
 		values[args.count++] = eval_operand(run, operand, dot, &nothing);
 	if (given->piped)
 		values[args.count++] = *given->piped;
@@ -99,18 +99,19 @@ static struct value refuse_arguments(struct run *run, const struct given *given,
 	return value;
 }
 
-static struct value eval_chain(struct run *run, const struct node *chain, const struct value *dot,
+static struct value eval_chain(struct run *run, const struct ast *chain, const struct value *dot,
 			       const struct given *given)
 {
 	struct value value = eval_operand(run, chain->child, dot, &nothing);
 
-	for (const struct node *name = chain->child->next; name; name = name->next) {
+	for (const struct ast *name = chain->child->next; name; name = name->next) {
 		const struct given *its = name->next ? &nothing : given;
 		const struct function *method;
 		struct value from = value;
 
 		if (from.kind == KIND_UNKNOWN || !run_visit(run, 0)) {
-			run->blind |= run->template->mutates && (given->operands || given->piped);
+			run->maps_unknown |=
+				run->template->mutates && (given->operands || given->piped);
 			eval_pass_over(run, given->operands);
 			return VALUE_UNKNOWN;
 		}
@@ -126,53 +127,53 @@ static struct value eval_chain(struct run *run, const struct node *chain, const 
 	return value;
 }
 
-static struct value eval_term(struct run *run, const struct node *node, const struct value *dot)
+static struct value eval_term(struct run *run, const struct ast *ast, const struct value *dot)
 {
 	struct value value = VALUE_UNKNOWN;
 
-	switch (node->kind) {
-	case NODE_CONSTANT:
-		return *node->constant;
-	case NODE_DOT:
+	switch (ast->kind) {
+	case AST_CONSTANT:
+		return *ast->constant;
+	case AST_DOT:
 		return *dot;
-	case NODE_VARIABLE:
-		return run->variables[node->slot];
+	case AST_VARIABLE:
+		return run->variables[ast->slot];
 	default:
 		if (eval_descend(run))
-			value = eval_pipeline(run, node, dot);
+			value = eval_pipeline(run, ast, dot);
 		run->depth--;
 		return value;
 	}
 }
 
-static struct value eval_operand(struct run *run, const struct node *node, const struct value *dot,
+static struct value eval_operand(struct run *run, const struct ast *ast, const struct value *dot,
 				 const struct given *given)
 {
 	struct value value;
 
-	run->at = node->at;
+	run->at = ast->at;
 	if (!run_visit(run, 0))
 		return VALUE_UNKNOWN;
-	if (node->kind == NODE_FUNCTION)
-		value = eval_function(run, node->function, NULL, dot, given);
-	else if (node->kind == NODE_CHAIN)
-		value = eval_chain(run, node, dot, given);
+	if (ast->kind == AST_FUNCTION)
+		value = eval_function(run, ast->function, NULL, dot, given);
+	else if (ast->kind == AST_CHAIN)
+		value = eval_chain(run, ast, dot, given);
 	else
-		value = refuse_arguments(run, given, eval_term(run, node, dot));
-	return run->blind && value_is_container(&value) ? VALUE_UNKNOWN : value;
+		value = refuse_arguments(run, given, eval_term(run, ast, dot));
+	return run->maps_unknown && value_is_container(&value) ? VALUE_UNKNOWN : value;
 }
 
-struct value eval_pipeline(struct run *run, const struct node *pipeline, const struct value *dot)
+struct value eval_pipeline(struct run *run, const struct ast *pipeline, const struct value *dot)
 {
 	struct value value = VALUE_UNKNOWN;
 
-	for (const struct node *command = pipeline->child; command; command = command->next) {
-		const struct node *first = command->child;
+	for (const struct ast *command = pipeline->child; command; command = command->next) {
+		const struct ast *first = command->child;
 		struct value previous = value;
 		struct given given = { first->next, command->piped ? &previous : NULL };
 
 		value = eval_operand(run, first, dot, &given);
-		if (first->kind == NODE_CONSTANT && value.kind == KIND_NIL)
+		if (first->kind == AST_CONSTANT && value.kind == KIND_NIL)
 			value = run_fail(run, "nil is not a command");
 	}
 	for (uint32_t i = 0; i < pipeline->slot_count; i++)

@@ -187,9 +187,11 @@ static struct value ask(struct run *run, const struct fetch *fetch, const struct
 {
 	const struct template_input *input = run->input;
 	json_t *reply = NULL;
+	msec_t asked_at = clock_now();
 	enum template_answer answer = input->lookup(input->context, query, &reply);
 	struct value value;
 
+	run->deadline += clock_now() - asked_at;
 	if (answer == TEMPLATE_UNKNOWN)
 		return VALUE_UNKNOWN;
 	value = convert(run, fetch, answer == TEMPLATE_VALUE ? reply : NULL);

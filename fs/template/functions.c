@@ -65,7 +65,7 @@ static void explain_absence(const char *name, struct err *err)
 					near->name);
 }
 
-const struct function *function_find(struct str name, bool sandboxed, struct err *err)
+const struct function *function_find(struct str name, bool confined, struct err *err)
 {
 	const struct function *function = find_anywhere(name);
 
@@ -73,7 +73,7 @@ const struct function *function_find(struct str name, bool sandboxed, struct err
 		AUTO_FREE char *text = xmemdup(name.data, name.len);
 
 		explain_absence(text, err);
-	} else if (sandboxed && function->flags & FUNCTION_HOST) {
+	} else if (confined && function->flags & FUNCTION_HOST) {
 		err_set(err, "function \"%s\" looks at the host, which this template may not do",
 			function->name);
 		return NULL;
@@ -189,7 +189,7 @@ struct value function_call(struct run *run, const struct function *function, str
 	if (known && !run->failed)
 		result = function->call(run, args);
 	else if (function->flags & FUNCTION_MUTATES)
-		run->blind = true;
+		run->maps_unknown = true;
 	run->function = NULL;
 	if (!known || run->failed)
 		return VALUE_UNKNOWN;

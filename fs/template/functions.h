@@ -1,6 +1,7 @@
 /*
- * Template functions and methods. To add one, write it in its family's fn_*.c and give it a row in
- * that file's table. The evaluator checks the arguments, and never calls with an unknown one.
+ * Template functions and methods. To add one, write it in its family's file in fn/ and give it a
+ * row in that file's table. The evaluator checks the arguments, and never calls with an unknown
+ * one.
  */
 #pragma once
 
@@ -47,7 +48,7 @@ extern const struct function functions_logic[], functions_print[], functions_col
 /* NULL if absent. `table` may be NULL. */
 const struct function *function_in(const struct function *table, struct str name);
 /* The error says why this template cannot have it, and what to do instead. */
-const struct function *function_find(struct str name, bool sandboxed, struct err *err);
+const struct function *function_find(struct str name, bool confined, struct err *err);
 /* Checks the arguments, which it may convert, and calls. */
 struct value function_call(struct run *run, const struct function *function,
 			   struct arguments *args);

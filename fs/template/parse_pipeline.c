@@ -40,56 +40,56 @@ static uint32_t find_slot(struct parser *parser, const struct token *variable)
 	return 0;
 }
 
-static struct node *constant_node(struct parser *parser, uint32_t at, struct value value)
+static struct ast *constant_ast(struct parser *parser, uint32_t at, struct value value)
 {
-	struct node *node = parser_node(parser, NODE_CONSTANT, at);
+	struct ast *ast = parser_new_ast(parser, AST_CONSTANT, at);
 	struct value *constant = pool_alloc(&parser->template->pool, sizeof(*constant));
 
 	*constant = value;
 	constant->public = true;
 	constant->written = WRITTEN_ALL;
-	node->constant = constant;
-	return node;
+	ast->constant = constant;
+	return ast;
 }
 
-struct node *parser_constant(struct parser *parser)
+struct ast *parser_constant(struct parser *parser)
 {
 	struct value value = value_zero(&type_string);
 	const char *fault = lexer_constant(&parser->token, &parser->template->pool, &value);
 
 	if (fault)
 		parser_fail(parser, parser->token.at, "%s", fault);
-	return constant_node(parser, parser_take(parser).at, value);
+	return constant_ast(parser, parser_take(parser).at, value);
 }
 
-static struct node *parse_word(struct parser *parser)
+static struct ast *parse_word(struct parser *parser)
 {
 	struct token word = parser->token;
-	struct node *node;
+	struct ast *ast;
 	struct err why;
 
 	if (str_is(word.text, "nil"))
-		return constant_node(parser, parser_take(parser).at, value_nil());
+		return constant_ast(parser, parser_take(parser).at, value_nil());
 	if (str_is(word.text, "true") || str_is(word.text, "false"))
-		return constant_node(parser, parser_take(parser).at,
-				     value_bool(str_is(word.text, "true")));
-	node = parser_node(parser, NODE_FUNCTION, word.at);
-	node->function = function_find(word.text, parser->template->options.sandboxed, &why);
-	if (!node->function)
+		return constant_ast(parser, parser_take(parser).at,
+				    value_bool(str_is(word.text, "true")));
+	ast = parser_new_ast(parser, AST_FUNCTION, word.at);
+	ast->function = function_find(word.text, parser->template->options.confined, &why);
+	if (!ast->function)
 		parser_fail(parser, word.at, "%s", why.text);
-	else if (node->function->flags & FUNCTION_MUTATES)
+	else if (ast->function->flags & FUNCTION_MUTATES)
 		parser->template->mutates = true;
-	else if (node->function->flags & FUNCTION_OPENS)
+	else if (ast->function->flags & FUNCTION_OPENS)
 		parser->template->computed_paths++;
 	parser_take(parser);
-	return node;
+	return ast;
 }
 
 /* NULL if none is next. */
-static struct node *parse_term(struct parser *parser)
+static struct ast *parse_term(struct parser *parser)
 {
 	struct token token = parser->token;
-	struct node *node;
+	struct ast *ast;
 
 	switch (token.kind) {
 	case TOKEN_WORD:
@@ -99,18 +99,18 @@ static struct node *parse_term(struct parser *parser)
 	case TOKEN_STRING:
 		return parser_constant(parser);
 	case TOKEN_DOT:
-		return parser_node(parser, NODE_DOT, parser_take(parser).at);
+		return parser_new_ast(parser, AST_DOT, parser_take(parser).at);
 	case TOKEN_VARIABLE:
-		node = parser_node(parser, NODE_VARIABLE, token.at);
-		node->slot = find_slot(parser, &token);
+		ast = parser_new_ast(parser, AST_VARIABLE, token.at);
+		ast->slot = find_slot(parser, &token);
 		parser_take(parser);
-		return node;
+		return ast;
 	case TOKEN_LEFT_PAREN:
 		parser_descend(parser);
 		parser_take(parser);
-		node = parser_pipeline(parser, "parentheses", TOKEN_RIGHT_PAREN);
+		ast = parser_pipeline(parser, "parentheses", TOKEN_RIGHT_PAREN);
 		parser->depth--;
-		return node;
+		return ast;
 	default:
 		return NULL;
 	}
@@ -121,38 +121,38 @@ static bool field_follows(const struct parser *parser)
 	return parser->token.kind == TOKEN_FIELD && !parser->token.spaced;
 }
 
-static bool is_plain(const struct node *operand)
+static bool is_plain(const struct ast *operand)
 {
-	return operand->kind == NODE_CONSTANT || operand->kind == NODE_DOT;
+	return operand->kind == AST_CONSTANT || operand->kind == AST_DOT;
 }
 
-static struct node *parse_operand(struct parser *parser)
+static struct ast *parse_operand(struct parser *parser)
 {
 	uint32_t at = parser->token.at;
-	struct node *chain, *last;
+	struct ast *chain, *last;
 
 	if (parser->token.kind == TOKEN_FIELD) {
-		last = parser_node(parser, NODE_DOT, at);
+		last = parser_new_ast(parser, AST_DOT, at);
 	} else {
 		last = parse_term(parser);
 		if (!last || is_plain(last) || !field_follows(parser))
 			return last;
 	}
-	chain = parser_node(parser, NODE_CHAIN, at);
+	chain = parser_new_ast(parser, AST_CHAIN, at);
 	chain->child = last;
 	do {
 		struct token field = parser_take(parser);
 
-		last->next = constant_node(parser, field.at, value_str(str_from(field.text, 1)));
+		last->next = constant_ast(parser, field.at, value_str(str_from(field.text, 1)));
 		last = last->next;
 	} while (field_follows(parser));
 	return chain;
 }
 
-static struct node *parse_command(struct parser *parser, const char *where)
+static struct ast *parse_command(struct parser *parser, const char *where)
 {
-	struct node *command = parser_node(parser, NODE_COMMAND, parser->token.at);
-	struct node **tail = &command->child;
+	struct ast *command = parser_new_ast(parser, AST_COMMAND, parser->token.at);
+	struct ast **tail = &command->child;
 
 	while ((*tail = parse_operand(parser))) {
 		tail = &(*tail)->next;
@@ -190,9 +190,9 @@ static bool parse_targets(struct parser *parser, bool in_range, struct token tar
 }
 
 /* Finds `file "PATH"` or `"PATH" | file` at the start of a pipeline. */
-static void note_literal_path(struct template *template, const struct node *command)
+static void note_literal_path(struct template *template, const struct ast *command)
 {
-	const struct node *function = command->child, *argument = function ? function->next : NULL;
+	const struct ast *function = command->child, *argument = function ? function->next : NULL;
 	struct literal_path *noted;
 	struct str path;
 
@@ -202,8 +202,8 @@ static void note_literal_path(struct template *template, const struct node *comm
 		if (!function || function->next)
 			return;
 	}
-	if (!argument || function->kind != NODE_FUNCTION || !function->function ||
-	    !(function->function->flags & FUNCTION_OPENS) || argument->kind != NODE_CONSTANT ||
+	if (!argument || function->kind != AST_FUNCTION || !function->function ||
+	    !(function->function->flags & FUNCTION_OPENS) || argument->kind != AST_CONSTANT ||
 	    argument->constant->kind != KIND_STRING)
 		return;
 	path = str_trim_space(argument->constant->str);
@@ -214,10 +214,10 @@ static void note_literal_path(struct template *template, const struct node *comm
 	template->computed_paths--;
 }
 
-struct node *parser_pipeline(struct parser *parser, const char *where, enum token_kind end)
+struct ast *parser_pipeline(struct parser *parser, const char *where, enum token_kind end)
 {
-	struct node *pipeline = parser_node(parser, NODE_PIPELINE, parser->token.at);
-	struct node **tail = &pipeline->child;
+	struct ast *pipeline = parser_new_ast(parser, AST_PIPELINE, parser->token.at);
+	struct ast **tail = &pipeline->child;
 	struct token targets[2] = { 0 };
 	bool declares =
 		parse_targets(parser, streq(where, "range"), targets, &pipeline->slot_count);
@@ -225,7 +225,7 @@ struct node *parser_pipeline(struct parser *parser, const char *where, enum toke
 	if (parser->token.kind == end)
 		parser_fail(parser, parser->token.at, "missing value in %s", where);
 	do {
-		struct node *command = parse_command(parser, where);
+		struct ast *command = parse_command(parser, where);
 
 		command->piped = pipeline->child;
 		if (command->piped && command->child && is_plain(command->child))

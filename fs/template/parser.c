@@ -104,13 +104,13 @@ static void expect_close(struct parser *parser, const char *where)
 		parser_unexpected(parser, where);
 }
 
-struct node *parser_node(struct parser *parser, enum node_kind kind, uint32_t at)
+struct ast *parser_new_ast(struct parser *parser, enum ast_kind kind, uint32_t at)
 {
 	const struct template_options *options = &parser->template->options;
 	struct pool *pool = &parser->template->pool;
-	struct node *node = pool_alloc(pool, sizeof(*node));
+	struct ast *ast = pool_alloc(pool, sizeof(*ast));
 
-	if (options->guest && options->others_size + pool->size > LIMIT_SANDBOX_TREE_BYTES)
+	if (options->sandboxed && options->others_size + pool->size > LIMIT_SANDBOX_TREE_BYTES)
 		parser_fail(parser, at,
 			    "the templates need more than a sandbox's limit of %lu MiB of memory",
 			    LIMIT_SANDBOX_TREE_BYTES / MIB);
@@ -118,9 +118,9 @@ struct node *parser_node(struct parser *parser, enum node_kind kind, uint32_t at
 		parser_fail(parser, at,
 			    "the template needs more than the limit of %lu MiB of memory",
 			    LIMIT_TREE_BYTES / MIB);
-	node->kind = kind;
-	node->at = at;
-	return node;
+	ast->kind = kind;
+	ast->at = at;
+	return ast;
 }
 
 void parser_descend(struct parser *parser)
@@ -130,18 +130,19 @@ void parser_descend(struct parser *parser)
 			    LIMIT_NESTING);
 }
 
-static struct node *parse_statement(struct parser *parser, uint32_t at);
+static struct ast *parse_statement(struct parser *parser, uint32_t at);
 
 /* Stops at the end of the text, or with `end` or `else` as the next token. */
-static struct node *parse_list(struct parser *parser)
+static struct ast *parse_list(struct parser *parser)
 {
-	struct node *list = parser_node(parser, NODE_LIST, parser->token.at), **tail = &list->child;
+	struct ast *list = parser_new_ast(parser, AST_LIST, parser->token.at),
+		   **tail = &list->child;
 
 	while (parser->token.kind != TOKEN_END) {
 		struct token token = parser_take(parser);
 
 		if (token.kind == TOKEN_TEXT) {
-			*tail = parser_node(parser, NODE_TEXT, token.at);
+			*tail = parser_new_ast(parser, AST_TEXT, token.at);
 			(*tail)->text = token.text;
 		} else if (parser->token.kind == TOKEN_WORD &&
 			   (str_is(parser->token.text, "end") ||
@@ -167,33 +168,33 @@ static void expect_end(struct parser *parser, const char *keyword, uint32_t at)
 }
 
 /* A body's own variables are not seen by the next one. */
-static struct node *parse_body(struct parser *parser)
+static struct ast *parse_body(struct parser *parser)
 {
 	const struct declaration *kept = parser->scope->newest;
-	struct node *list = parse_list(parser);
+	struct ast *list = parse_list(parser);
 
 	scope_unwind(parser->scope, kept);
 	return list;
 }
 
-static struct node *parse_control(struct parser *parser, enum node_kind kind, const char *keyword,
-				  uint32_t at)
+static struct ast *parse_control(struct parser *parser, enum ast_kind kind, const char *keyword,
+				 uint32_t at)
 {
 	const struct declaration *kept = parser->scope->newest;
-	struct node *control = parser_node(parser, kind, at), **tail = &control->child;
+	struct ast *control = parser_new_ast(parser, kind, at), **tail = &control->child;
 	bool has_else;
 
 	parser_descend(parser);
 	do {
-		struct node *pipeline = parser_pipeline(parser, keyword, TOKEN_CLOSE);
+		struct ast *pipeline = parser_pipeline(parser, keyword, TOKEN_CLOSE);
 
-		parser->scope->loops += kind == NODE_RANGE;
+		parser->scope->loops += kind == AST_RANGE;
 		pipeline->next = parse_body(parser);
-		parser->scope->loops -= kind == NODE_RANGE;
+		parser->scope->loops -= kind == AST_RANGE;
 		*tail = pipeline;
 		tail = &pipeline->next->next;
 		has_else = accept_word(parser, "else");
-	} while (has_else && kind != NODE_RANGE && accept_word(parser, keyword));
+	} while (has_else && kind != AST_RANGE && accept_word(parser, keyword));
 	if (has_else) {
 		expect_close(parser, "else");
 		*tail = parse_body(parser);
@@ -225,7 +226,7 @@ static struct definition *parse_name(struct parser *parser, const char *keyword)
 static struct definition parse_in_new_scope(struct parser *parser)
 {
 	struct scope scope = { 0 }, *outer = parser->scope;
-	struct node *body;
+	struct ast *body;
 
 	parser->scope = &scope;
 	scope_declare(&scope, str_of("$"));
@@ -237,10 +238,10 @@ static struct definition parse_in_new_scope(struct parser *parser)
 				    .slot_count = scope.slot_count };
 }
 
-static bool is_blank(const struct node *body)
+static bool is_blank(const struct ast *body)
 {
-	for (const struct node *node = body ? body->child : NULL; node; node = node->next)
-		if (node->kind != NODE_TEXT || str_trim_space(node->text).len)
+	for (const struct ast *ast = body ? body->child : NULL; ast; ast = ast->next)
+		if (ast->kind != AST_TEXT || str_trim_space(ast->text).len)
 			return false;
 	return true;
 }
@@ -263,7 +264,7 @@ static void parse_definition(struct parser *parser, struct definition *definitio
 			    parsed.name.data);
 }
 
-static struct node *parse_define(struct parser *parser, uint32_t at)
+static struct ast *parse_define(struct parser *parser, uint32_t at)
 {
 	struct definition *definition = parse_name(parser, "define");
 
@@ -274,10 +275,10 @@ static struct node *parse_define(struct parser *parser, uint32_t at)
 	return NULL;
 }
 
-static struct node *parse_call(struct parser *parser, bool is_block, uint32_t at)
+static struct ast *parse_call(struct parser *parser, bool is_block, uint32_t at)
 {
 	const char *keyword = is_block ? "block" : "template";
-	struct node *call = parser_node(parser, NODE_TEMPLATE, at);
+	struct ast *call = parser_new_ast(parser, AST_TEMPLATE, at);
 	struct definition *definition = parse_name(parser, keyword);
 
 	call->definition = definition;
@@ -288,28 +289,28 @@ static struct node *parse_call(struct parser *parser, bool is_block, uint32_t at
 	return call;
 }
 
-static struct node *parse_jump(struct parser *parser, enum node_kind kind, const char *keyword,
-			       uint32_t at)
+static struct ast *parse_jump(struct parser *parser, enum ast_kind kind, const char *keyword,
+			      uint32_t at)
 {
 	if (!parser->scope->loops)
 		parser_fail(parser, at, "%s outside a range", keyword);
 	expect_close(parser, keyword);
-	return parser_node(parser, kind, at);
+	return parser_new_ast(parser, kind, at);
 }
 
 /* NULL for a definition, which leaves nothing in its place. */
-static struct node *parse_statement(struct parser *parser, uint32_t at)
+static struct ast *parse_statement(struct parser *parser, uint32_t at)
 {
 	static const struct {
 		const char *keyword;
-		enum node_kind kind;
-		struct node *(*parse)(struct parser *, enum node_kind, const char *, uint32_t);
+		enum ast_kind kind;
+		struct ast *(*parse)(struct parser *, enum ast_kind, const char *, uint32_t);
 	} statements[] = {
-		{ "if", NODE_IF, parse_control },          { "with", NODE_WITH, parse_control },
-		{ "range", NODE_RANGE, parse_control },    { "break", NODE_BREAK, parse_jump },
-		{ "continue", NODE_CONTINUE, parse_jump },
+		{ "if", AST_IF, parse_control },          { "with", AST_WITH, parse_control },
+		{ "range", AST_RANGE, parse_control },    { "break", AST_BREAK, parse_jump },
+		{ "continue", AST_CONTINUE, parse_jump },
 	};
-	struct node *action;
+	struct ast *action;
 
 	for (size_t i = 0; i < ARRAY_LEN(statements); i++)
 		if (accept_word(parser, statements[i].keyword))
@@ -321,7 +322,7 @@ static struct node *parse_statement(struct parser *parser, uint32_t at)
 		return parse_call(parser, false, at);
 	if (accept_word(parser, "block"))
 		return parse_call(parser, true, at);
-	action = parser_node(parser, NODE_ACTION, parser->token.at);
+	action = parser_new_ast(parser, AST_ACTION, parser->token.at);
 	action->child = parser_pipeline(parser, "an action", TOKEN_CLOSE);
 	return action;
 }

@@ -38,7 +38,7 @@ void parser_unexpected(struct parser *parser, const char *where);
 struct token parser_take(struct parser *parser);
 /* The same if it is of this kind; otherwise false. */
 bool parser_accept(struct parser *parser, enum token_kind kind);
-struct node *parser_node(struct parser *parser, enum node_kind kind, uint32_t at);
+struct ast *parser_new_ast(struct parser *parser, enum ast_kind kind, uint32_t at);
 /* One level deeper, failing past the limit. The caller decrements `depth`. */
 void parser_descend(struct parser *parser);
 
@@ -48,6 +48,6 @@ uint32_t scope_declare(struct scope *scope, struct str name);
 void scope_unwind(struct scope *scope, const struct declaration *kept);
 
 /* Takes a string, number or character. */
-struct node *parser_constant(struct parser *parser);
+struct ast *parser_constant(struct parser *parser);
 /* Takes a pipeline and the `end` that closes it. `where` is "range", "if" and so on. */
-struct node *parser_pipeline(struct parser *parser, const char *where, enum token_kind end);
+struct ast *parser_pipeline(struct parser *parser, const char *where, enum token_kind end);

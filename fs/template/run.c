@@ -129,12 +129,12 @@ size_t run_memory(const struct run *run)
 
 bool run_afford(struct run *run, size_t bytes)
 {
-	bool guest = run->memory_limit < LIMIT_TEMPLATE_MEMORY;
+	bool sandboxed = run->memory_limit < LIMIT_TEMPLATE_MEMORY;
 
 	if (bytes > run->memory_limit || run_memory(run) > run->memory_limit - bytes)
 		run_fail(run, "the template's values need more than %s limit of %lu MiB of memory",
-			 guest ? "a sandbox's" : "the",
-			 (guest ? LIMIT_SANDBOX_RENDERING_BYTES : LIMIT_TEMPLATE_MEMORY) / MIB);
+			 sandboxed ? "a sandbox's" : "the",
+			 (sandboxed ? LIMIT_SANDBOX_RENDERING_BYTES : LIMIT_TEMPLATE_MEMORY) / MIB);
 	return run_work(run, bytes);
 }
 

@@ -38,7 +38,7 @@ struct run {
 	bool failed;
 	bool incomplete;
 	/* A change to a map was passed over as unknown, so no container can be relied on. */
-	bool blind;
+	bool maps_unknown;
 
 	struct pool pool;
 	size_t other_memory, memory_limit;

@@ -62,27 +62,6 @@ bool template_computes_variables(const struct template *template)
 	return survey.computes_variables;
 }
 
-int template_locate(const struct template *template, size_t at, struct err *err)
-{
-	const struct template_origin *origin = &template->options.origin;
-	unsigned line = origin->line, column = origin->column;
-
-	for (size_t i = 0; i < at;) {
-		uint32_t rune = rune_next(template->source, &i);
-
-		if (origin->one_line) {
-			/* In a quoted string each of these was written with a backslash. */
-			column += rune < 0x80 && str_has_byte("\n\r\t\"\\", (char)rune) ? 2 : 1;
-		} else if (rune == '\n') {
-			line++;
-			column = 1 + origin->indent;
-		} else {
-			column++;
-		}
-	}
-	return err_wrap(err, "%s:%u:%u", origin->file ? origin->file : "template", line, column);
-}
-
 enum template_result template_render(const struct template *template,
 				     const struct template_input *input,
 				     struct template_output *output, struct err *err)
@@ -93,8 +72,8 @@ enum template_result template_render(const struct template *template,
 		.input = input,
 		.output = output,
 		.err = err,
-		.memory_limit = template->options.guest ? LIMIT_SANDBOX_RENDERING_BYTES
-							: LIMIT_TEMPLATE_MEMORY,
+		.memory_limit = template->options.sandboxed ? LIMIT_SANDBOX_RENDERING_BYTES
+							    : LIMIT_TEMPLATE_MEMORY,
 		.deadline = input->time_limit_ms > 0 ? clock_now() + input->time_limit_ms : NEVER,
 	};
 

@@ -24,8 +24,8 @@ struct template_options {
 	const char *left_delimiter, *right_delimiter; /* NULL for {{ and }} */
 	bool error_on_missing_key;
 	bool env;           /* the output is an env file */
-	bool sandboxed;     /* refuse the functions that look at the host */
-	bool guest;         /* it has a sandbox's limits on memory */
+	bool confined;      /* refuse the functions that look at the host */
+	bool sandboxed;     /* it has a sandbox's limits on memory */
 	size_t others_size; /* the template_size() of that sandbox's other templates, so far */
 };
 
@@ -68,10 +68,10 @@ struct template_input {
 	 */
 	enum template_answer (*lookup)(void *context, const struct query *query, json_t **value);
 	void *context;
-	enum provider_kind provider; /* whom `secret`, `secrets` and `pkiCert` ask */
-	json_t *env;                 /* an object of strings */
-	msec_t wall_ms;              /* for `timestamp` */
-	msec_t time_limit_ms;
+	enum provider_kind provider;  /* whom `secret`, `secrets` and `pkiCert` ask */
+	json_t *env;                  /* an object of strings */
+	msec_t wall_ms;               /* for `timestamp` */
+	msec_t time_limit_ms;         /* the time that `lookup` takes does not count */
 	const atomic_bool *cancelled; /* or NULL; the rendering fails soon after it is set */
 };
 

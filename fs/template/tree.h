@@ -5,31 +5,31 @@
 #include "fs/template/template.h"
 #include "fs/template/value.h"
 
-/* Each comment gives the node's children, in order. */
-enum node_kind {
-	NODE_LIST, /* statements */
-	NODE_TEXT,
-	NODE_ACTION,   /* a pipeline */
-	NODE_IF,       /* a pipeline and a list, again for each `else if`; then perhaps a list */
-	NODE_WITH,     /* likewise */
-	NODE_RANGE,    /* a pipeline, a list and perhaps another */
-	NODE_TEMPLATE, /* perhaps a pipeline */
-	NODE_BREAK,
-	NODE_CONTINUE,
+/* Each comment gives its children, in order. */
+enum ast_kind {
+	AST_LIST, /* statements */
+	AST_TEXT,
+	AST_ACTION,   /* a pipeline */
+	AST_IF,       /* a pipeline and a list, again for each `else if`; then perhaps a list */
+	AST_WITH,     /* likewise */
+	AST_RANGE,    /* a pipeline, a list and perhaps another */
+	AST_TEMPLATE, /* perhaps a pipeline */
+	AST_BREAK,
+	AST_CONTINUE,
 
-	NODE_PIPELINE, /* commands */
-	NODE_COMMAND,  /* an operand, then those that are its arguments */
-	NODE_CHAIN,    /* an operand, then the names of its fields as constants */
-	NODE_CONSTANT,
-	NODE_DOT,
-	NODE_VARIABLE,
-	NODE_FUNCTION,
+	AST_PIPELINE, /* commands */
+	AST_COMMAND,  /* an operand, then those that are its arguments */
+	AST_CHAIN,    /* an operand, then the names of its fields as constants */
+	AST_CONSTANT,
+	AST_DOT,
+	AST_VARIABLE,
+	AST_FUNCTION,
 };
 
-struct node {
-	enum node_kind kind;
+struct ast {
+	enum ast_kind kind;
 	uint32_t at; /* its offset in the source */
-	struct node *child, *next;
+	struct ast *child, *next;
 	union {
 		struct str text;
 		const struct value *constant;
@@ -46,7 +46,7 @@ struct node {
 
 struct definition {
 	struct str name;
-	struct node *body; /* NULL if it is named but never defined */
+	struct ast *body; /* NULL if it is named but never defined */
 	uint32_t slot_count;
 };
 

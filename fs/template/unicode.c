@@ -52,6 +52,11 @@ static void load(void)
 	locale = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
 }
 
+void unicode_load(void)
+{
+	pthread_once(&loaded, load);
+}
+
 bool rune_is(enum rune_class class, uint32_t rune)
 {
 	AUTO_BUF struct buf text = { 0 };
@@ -62,7 +67,7 @@ bool rune_is(enum rune_class class, uint32_t rune)
 		return classes[class].ascii((int)rune);
 	if (!rune_valid(rune))
 		return false;
-	pthread_once(&loaded, load);
+	unicode_load();
 	rune_append(&text, rune);
 	match = pcre2_match_data_create(1, NULL);
 	/* The other matcher would allocate, and have wiped, 20 KiB for each rune. */
@@ -88,7 +93,7 @@ bool rune_is_name_part(uint32_t rune)
 
 static uint32_t map_case(uint32_t rune, const char *mapping)
 {
-	pthread_once(&loaded, load);
+	unicode_load();
 	return locale ? towctrans_l(rune, wctrans_l(mapping, locale), locale) : rune;
 }
 

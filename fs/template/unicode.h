@@ -14,6 +14,9 @@ enum rune_class {
 	RUNE_CLASSES,
 };
 
+/* Reads the locale from the disk now, instead of on first use. */
+void unicode_load(void);
+
 bool rune_is(enum rune_class class, uint32_t rune);
 bool rune_is_space(uint32_t rune);
 /* A letter, a digit or an underscore. */

@@ -73,7 +73,7 @@ struct type {
 
 extern const struct type type_nil, type_absent, type_bool, type_int, type_int64, type_byte,
 	type_uint64, type_float, type_complex, type_string, type_list, type_strings, type_map,
-	type_string_map, type_loop, type_number, type_time, type_nomad_time, type_nomad_item;
+	type_string_map, type_loop, type_number;
 
 /* `loop` yields a channel in Go, so each number is given only once. */
 struct range {

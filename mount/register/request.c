@@ -373,7 +373,7 @@ static void serve(struct sandbox_client *client)
 		.client = client,
 		.cookie = cookie.data,
 		.caller = describe_caller(&client->process),
-		.job = { .run = parse, .done = on_parsed, .guest = true },
+		.job = { .run = parse, .done = on_parsed, .sandboxed = true },
 		.keys.done = on_keys,
 		.mount.process = &client->process,
 		.mount.descriptor = protocol_find_number(&client->request, TAG_MOUNT_POINT),

@@ -282,7 +282,7 @@ static void file_reads_only_regular_files_and_only_on_the_host(void **state UNUS
 	assert_fails(&rig, "{{ file `later` }}", "later: No such file");
 	assert_true(rig.output.used_host);
 	assert_fails(&rig, "{{ sockaddr `GetAllInterfaces` }}", "it knows only");
-	rig.options.sandboxed = true;
+	rig.options.confined = true;
 	assert_fails(&rig, "{{ if false }}{{ file `plain` }}{{ end }}", "looks at the host");
 	assert_fails(&rig, "{{ sockaddr `GetPrivateIP` }}", "looks at the host");
 	assert_int_equal(unlink("plain") + unlink("fifo") + chdir("/") + rmdir(dir), 0);

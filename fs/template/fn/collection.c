@@ -92,7 +92,7 @@ static bool is_same(const struct value *a, const struct value *b)
 	return a->kind == KIND_FLOAT && a->real == b->real;
 }
 
-static bool holds(struct run *run, const struct value *whole, const struct value *part)
+static bool has_part(struct run *run, const struct value *whole, const struct value *part)
 {
 	struct str before, after;
 
@@ -108,10 +108,10 @@ static bool holds(struct run *run, const struct value *whole, const struct value
 
 static struct value fn_in(struct run *run, const struct arguments *args)
 {
-	return value_bool(holds(run, &args->at[args->variant], &args->at[!args->variant]));
+	return value_bool(has_part(run, &args->at[args->variant], &args->at[!args->variant]));
 }
 
-/* Each asks whether some item is held, or lacking, and may negate the answer. */
+/* Each asks whether some item is there, or lacking, and may negate the answer. */
 enum { SOME_HELD = 1, NEGATED = 2 };
 
 static struct value fn_contains_some(struct run *run, const struct arguments *args)
@@ -119,7 +119,7 @@ static struct value fn_contains_some(struct run *run, const struct arguments *ar
 	bool wanted = args->variant & SOME_HELD, negated = args->variant & NEGATED;
 
 	for (size_t i = 0; i < value_len(&args->at[0]) && !run->failed; i++)
-		if (holds(run, &args->at[1], &args->at[0].items[i]) == wanted)
+		if (has_part(run, &args->at[1], &args->at[0].items[i]) == wanted)
 			return value_bool(!negated);
 	return value_bool(negated);
 }

@@ -1,5 +1,6 @@
 /* Nomad Variables. */
 #include "fs/template/fetch.h"
+#include "fs/template/fn/types.h"
 
 #include <string.h>
 

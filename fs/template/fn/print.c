@@ -1,4 +1,5 @@
 /* Values to text: print and its kin, the escapers, and sprig's quoting. */
+#include "fs/template/fn/types.h"
 #include "fs/template/format.h"
 #include "fs/template/functions.h"
 #include "fs/template/unicode.h"

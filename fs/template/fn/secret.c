@@ -1,6 +1,7 @@
 /* secret, secretOrNil and secrets. */
 #include "fs/template/calendar.h"
 #include "fs/template/fetch.h"
+#include "fs/template/fn/types.h"
 
 static const struct type type_secret = {
 	.name = "*dependency.Secret",

@@ -1,5 +1,6 @@
 /* timestamp, and the methods of a time. */
 #include "fs/template/calendar.h"
+#include "fs/template/fn/types.h"
 #include "fs/template/functions.h"
 
 #include <inttypes.h>

@@ -1,6 +1,7 @@
 /* toYAML, with the key order and the quoting of Go's yaml.v2. Both emit through libyaml's rules. */
 #include "fs/template/base64.h"
 #include "fs/template/calendar.h"
+#include "fs/template/fn/types.h"
 #include "fs/template/format.h"
 #include "fs/template/functions.h"
 #include "fs/template/number.h"
