@@ -224,17 +224,20 @@ void dispatch_leave(struct request *request)
 static struct request *next_request(const struct server *server)
 {
 	struct request *best = NULL;
-	unsigned taken = 0;
+	unsigned most_calls = provider_type(server->kind)->most_calls;
+	struct load all = { 0 };
 
 	for (enum request_kind kind = 0; kind < REQUEST_KINDS; kind++)
-		taken += server->loads[kind].prompt;
+		move_load(&all, (struct load){ 0 }, server->loads[kind]);
+	if (most_calls && all.open >= most_calls)
+		return NULL;
 	for (enum request_kind kind = 0; kind < REQUEST_KINDS; kind++) {
 		struct request *first = first_of(&server->queues[kind]);
 		struct load load = server->loads[kind];
 
 		if (!first || (server->engine->quiet && kind != REQUEST_REVOKE))
 			continue;
-		if (!is_within(load, kind_limit) || (load.prompt && taken >= SERVER_PLACES))
+		if (!is_within(load, kind_limit) || (load.prompt && all.prompt >= SERVER_PLACES))
 			continue;
 		if (!best || queue_before(&first->entry, &best->entry))
 			best = first;

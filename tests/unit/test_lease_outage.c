@@ -1,4 +1,5 @@
 /* A server that is down, slow or lying. */
+#include "backend/provider/table.h"
 #include "tests/unit/lease_story.h"
 
 static int64_t server_figure(const char *name)
@@ -163,6 +164,22 @@ static void slow_fetches_starve_no_renewal(void **state UNUSED)
 	story_at(5 * MINUTE);
 	assert_int_equal(role->minted, 50);
 	assert_in_range(model.most_in_flight, 9, 17);
+}
+
+static void no_more_calls_are_open_than_the_provider_allows(void **state UNUSED)
+{
+	unsigned most = provider_type(PROVIDER_NOMAD)->most_calls;
+	struct secret *last;
+
+	json_object_set_new(story.source.server, "provider", json_string("nomad"));
+	model_add("slow", MODEL_DATABASE, HOUR, 0)->latency_ms = 5 * SECOND;
+	last = add_tasks((int)most * 2, "slow");
+	story_at(4 * SECOND);
+	assert_int_equal(model.calls[CALL_FETCH], most);
+	assert_true(model.calls[CALL_PROBE] > 0);
+	assert_string_equal(secret_view(last).delay, "queued behind other requests to the server");
+	story_at(11 * SECOND);
+	expect_state(last, SECRET_FRESH);
 }
 
 static void hang(const char *path)
@@ -357,6 +374,7 @@ int main(void)
 		STORY(retry_after_is_honoured),
 		STORY(one_secret_that_looks_like_an_outage_does_not_stop_the_rest),
 		STORY(slow_fetches_starve_no_renewal),
+		STORY(no_more_calls_are_open_than_the_provider_allows),
 		STORY(a_hung_path_leaves_room_on_its_mount_and_says_what_waits),
 		STORY(a_hung_mount_leaves_room_at_every_moment),
 		STORY(one_task_cannot_take_every_place),
