@@ -35,7 +35,7 @@ static bool is_injected(const struct job_task *task)
 	       any_text_has(json_object_get(config, "entrypoint"), "leasefs-notify");
 }
 
-static const char *obstacle_in_task(const struct job_task *task)
+static const char *reason_in_task(const struct job_task *task)
 {
 	const json_t *config = json_object_get(task->json, "Config");
 	const char *driver = member_text(task->json, "Driver"),
@@ -65,8 +65,8 @@ static const char *obstacle_in_task(const struct job_task *task)
 	return NULL;
 }
 
-static const char *obstacle_in_logins(const struct job_task *task,
-				      const struct job_template *template)
+static const char *reason_in_logins(const struct job_task *task,
+				    const struct job_template *template)
 {
 	const json_t *vault = json_object_get(task->json, "Vault");
 	const char *cluster = member_text(vault, "Cluster");
@@ -97,8 +97,7 @@ static bool is_in_reach_of_others(const struct job_task *task, const struct job_
 	return false;
 }
 
-static const char *obstacle_in_file(const struct job_task *task,
-				    const struct job_template *template)
+static const char *reason_in_file(const struct job_task *task, const struct job_template *template)
 {
 	const json_t *config = json_object_get(task->json, "Config");
 	const char *base;
@@ -128,24 +127,24 @@ static bool may_read_file(const struct job_template *reader, const struct job_te
 
 /* The two passes. */
 
-static char *obstacle_in_itself(const struct job_task *task, const struct job_template *template)
+static char *reason_in_itself(const struct job_task *task, const struct job_template *template)
 {
-	const char *obstacle = obstacle_in_task(task);
+	const char *reason = reason_in_task(task);
 	struct err err;
 
-	if (!obstacle && template->is_unseen)
-		obstacle =
+	if (!reason && template->is_unseen)
+		reason =
 			"its source is a file, which may use a secret and cannot be seen from here";
-	if (!obstacle && !(obstacle = obstacle_in_logins(task, template)))
-		obstacle = obstacle_in_file(task, template);
-	if (!obstacle && variables_computed_from_node(template))
-		obstacle = "it computes the name of something that only Nomad's env function has";
-	if (!obstacle && spec_check(task, template, &err) < 0)
-		obstacle = err.text;
-	return obstacle ? xstrdup(obstacle) : variables_obstacle(task, template);
+	if (!reason && !(reason = reason_in_logins(task, template)))
+		reason = reason_in_file(task, template);
+	if (!reason && variables_computed_from_node(template))
+		reason = "it computes the name of something that only Nomad's env function has";
+	if (!reason && spec_check(task, template, &err) < 0)
+		reason = err.text;
+	return reason ? xstrdup(reason) : variables_reason_to_stay(task, template);
 }
 
-static char *obstacle_in_others(const struct job_task *task, const struct job_template *template)
+static char *reason_in_others(const struct job_task *task, const struct job_template *template)
 {
 	const char *beside = variables_set_by(template) ? variables_unreached(task) : NULL;
 
@@ -170,8 +169,8 @@ static void keep_dependants(struct job_task *task)
 	for (bool changed = true; changed;) {
 		changed = false;
 		EACH_TEMPLATE(template, task)
-			changed |= template->moves &&
-				   keep(template, obstacle_in_others(task, template));
+			changed |=
+				template->moves && keep(template, reason_in_others(task, template));
 	}
 }
 
@@ -215,7 +214,7 @@ void decide(struct job_task *task)
 	}
 	EACH_TEMPLATE(template, task) {
 		if (template->moves)
-			keep(template, obstacle_in_itself(task, template));
+			keep(template, reason_in_itself(task, template));
 		if (template->moves &&
 		    (bytes += json_string_length(json_object_get(template->json, "EmbeddedTmpl"))) >
 			    LONGEST_TEXTS)

@@ -95,7 +95,7 @@ bool variables_expands(const struct job_task *task, const char *name, size_t len
 /* What Nomad starts in an exec task, where no runtime can add the variables; or NULL. */
 const char *variables_unreached(const struct job_task *task);
 /* Why Nomad itself needs the template's variables, or NULL. The caller frees it. */
-char *variables_obstacle(const struct job_task *task, const struct job_template *template);
+char *variables_reason_to_stay(const struct job_task *task, const struct job_template *template);
 /* The later of two templates wins, but the notifier's variables always come last. */
 bool variables_override(const struct job_template *later, const struct job_template *template);
 /* Only names that are written out can be passed on from Nomad. */

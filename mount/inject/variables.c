@@ -104,7 +104,7 @@ const char *variables_unreached(const struct job_task *task)
 	return NULL;
 }
 
-char *variables_obstacle(const struct job_task *task, const struct job_template *template)
+char *variables_reason_to_stay(const struct job_task *task, const struct job_template *template)
 {
 	const char *member = member_fed_by(json_object_get(task->json, "Config"),
 					   " args command entrypoint ", template);

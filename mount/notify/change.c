@@ -7,70 +7,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#define DEFAULT_KILL_TIMEOUT_MS (5 * SECOND)
-
 static struct notifier *const self = &notifier;
-
-void change_forget(void)
-{
-	json_decref(self->causes);
-	self->causes = NULL;
-}
-
-static json_t *lease_ids(void)
-{
-	json_t *ids = json_object(), *secret;
-	size_t index;
-
-	json_array_foreach(json_object_get(self->dir.status, "secrets"), index, secret)
-		json_object_set_nocheck(ids, json_get_str(secret, "lease_id"), json_true());
-	return ids;
-}
-
-/* The status can be ahead of the files. */
-static void note_leases(void)
-{
-	if (json_get_int(self->dir.status, "generation", 0) != self->dir.latest->generation)
-		return;
-	json_decref(self->leases);
-	self->leases = lease_ids();
-}
-
-static bool lease_was_replaced(void)
-{
-	AUTO_JSON json_t *present = lease_ids();
-	const char *id;
-	json_t *unused;
-
-	json_object_foreach(self->leases, id, unused)
-		if (!json_object_get(present, id))
-			return true;
-	return false;
-}
-
-/* An end that the newest generation shares is that of a lease which no action would replace. */
-static msec_t replaced_lease_end(bool restart)
-{
-	const struct pinned *latest = self->dir.latest;
-	msec_t end = self->acted->ends != latest->ends ? self->acted->ends : NEVER;
-
-	if (restart && self->environment->environment_ends != latest->environment_ends)
-		end = msec_min(end, self->environment->environment_ends);
-	/* A generation's end is its first, so that a lease which has expired hides the others'. */
-	if (latest->ends <= timer_now() && lease_was_replaced())
-		end = msec_min(end, latest->ends);
-	return end;
-}
-
-void change_update_times(bool restart)
-{
-	self->times.kill_timeout_ms =
-		notifier_setting("kill_timeout_ms", DEFAULT_KILL_TIMEOUT_MS, NEVER / 2);
-	self->times.lease_end = self->ending ? NEVER : replaced_lease_end(restart);
-	/* The end can move either way meanwhile. */
-	if (self->acted->ends < NEVER || self->environment->environment_ends < NEVER)
-		dirwatch_look_by(&self->dir, timer_now() + SHORTEST_LOOK_MS);
-}
 
 /* A reload or the end of an outage brings its values one by one, and should cause one action. */
 static bool waits_for_values(const struct plan *plan)
@@ -93,11 +30,11 @@ static bool time_to_act(const struct plan *plan)
 		self->times.first_change = timer_now();
 	}
 	if (!json_equal(self->causes, plan->causes)) {
-		change_forget();
+		notifier_forget_change();
 		self->causes = json_incref(plan->causes);
 		self->times.last_change = timer_now();
 	}
-	change_update_times(plan->restart);
+	deadline_update(plan->restart);
 	return notifier_due(plan_act_at(plan, &self->times)) && !waits_for_values(plan) &&
 	       (!plan->restart || notifier_due(self->retry_at));
 }
@@ -116,7 +53,7 @@ static bool state_allows_restart(const struct plan *plan)
 	if (!dirwatch_readable(&self->dir) || !lacking_any(status))
 		return false;
 	return (!lacking_file(status, "expired") && !self->command->keep_pid) || plan->removes ||
-	       lease_was_replaced();
+	       deadline_lease_was_replaced();
 }
 
 static bool may_restart(const struct plan *plan)
@@ -124,7 +61,7 @@ static bool may_restart(const struct plan *plan)
 	const struct pinned *latest = self->dir.latest;
 	struct err err;
 
-	if (self->ending || !restart_is_possible() || !state_allows_restart(plan))
+	if (self->ending || !notifier_can_restart() || !state_allows_restart(plan))
 		return false;
 	if (restart_check_size(latest, &err) == 0)
 		return true;
@@ -140,7 +77,7 @@ static struct plan make_plan(void)
 	struct plan plan = plan_make(self->known, self->dir.latest->manifest, true);
 
 	if (!plan.restart)
-		note_leases();
+		deadline_note_leases();
 	if (!plan.restart || may_restart(&plan))
 		return plan;
 	plan_free(&plan);
@@ -179,7 +116,7 @@ void change_consider(void)
 		restart_begin();
 		return;
 	}
-	change_forget();
+	notifier_forget_change();
 	plan_commit(self->known, latest->manifest, !has_process);
 	if (!has_process)
 		plan.signals = 0;

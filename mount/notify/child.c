@@ -3,7 +3,7 @@
 #include "backend/base/file.h"
 #include "backend/base/log.h"
 #include "backend/base/procfs.h"
-#include "mount/notify/errand.h"
+#include "mount/notify/job_thread.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -72,7 +72,7 @@ int child_start(struct child *child, enum guard_role role, const struct program 
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
 		return err_sys(err, "cannot start %s", program->argv[0]);
-	errand_settle();
+	job_thread_settle();
 	guard = fork();
 	if (guard == 0)
 		guard_main(ends[1], role, program);

@@ -25,7 +25,7 @@ enum delivery_state {
 	DELIVERY_FAILED, /* a script with fail_on_error; it has been logged */
 };
 
-/* Joins what is still undelivered, so that a signal held back is sent only once. */
+/* Joins what is still undelivered, so that a signal that was put off is sent only once. */
 void delivery_add(struct delivery *delivery, const struct plan *plan, struct pinned *pinned);
 enum delivery_state delivery_advance(struct delivery *delivery);
 /* Drops what is left, and kills a running script; `child.alive` says when that has gone. */

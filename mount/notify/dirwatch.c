@@ -1,7 +1,7 @@
 #include "mount/notify/dirwatch.h"
 
 #include "backend/base/file.h"
-#include "mount/notify/errand.h"
+#include "mount/notify/job_thread.h"
 
 #include <fcntl.h>
 #include <sys/inotify.h>
@@ -164,7 +164,7 @@ static void start_look(struct dirwatch *dir)
 	dir->asked_again = false;
 	dir->looking_since = timer_now();
 	timer_set(&dir->silence, timer_now() + SILENCE_MS, on_silence);
-	errand_start(&dir->look->job);
+	job_thread_start(&dir->look->job);
 }
 
 void dirwatch_look(struct dirwatch *dir)

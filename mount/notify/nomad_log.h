@@ -1,6 +1,6 @@
 /*
  * Nomad's docker driver starts to collect a container's log once the start has returned, and stops
- * as soon as the container has ended. So one whose start is held until it fails can lose its cause.
+ * as soon as the container has ended. So one whose start lasts until it fails can lose its cause.
  */
 #pragma once
 

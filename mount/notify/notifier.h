@@ -1,6 +1,7 @@
 /*
- * The notifier's state machine. Every event ends in notifier_step(), which looks at how things
- * stand and does what is due, so no order of events needs a case of its own.
+ * The notifier's state machine. Every event ends in a step, which looks at how things stand and
+ * does what is due, so no order of events needs a case of its own. Each file below calls only
+ * those before it, and notify.c drives them.
  */
 #pragma once
 
@@ -21,6 +22,7 @@ enum phase {
 
 struct notifier {
 	const struct notify_command *command;
+	void (*step)(void); /* for the handler of an event to end with */
 	struct dirwatch dir;
 	struct target target;
 	struct delivery delivery;
@@ -53,7 +55,7 @@ struct notifier {
 
 extern struct notifier notifier;
 
-void notifier_step(void);
+/* notifier.c */
 void notifier_enter(enum phase phase);
 void notifier_finish(int exit_code);
 /* Whether `at` has come; if not, there will be another step when it does. */
@@ -61,9 +63,24 @@ bool notifier_due(msec_t at);
 /* True once in a phase, when it has lasted PATIENCE_MS. */
 bool notifier_time_to_explain(void);
 /* Why the directory is not the task's yet, or NULL. */
-const char *notifier_obstacle(void);
+const char *notifier_why_unregistered(void);
 /* A number from the latest manifest. */
 int64_t notifier_setting(const char *key, int64_t fallback, int64_t most);
+bool notifier_can_restart(void);
+/* No action is waiting for its time any more. */
+void notifier_forget_change(void);
+
+/* ending.c */
+bool ending_pid_has_ended(void);
+/* Whether the task may not run on. Logs why. */
+bool ending_is_due(void);
+
+/* deadline.c */
+/* Takes the present leases for those that the process was last told of. */
+void deadline_note_leases(void);
+bool deadline_lease_was_replaced(void);
+/* Brings `times` up to date, for a restart or for another action. */
+void deadline_update(bool restart);
 
 /* start.c: the wait for the task, and each start. */
 void step_waiting(void);
@@ -75,22 +92,16 @@ void start_on(struct pinned *pinned);
 void start_note(struct pinned *pinned);
 void start_share_variables(void);
 
-/* running.c: whether the task may run on. */
-void step_running(void);
-bool running_pid_has_ended(void);
-/* Logs why it must not, if that is so. */
-bool running_must_end(void);
-
-/* change.c: what is done about a new generation, and when. */
-void change_consider(void);
-void change_forget(void);
-void change_update_times(bool restart);
-
 /* restart.c: stopping the task, for good or to start it again. */
 void step_stopping(void);
 void step_restarting(void);
-bool restart_is_possible(void);
 /* Fails if what a restart on `pinned` would run cannot be executed. */
 int restart_check_size(const struct pinned *pinned, struct err *err);
 void restart_begin(void);
 void restart_stop(void);
+
+/* change.c: what is done about a new generation, and when. */
+void change_consider(void);
+
+/* running.c */
+void step_running(void);

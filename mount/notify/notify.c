@@ -4,7 +4,7 @@
 #include "backend/base/file.h"
 #include "backend/base/log.h"
 #include "backend/base/signals.h"
-#include "mount/notify/errand.h"
+#include "mount/notify/job_thread.h"
 #include "mount/notify/notifier.h"
 #include "mount/notify/placing.h"
 #include "mount/notify/service_manager.h"
@@ -13,53 +13,14 @@
 #include <signal.h>
 #include <unistd.h>
 
-struct notifier notifier;
-
-void notifier_enter(enum phase phase)
-{
-	notifier.phase = phase;
-	notifier.phase_since = timer_now();
-	notifier.explained = notifier.killed = notifier.looked_last = false;
-}
-
-bool notifier_due(msec_t at)
-{
-	if (at > timer_now())
-		notifier.wake_at = msec_min(notifier.wake_at, at);
-	return at <= timer_now();
-}
-
-bool notifier_time_to_explain(void)
-{
-	if (notifier.explained || !notifier_due(notifier.phase_since + PATIENCE_MS))
-		return false;
-	return notifier.explained = true;
-}
-
-const char *notifier_obstacle(void)
-{
-	return notifier.command->obstacle ? notifier.command->obstacle() : NULL;
-}
-
-int64_t notifier_setting(const char *key, int64_t fallback, int64_t most)
-{
-	int64_t value = json_get_int(notifier.dir.latest->manifest, key, -1);
-
-	return value >= 0 && value <= most ? value : fallback;
-}
-
-void notifier_finish(int exit_code)
-{
-	notifier.exit_code = exit_code;
-	notifier_enter(PHASE_DONE);
-}
+static void step(void);
 
 static void on_timer(struct timer *timer UNUSED)
 {
-	notifier_step();
+	step();
 }
 
-void notifier_step(void)
+static void step(void)
 {
 	static void (*const steps[])(void) = {
 		[PHASE_WAITING] = step_waiting,
@@ -81,7 +42,7 @@ void notifier_step(void)
 
 static void on_dir(struct dirwatch *dir UNUSED)
 {
-	notifier_step();
+	step();
 }
 
 static bool asks_to_end(int signal)
@@ -148,7 +109,7 @@ static void on_signals(struct io *io, uint32_t events UNUSED)
 
 	while (read(io->fd, &info, sizeof(info)) == sizeof(info))
 		take_signal(&info);
-	notifier_step();
+	step();
 }
 
 static int watch_signals(struct err *err)
@@ -189,13 +150,14 @@ int notify_run_command(const struct notify_command *command)
 
 	notifier = (struct notifier){
 		.command = command,
+		.step = step,
 		.delivery.target = &notifier.target,
 		.exit_code = -1,
 		.ready_generation = INT64_MAX,
 		.known = json_object(),
 	};
-	if (loop_init(&err) < 0 || errand_init(&err) < 0 || watch_signals(&err) < 0 ||
-	    target_open(&notifier.target, command, notifier_step, &err) < 0) {
+	if (loop_init(&err) < 0 || job_thread_init(&err) < 0 || watch_signals(&err) < 0 ||
+	    target_open(&notifier.target, command, step, &err) < 0) {
 		log_error("%s", err.text);
 		return NOTIFY_EXIT_FAILURE;
 	}
@@ -203,7 +165,7 @@ int notify_run_command(const struct notify_command *command)
 	dirwatch_open(&notifier.dir, command->dir, on_dir);
 	if (command->prepare)
 		command->prepare();
-	notifier_step();
+	step();
 	while (notifier.phase != PHASE_DONE || placing_is_under_way())
 		loop_turn();
 	clean_up();

@@ -12,18 +12,17 @@ enum { NOTIFY_EXIT_USAGE = 2, NOTIFY_EXIT_FAILURE = 125 };
 #define NOTIFY_REFERENCE "${leasefs:"
 
 struct notify_command {
-	const char *dir;   /* the task's directory, absolute */
-	char *const *argv; /* the command */
-	char *const
-		*environment;   /* what it inherits, before the task's variables and LEASEFS_DIR */
-	bool exec;              /* it is run once, in the notifier's place */
-	bool keep_pid;          /* see keep_pid.h */
-	char *const *kept_argv; /* under that, what `argv` was */
-	bool expand;            /* ${leasefs:NAME} in its words stands for a variable */
-	const char *lookup;     /* directories to find it in, joined by colons; or NULL */
-	bool share_variables;   /* see shared_variables.h */
-	bool drop_capabilities; /* ours were for the mount, and are not the task's */
-	bool switch_user;       /* run the command and change scripts as the following */
+	const char *dir;          /* the task's directory, absolute */
+	char *const *argv;        /* the command */
+	char *const *environment; /* inherited, before the task's variables and LEASEFS_DIR */
+	bool exec;                /* it is run once, in the notifier's place */
+	bool keep_pid;            /* see keep_pid.h */
+	char *const *kept_argv;   /* under that, what `argv` was */
+	bool expand;              /* ${leasefs:NAME} in its words stands for a variable */
+	const char *lookup;       /* directories to find it in, joined by colons; or NULL */
+	bool share_variables;     /* see shared_variables.h */
+	bool drop_capabilities;   /* ours were for the mount, and are not the task's */
+	bool switch_user;         /* run the command and change scripts as the following */
 	uid_t uid;
 	gid_t gid;
 	const gid_t *groups;
@@ -38,8 +37,10 @@ struct notify_command {
 
 	/* Any may be NULL. The first is called once the event loop (loop.h) exists. */
 	void (*prepare)(void);
-	const char *(*obstacle)(void); /* why `dir` is not the task's yet, or NULL once it is */
-	/* Has a link to block `name` mounted over `file`, which it takes. Until then, an obstacle.
+	const char *(*why_unregistered)(void); /* NULL once `dir` is the task's */
+	/*
+	 * Has a link to block `name` mounted over `file`, which it takes. Until then, the task
+	 * counts as unregistered.
 	 */
 	void (*cover)(const char *name, int file);
 };

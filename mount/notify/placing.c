@@ -2,7 +2,7 @@
 
 #include "backend/base/file.h"
 #include "backend/base/log.h"
-#include "mount/notify/errand.h"
+#include "mount/notify/job_thread.h"
 #include "mount/notify/notifier.h"
 #include "mount/notify/places.h"
 
@@ -49,12 +49,12 @@ static void on_placed(struct job *job UNUSED)
 		self.retry_at = 0;
 	}
 	pinned_set(&self.placing, NULL);
-	notifier_step();
+	notifier.step();
 }
 
 static void on_patience(struct timer *timer UNUSED)
 {
-	notifier_step();
+	notifier.step();
 }
 
 static void start_job(struct pinned *pinned)
@@ -74,7 +74,7 @@ static void start_job(struct pinned *pinned)
 		.search = command->cover && !self.all_covered,
 	};
 	timer_set(&self.patience, timer_now() + PATIENCE_MS, on_patience);
-	errand_start(&self.places.job);
+	job_thread_start(&self.places.job);
 }
 
 bool placing_is_done(void)
@@ -85,7 +85,7 @@ bool placing_is_done(void)
 		pinned_set(&self.placed, latest);
 	if (self.placed == latest)
 		return true;
-	if (!self.placing && !notifier_obstacle() && notifier_due(self.retry_at))
+	if (!self.placing && !notifier_why_unregistered() && notifier_due(self.retry_at))
 		start_job(latest);
 	return false;
 }

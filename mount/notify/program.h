@@ -1,5 +1,4 @@
-/* Becoming one of the task's programs: its user, its variables, its words, and where it is found.
- */
+/* Becoming one of the task's programs: its user, variables and words, and where it is found. */
 #pragma once
 
 #include "mount/notify/notify.h"

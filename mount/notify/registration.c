@@ -5,7 +5,7 @@
 #include "backend/base/path.h"
 #include "mount/ipc/protocol.h"
 #include "mount/notify/notifier.h"
-#include "mount/notify/supplies.h"
+#include "mount/notify/spec_files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -42,7 +42,7 @@ static struct {
 	bool outdated; /* and a file or a link has come since */
 	bool mounted;  /* at some time */
 	bool complained;
-	struct err obstacle;
+	struct err trouble;
 } self = { .mount_point = -1, .io.fd = -1 };
 
 static void ask(void);
@@ -79,12 +79,12 @@ static void fail(int exit_code)
 {
 	hang_up();
 	if (!self.mounted || (self.cover_count && notifier.phase == PHASE_WAITING)) {
-		log_error("%s", self.obstacle.text);
+		log_error("%s", self.trouble.text);
 		notifier_finish(exit_code);
 		return;
 	}
 	if (!self.complained)
-		log_warn("cannot register again: %s", self.obstacle.text);
+		log_warn("cannot register again: %s", self.trouble.text);
 	self.complained = true;
 	timer_set(&self.timer, timer_now() + REFUSED_RETRY_MS, on_retry);
 }
@@ -94,15 +94,15 @@ static void take_refusal(const struct protocol_message *message)
 	struct protocol_bytes text = protocol_find(message, TAG_TEXT);
 	int verdict = protocol_find_number(message, TAG_VERDICT);
 
-	err_set(&self.obstacle, "%.*s", (int)text.len, text.data ? text.data : "");
+	err_set(&self.trouble, "%.*s", (int)text.len, text.data ? text.data : "");
 	if (verdict == VERDICT_REOPEN)
 		fd_close(&self.mount_point);
 	if (verdict == VERDICT_TRY_AGAIN || verdict == VERDICT_REOPEN ||
 	    (self.mounted && self.outdated)) {
 		retry_later();
-	} else if (verdict == VERDICT_BAD_SPEC && supplies_take_back()) {
+	} else if (verdict == VERDICT_BAD_SPEC && spec_files_take_back()) {
 		/* Or a bad template would keep new credentials from the daemon. */
-		log_warn("keeping the last good templates: %s", self.obstacle.text);
+		log_warn("keeping the last good templates: %s", self.trouble.text);
 		retry_later();
 	} else {
 		fail(verdict == VERDICT_BAD_SPEC ? NOTIFY_EXIT_USAGE : NOTIFY_EXIT_FAILURE);
@@ -119,9 +119,9 @@ static void take_needs(const struct protocol_message *message)
 		int result = 0;
 
 		if (tag == TAG_FILE_NAME || tag == TAG_CREDENTIAL_NAME)
-			result = supplies_add(name, tag == TAG_CREDENTIAL_NAME, &self.obstacle);
+			result = spec_files_add(name, tag == TAG_CREDENTIAL_NAME, &self.trouble);
 		if (result < 0) {
-			err_wrap(&self.obstacle, "%s", self.spec_path);
+			err_wrap(&self.trouble, "%s", self.spec_path);
 			fail(NOTIFY_EXIT_USAGE);
 			return;
 		}
@@ -130,7 +130,7 @@ static void take_needs(const struct protocol_message *message)
 	if (added) {
 		ask();
 	} else {
-		err_set(&self.obstacle, "the daemon asks for files that it was sent");
+		err_set(&self.trouble, "the daemon asks for files that it was sent");
 		fail(NOTIFY_EXIT_FAILURE);
 	}
 }
@@ -151,7 +151,7 @@ static void take_mounted(void)
 	if (self.outdated)
 		ask();
 	else
-		supplies_accepted();
+		spec_files_accepted();
 	dirwatch_look(&notifier.dir);
 }
 
@@ -173,14 +173,14 @@ static void receive(void)
 	struct protocol_message message;
 	long lacking;
 
-	while ((lacking = protocol_decode(&self.in, &message, &self.obstacle)) > 0) {
+	while ((lacking = protocol_decode(&self.in, &message, &self.trouble)) > 0) {
 		ssize_t got =
 			read(self.io.fd, buf_reserve(&self.in, (size_t)lacking), (size_t)lacking);
 
 		if (got < 0 && errno == EAGAIN)
 			return;
 		if (got <= 0) {
-			err_set(&self.obstacle, "the daemon at %s hung up", self.socket_path);
+			err_set(&self.trouble, "the daemon at %s hung up", self.socket_path);
 			/* If the mount died too, nothing else would say so. */
 			dirwatch_look_by(&notifier.dir, timer_now() + SECOND / 4);
 			retry_later();
@@ -268,7 +268,7 @@ static int write_request(struct buf *out, struct err *err)
 		protocol_add_number(out, TAG_LINK_OVER,
 				    (uint32_t)self.covers[self.covers_sent].file);
 	}
-	return supplies_write(out, err);
+	return spec_files_write(out, err);
 }
 
 static void on_silence(struct timer *timer UNUSED)
@@ -281,27 +281,27 @@ static void ask(void)
 	self.outdated = self.asking;
 	if (self.asking)
 		return;
-	if (self.mount_point < 0 && open_mount_point(&self.obstacle) < 0) {
+	if (self.mount_point < 0 && open_mount_point(&self.trouble) < 0) {
 		fail(NOTIFY_EXIT_FAILURE);
 		return;
 	}
-	if (write_request(&self.out, &self.obstacle) < 0 ||
-	    (self.io.fd < 0 && connect_to_daemon(&self.obstacle) < 0)) {
-		if (self.obstacle.code == EPERM)
+	if (write_request(&self.out, &self.trouble) < 0 ||
+	    (self.io.fd < 0 && connect_to_daemon(&self.trouble) < 0)) {
+		if (self.trouble.code == EPERM)
 			fail(NOTIFY_EXIT_FAILURE);
 		else
 			retry_later();
 		return;
 	}
-	err_set(&self.obstacle, "no answer from the daemon at %s", self.socket_path);
+	err_set(&self.trouble, "no answer from the daemon at %s", self.socket_path);
 	self.asking = true;
 	loop_watch(&self.io, self.io.fd, EPOLLIN | EPOLLOUT, on_socket);
 	timer_set(&self.timer, timer_now() + ANSWER_TIMEOUT_MS, on_silence);
 }
 
-static const char *obstacle(void)
+static const char *why_unregistered(void)
 {
-	return self.mounted && !self.cover_count ? NULL : self.obstacle.text;
+	return self.mounted && !self.cover_count ? NULL : self.trouble.text;
 }
 
 static void cover(const char *name, int file)
@@ -330,9 +330,9 @@ int registration_setup(struct notify_command *command, const char *socket_path,
 		err_sys(err, "cannot get random bytes");
 		return NOTIFY_EXIT_FAILURE;
 	}
-	supplies_open(spec_path, ask);
+	spec_files_open(spec_path, ask);
 	command->prepare = ask;
-	command->obstacle = obstacle;
+	command->why_unregistered = why_unregistered;
 	command->cover = cover;
 	return 0;
 }

@@ -19,11 +19,6 @@ static int kill_signal(void)
 	return signal ? signal : SIGTERM;
 }
 
-bool restart_is_possible(void)
-{
-	return self->command->argv || self->command->restart_command || self->command->keep_pid;
-}
-
 static struct program program_on(const struct pinned *pinned)
 {
 	static const char *shell[] = { "/bin/sh", "-c", NULL, NULL };
@@ -49,7 +44,7 @@ void restart_stop(void)
 
 static void on_restarter(struct child *child UNUSED)
 {
-	notifier_step();
+	notifier.step();
 }
 
 static void run_restart_command(void)
@@ -89,7 +84,7 @@ void step_stopping(void)
 		notifier_enter(PHASE_RESTARTING);
 		return;
 	}
-	change_update_times(true);
+	deadline_update(true);
 	if (!self->killed && notifier_due(plan_kill_at(&self->times, self->phase_since))) {
 		log_warn("task %s has not stopped on SIG%s; killing it", dirwatch_name(&self->dir),
 			 signal_name(kill_signal()));
@@ -146,7 +141,7 @@ void step_restarting(void)
 		return;
 	}
 	awaits = awaits_successor();
-	if (lacking_file(self->dir.status, "withheld") && running_must_end()) {
+	if (lacking_file(self->dir.status, "withheld") && ending_is_due()) {
 		notifier_finish(NOTIFY_EXIT_FAILURE);
 	} else if ((start_has_files(!awaits) && placing_is_done()) ||
 		   notifier_due(self->phase_since + (awaits ? start_timeout() : PATIENCE_MS))) {

@@ -41,13 +41,13 @@ void shared_variables_put(const struct buf *variables, const char *dir)
 /* The process may be hostile, and only a memfd can have seals: so no file of the host is read. */
 static bool read_sealed(int descriptors, const char *number, struct buf *variables)
 {
-	AUTO_CLOSE int held = openat(descriptors, number, O_PATH | O_CLOEXEC), fd = -1;
-	AUTO_FREE char *again = xasprintf("/proc/self/fd/%d", held);
+	AUTO_CLOSE int named = openat(descriptors, number, O_PATH | O_CLOEXEC), fd = -1;
+	AUTO_FREE char *again = xasprintf("/proc/self/fd/%d", named);
 	struct statx info;
 	struct err ignored;
 	int seals;
 
-	if (statx(held, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &info) < 0 ||
+	if (statx(named, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &info) < 0 ||
 	    !S_ISREG(info.stx_mode) || !path_links_to(AT_FDCWD, again, NAME_IN_PROC))
 		return false;
 	fd = open(again, O_RDONLY | O_NONBLOCK | O_CLOEXEC);

@@ -26,7 +26,7 @@ void start_note(struct pinned *pinned)
 	pinned_set(&self->environment, pinned);
 	pinned_set(&self->acted, pinned);
 	pinned_set(&self->restarting, NULL);
-	change_forget();
+	notifier_forget_change();
 	notifier_enter(PHASE_RUNNING);
 }
 
@@ -40,7 +40,7 @@ void start_on(struct pinned *pinned)
 		program_execute(&program);
 	if (self->command->keep_pid)
 		keep_pid_release(&pinned->variables);
-	if (target_is_foreign(&self->target) && !restart_is_possible() && restarting) {
+	if (target_is_foreign(&self->target) && !notifier_can_restart() && restarting) {
 		log_error("task %s: %s has change_mode \"restart\", which needs --restart-command",
 			  dirwatch_name(&self->dir), restarting);
 		notifier_finish(NOTIFY_EXIT_USAGE);
@@ -110,8 +110,9 @@ static void time_out(void)
 	    (self->dir.outdated && !notifier_due(self->dir.looking_since + LAST_LOOK_MS)))
 		return;
 	clock_format_duration(start_timeout(), text);
-	if (notifier_obstacle()) {
-		log_error("the task is not registered after %s: %s", text, notifier_obstacle());
+	if (notifier_why_unregistered()) {
+		log_error("the task is not registered after %s: %s", text,
+			  notifier_why_unregistered());
 	} else {
 		log_error("task %s is not ready after %s:", dirwatch_name(&self->dir), text);
 		lacking_log_each(&self->dir);
@@ -123,8 +124,8 @@ static void keep_waiting(void)
 {
 	bool explain = notifier_time_to_explain();
 
-	if (explain && notifier_obstacle())
-		log_info("waiting to register the task: %s", notifier_obstacle());
+	if (explain && notifier_why_unregistered())
+		log_info("waiting to register the task: %s", notifier_why_unregistered());
 	else if (explain)
 		lacking_log_waiting(&self->dir);
 	/* These reads also tell the daemon that somebody is waiting. */
@@ -136,13 +137,13 @@ void step_waiting(void)
 	/* A little early, so that the exit too falls within the timeout. */
 	msec_t deadline = self->phase_since + start_timeout() - msec_min(start_timeout() / 20, 200);
 
-	if (running_pid_has_ended()) {
+	if (ending_pid_has_ended()) {
 		notifier_finish(EXIT_SUCCESS);
-	} else if (!notifier_obstacle() &&
+	} else if (!notifier_why_unregistered() &&
 		   start_has_files(dirwatch_ready(&self->dir) || joins_late()) &&
 		   placing_is_done()) {
 		start_first();
-	} else if (self->dir.refused && !self->dir.outdated && !notifier_obstacle()) {
+	} else if (self->dir.refused && !self->dir.outdated && !notifier_why_unregistered()) {
 		log_error("refusing %s", self->dir.trouble.text);
 		notifier_finish(NOTIFY_EXIT_FAILURE);
 	} else if (notifier_due(deadline)) {

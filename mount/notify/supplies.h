@@ -1,28 +1,6 @@
-/*
- * The files that a sandbox's spec names, read here for the daemon. Each is followed: a
- * credential is replaced only by one that looks whole, and a template once it has stopped changing.
- */
 #pragma once
 
-#include "backend/base/buf.h"
-#include "backend/base/err.h"
+#include "mount/notify/spec_files.h"
 
-/* Relative names are tried beside `spec_path`, then in the working directory. */
-void supplies_open(const char *spec_path, void (*changed)(void));
-/* Appends a template, without keeping or following it. */
-int supplies_read(const char *name, struct buf *out, struct err *err);
-/* 1 if it was added, 0 if it was there, or -1. A credential may come later: that is no error. */
-int supplies_add(const char *name, bool is_credential, struct err *err);
-/* Appends them to a REGISTER message. Fails while a credential has never been readable. */
-int supplies_write(struct buf *message, struct err *err);
-
-/* The daemon has accepted them as they are now. */
-void supplies_accepted(void);
-/* Goes back to the templates that it last accepted, until a file changes. False if these are they.
- */
-bool supplies_take_back(void);
-
-enum wholeness { CREDENTIAL_WHOLE, CREDENTIAL_CUT, CREDENTIAL_DOUBTFUL };
-
-/* Whether `next` can be all of the successor of `last`. Neither has white space around it. */
-enum wholeness credential_wholeness(const char *last, const char *next);
+#define supplies_open spec_files_open
+#define supplies_read spec_files_read

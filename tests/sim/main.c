@@ -104,7 +104,7 @@ static void choose_lifetimes(void)
 		  (long long)model.token_max_ttl_ms / SECOND);
 }
 
-static void furnish(struct sim_task *task, json_t *json)
+static void set_up_task(struct sim_task *task, json_t *json)
 {
 	AUTO_FREE char *role = NULL;
 
@@ -140,11 +140,11 @@ static msec_t run_seed(const json_t *tasks, uint64_t seed, bool verbose)
 	choose_lifetimes();
 	sim.kv = model_add("kv/app", MODEL_KV, 0, 0);
 	for (size_t i = 0; i < SIM_TASKS; i++) {
-		furnish(&sim.tasks[i], json_array_get(tasks, i));
+		set_up_task(&sim.tasks[i], json_array_get(tasks, i));
 		sim.tasks[i].exists = true;
 	}
 	sim.crowded = model_add("crowded/creds/app", MODEL_DATABASE, sim.ttl_ms, 0);
-	shape_furnish(json_array_get(tasks, SIM_TASKS), json_array_get(tasks, SIM_TASKS + 1));
+	shape_set_up(json_array_get(tasks, SIM_TASKS), json_array_get(tasks, SIM_TASKS + 1));
 	host_start(true);
 	events_start();
 	run_until(TTLS_PER_RUN * sim.ttl_ms + 10 * MINUTE);
@@ -160,7 +160,7 @@ static msec_t run_seed(const json_t *tasks, uint64_t seed, bool verbose)
 	promises_check_end();
 	host_crash(false);
 	model_records_free(&sim.store);
-	free(sim.debts);
+	free(sim.due_ends);
 	grants += model.grant_count;
 	model_reset();
 	return timer_now();

@@ -213,16 +213,16 @@ static void check_task(struct sim_task *task)
 
 static void check_debts(void)
 {
-	for (size_t i = sim.debt_count; i-- > 0;) {
-		const struct debt *debt = &sim.debts[i];
+	for (size_t i = sim.due_end_count; i-- > 0;) {
+		const struct due_end *due = &sim.due_ends[i];
 
-		if (!promises_calm_since(debt->since))
+		if (!promises_calm_since(due->since))
 			continue;
-		if (debt->grant->delivered && model_alive(debt->grant) &&
-		    told_end(debt->grant) > timer_now() + SLACK_MS)
+		if (due->grant->delivered && model_alive(due->grant) &&
+		    told_end(due->grant) > timer_now() + SLACK_MS)
 			sim_fail(8, "%s-%u has outlived its task",
-				 debt->grant->secret ? "user" : "token", debt->grant->number);
-		sim.debts[i] = sim.debts[--sim.debt_count];
+				 due->grant->secret ? "user" : "token", due->grant->number);
+		sim.due_ends[i] = sim.due_ends[--sim.due_end_count];
 	}
 }
 
@@ -246,7 +246,8 @@ void promises_note_end(const struct sim_task *task)
 			     (task->own_login || !model.revoke_denied);
 
 		if (model_alive(grant) && (own_token || lease))
-			*PUSH(sim.debts, sim.debt_count) = (struct debt){ grant, timer_now() };
+			*PUSH(sim.due_ends, sim.due_end_count) =
+				(struct due_end){ grant, timer_now() };
 	}
 }
 
@@ -264,9 +265,9 @@ void promises_note_cold_crash(void)
 			events_disturb(timer_now() + sim.ttl_ms);
 	}
 	/* The disk never heard that the task ended, so its namesake carries on where it was. */
-	for (size_t i = sim.debt_count; i-- > 0;)
-		if (sim.debts[i].since >= recent)
-			sim.debts[i] = sim.debts[--sim.debt_count];
+	for (size_t i = sim.due_end_count; i-- > 0;)
+		if (sim.due_ends[i].since >= recent)
+			sim.due_ends[i] = sim.due_ends[--sim.due_end_count];
 }
 
 void promises_check_end(void)

@@ -16,7 +16,7 @@ static unsigned number_of(const struct shape *shape)
 	return 1000 + 100 * shape->user + 10 * shape->login + shape->source;
 }
 
-void shape_furnish(const json_t *as_secret, const json_t *as_template)
+void shape_set_up(const json_t *as_secret, const json_t *as_template)
 {
 	sim.shape = (struct shape){ .kinds = { as_secret, as_template } };
 	for (unsigned i = 0; i < 4 * MISSING; i++) {

@@ -45,7 +45,7 @@ struct sim_task {
 };
 
 /* Credentials that must be gone once the server has had time to hear of it. */
-struct debt {
+struct due_end {
 	struct model_grant *grant;
 	msec_t since;
 };
@@ -80,8 +80,8 @@ struct sim {
 	struct timer compute, events, repair, aftershock, revival;
 	bool cold;
 	msec_t troubled_until; /* when the last fault ended, or will */
-	struct debt *debts;
-	size_t debt_count;
+	struct due_end *due_ends;
+	size_t due_end_count;
 };
 
 extern struct sim sim;
@@ -103,7 +103,7 @@ void host_gather_crowd(msec_t until);
 void host_disperse_crowd(struct timer *timer);
 
 /* shape.c */
-void shape_furnish(const json_t *as_secret, const json_t *as_template);
+void shape_set_up(const json_t *as_secret, const json_t *as_template);
 void shape_open(bool cold);
 void shape_change(void);
 void shape_leave(bool for_good);

@@ -1,4 +1,4 @@
-#include "mount/notify/supplies.h"
+#include "mount/notify/spec_files.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,4 +1,4 @@
-#include "mount/notify/supplies.h"
+#include "mount/notify/spec_files.h"
 
 #include "backend/base/file.h"
 #include "backend/base/loop.h"
@@ -19,7 +19,7 @@
 /* Likewise any template, since nothing tells one that is half written. */
 #define TEMPLATE_DOUBT_MS 250
 
-struct supply {
+struct spec_file {
 	char *name;
 	bool is_credential;
 	struct buf data, doubted;
@@ -28,8 +28,8 @@ struct supply {
 	msec_t doubted_since;
 };
 
-static struct supply *supplies;
-static size_t supply_count;
+static struct spec_file *files;
+static size_t file_count;
 static char *spec_dir;
 static void (*on_change)(void);
 static bool any_accepted;
@@ -92,7 +92,7 @@ static char *find(const char *name)
 	return xstrdup(beside && access(beside, F_OK) == 0 ? beside : name);
 }
 
-static int read_supply(const char *path, bool is_credential, struct buf *out, struct err *err)
+static int read_file(const char *path, bool is_credential, struct buf *out, struct err *err)
 {
 	/* Non-blocking, so that a FIFO in its place cannot hold up the notifier. */
 	AUTO_CLOSE int fd = path_open(path, O_RDONLY | O_NONBLOCK, 0, err);
@@ -132,37 +132,37 @@ static void move(struct buf *to, struct buf *from)
 }
 
 /* 1 if it has changed, 0 if not, or -1. */
-static int follow(struct supply *supply, struct err *err)
+static int follow(struct spec_file *file, struct err *err)
 {
-	AUTO_FREE char *path = find(supply->name);
+	AUTO_FREE char *path = find(file->name);
 	AUTO_BUF struct buf next = { 0 };
-	msec_t doubt_ms = supply->is_credential ? DOUBT_MS : TEMPLATE_DOUBT_MS;
+	msec_t doubt_ms = file->is_credential ? DOUBT_MS : TEMPLATE_DOUBT_MS;
 	enum wholeness wholeness;
 
 	watch(path);
-	if (read_supply(path, supply->is_credential, &next, err) < 0)
+	if (read_file(path, file->is_credential, &next, err) < 0)
 		return -1;
-	if (supply->is_credential)
-		wholeness = credential_wholeness(buf_str(&supply->data), buf_str(&next));
+	if (file->is_credential)
+		wholeness = credential_wholeness(buf_str(&file->data), buf_str(&next));
 	else
 		wholeness = next.len ? CREDENTIAL_DOUBTFUL : CREDENTIAL_CUT;
-	if (wholeness == CREDENTIAL_CUT || buf_equal(&next, &supply->data)) {
-		buf_free(&supply->doubted);
+	if (wholeness == CREDENTIAL_CUT || buf_equal(&next, &file->data)) {
+		buf_free(&file->doubted);
 		return 0;
 	}
 	if (wholeness == CREDENTIAL_DOUBTFUL) {
-		if (!buf_equal(&next, &supply->doubted))
-			supply->doubted_since = timer_now();
-		if (timer_now() < supply->doubted_since + doubt_ms) {
-			move(&supply->doubted, &next);
-			timer_set_by(&timer, supply->doubted_since + doubt_ms, on_timer);
+		if (!buf_equal(&next, &file->doubted))
+			file->doubted_since = timer_now();
+		if (timer_now() < file->doubted_since + doubt_ms) {
+			move(&file->doubted, &next);
+			timer_set_by(&timer, file->doubted_since + doubt_ms, on_timer);
 			return 0;
 		}
 	}
-	buf_free(&supply->doubted);
-	move(&supply->data, &next);
-	for (size_t i = 0; i < supply_count && !supply->is_credential; i++)
-		supplies[i].taken_back = false;
+	buf_free(&file->doubted);
+	move(&file->data, &next);
+	for (size_t i = 0; i < file_count && !file->is_credential; i++)
+		files[i].taken_back = false;
 	return 1;
 }
 
@@ -172,8 +172,8 @@ static void follow_all(void)
 	struct err err;
 
 	timer_cancel(&timer);
-	for (size_t i = 0; i < supply_count; i++)
-		changed |= follow(&supplies[i], &err) > 0;
+	for (size_t i = 0; i < file_count; i++)
+		changed |= follow(&files[i], &err) > 0;
 	if (changed)
 		on_change();
 }
@@ -192,7 +192,7 @@ static void on_inotify(struct io *io, uint32_t events UNUSED)
 	follow_all();
 }
 
-void supplies_open(const char *spec_path, void (*changed)(void))
+void spec_files_open(const char *spec_path, void (*changed)(void))
 {
 	AUTO_FREE char *copy = xstrdup(spec_path);
 
@@ -200,70 +200,69 @@ void supplies_open(const char *spec_path, void (*changed)(void))
 	on_change = changed;
 }
 
-int supplies_read(const char *name, struct buf *out, struct err *err)
+int spec_files_read(const char *name, struct buf *out, struct err *err)
 {
 	AUTO_FREE char *path = find(name);
 
 	return path_read(path, LIMIT_SANDBOX_CONFIG_BYTES, out, err);
 }
 
-int supplies_add(const char *name, bool is_credential, struct err *err)
+int spec_files_add(const char *name, bool is_credential, struct err *err)
 {
-	struct supply supply = { .is_credential = is_credential };
+	struct spec_file file = { .is_credential = is_credential };
 	int fd;
 
-	for (size_t i = 0; i < supply_count; i++)
-		if (streq(supplies[i].name, name))
+	for (size_t i = 0; i < file_count; i++)
+		if (streq(files[i].name, name))
 			return 0;
-	if (supply_count == PROTOCOL_FILES)
+	if (file_count == PROTOCOL_FILES)
 		return err_set(err, "the spec names more than the limit of %d files",
 			       PROTOCOL_FILES);
-	if (!is_credential && supplies_read(name, &supply.data, err) < 0) {
-		buf_free(&supply.data);
+	if (!is_credential && spec_files_read(name, &file.data, err) < 0) {
+		buf_free(&file.data);
 		return -1;
 	}
 	if (!inotify.ready && (fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK)) >= 0)
 		loop_watch(&inotify, fd, EPOLLIN, on_inotify);
 	/* To set its watch, and see a change that came before that. */
 	timer_set_by(&timer, timer_now(), on_timer);
-	supply.name = xstrdup(name);
-	*PUSH(supplies, supply_count) = supply;
+	file.name = xstrdup(name);
+	*PUSH(files, file_count) = file;
 	return 1;
 }
 
-int supplies_write(struct buf *message, struct err *err)
+int spec_files_write(struct buf *message, struct err *err)
 {
-	for (size_t i = 0; i < supply_count; i++) {
-		struct supply *supply = &supplies[i];
-		const struct buf *data = supply->taken_back ? &supply->accepted : &supply->data;
+	for (size_t i = 0; i < file_count; i++) {
+		struct spec_file *file = &files[i];
+		const struct buf *data = file->taken_back ? &file->accepted : &file->data;
 
-		if (supply->is_credential && !supply->data.len && follow(supply, err) < 0)
+		if (file->is_credential && !file->data.len && follow(file, err) < 0)
 			return -1;
-		protocol_add_str(message, TAG_FILE_NAME, supply->name);
+		protocol_add_str(message, TAG_FILE_NAME, file->name);
 		protocol_add(message, TAG_FILE_DATA, data->data, data->len);
 	}
 	return 0;
 }
 
-void supplies_accepted(void)
+void spec_files_accepted(void)
 {
 	any_accepted = true;
-	for (struct supply *supply = supplies; supply < supplies + supply_count; supply++) {
-		if (supply->is_credential || supply->taken_back)
+	for (struct spec_file *file = files; file < files + file_count; file++) {
+		if (file->is_credential || file->taken_back)
 			continue;
-		buf_truncate(&supply->accepted, 0);
-		buf_add(&supply->accepted, supply->data.data, supply->data.len);
+		buf_truncate(&file->accepted, 0);
+		buf_add(&file->accepted, file->data.data, file->data.len);
 	}
 }
 
-bool supplies_take_back(void)
+bool spec_files_take_back(void)
 {
 	bool any = false;
 
-	for (struct supply *supply = supplies; any_accepted && supply < supplies + supply_count;
-	     supply++)
-		if (!supply->is_credential && !supply->taken_back &&
-		    !buf_equal(&supply->data, &supply->accepted))
-			any = supply->taken_back = true;
+	for (struct spec_file *file = files; any_accepted && file < files + file_count; file++)
+		if (!file->is_credential && !file->taken_back &&
+		    !buf_equal(&file->data, &file->accepted))
+			any = file->taken_back = true;
 	return any;
 }

@@ -7,10 +7,10 @@
 #include "backend/base/err.h"
 #include "backend/base/job.h"
 
-int errand_init(struct err *err);
-void errand_start(struct job *job);
+int job_thread_init(struct err *err);
+void job_thread_start(struct job *job);
 /*
- * Before fork(): lets running threads end, unless the mount holds them. The child would inherit
+ * Before fork(): lets running threads end, unless they wait for the mount. The child would inherit
  * their locks, which not every allocator releases: AddressSanitizer's does not.
  */
-void errand_settle(void);
+void job_thread_settle(void);
