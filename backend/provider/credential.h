@@ -9,8 +9,17 @@ void credential_trim(struct buf *text);
 bool credential_is_token(const char *text);
 /* The start of a UUID, but not all of it. */
 bool credential_is_partial_uuid(const char *text);
-/* It starts as a JWT does. */
-bool credential_resembles_jwt(const char *text);
+/* Fit to send, and not the first part of a UUID or a JWT. */
+bool credential_is_whole(const char *text);
+
+enum wholeness { CREDENTIAL_WHOLE, CREDENTIAL_CUT, CREDENTIAL_DOUBTFUL };
+
+/*
+ * Whether `next` can be all of the successor of `last`, which also tells of a token of no known
+ * form. It decodes nothing, so the static notifier can use it. Both are trimmed.
+ */
+enum wholeness credential_wholeness(const char *last, const char *next);
+
 /* The claims of a JWT that is whole, unverified; otherwise NULL. The caller releases them. */
 json_t *credential_jwt_claims(const char *text);
 

@@ -13,7 +13,6 @@
 #include <unistd.h>
 
 #define LONGEST_CREDENTIAL (64 * 1024UL)
-#define UUID_LEN 36
 /* A token of no known form that is shorter than the last is believed once it has stayed so long. */
 #define DOUBT_MS (10 * SECOND)
 /* Likewise any template, since nothing tells one that is half written. */
@@ -35,55 +34,6 @@ static void (*on_change)(void);
 static bool any_accepted;
 static struct io inotify;
 static struct timer timer;
-
-/* NULL unless `token` has a JWT's three parts. */
-static const char *jwt_signature(const char *token)
-{
-	const char *dot = str_after(token, "eyJ") ? strchr(token, '.') : NULL;
-
-	dot = dot ? strchr(dot + 1, '.') : NULL;
-	return dot ? dot + 1 : NULL;
-}
-
-static bool is_signature_length(size_t len)
-{
-	/* In base64: HS256, HS384, ES256 and EdDSA, ES384, ES512, RSA of 2048, 3072, 4096 bits. */
-	static const size_t lengths[] = { 43, 64, 86, 128, 176, 342, 512, 683 };
-
-	for (size_t i = 0; i < ARRAY_LEN(lengths); i++)
-		if (len == lengths[i])
-			return true;
-	return false;
-}
-
-static bool is_uuid_like(const char *token)
-{
-	return !token[strspn(token, "0123456789abcdef-")];
-}
-
-enum wholeness credential_wholeness(const char *last, const char *next)
-{
-	const char *last_signature = jwt_signature(last), *signature = jwt_signature(next);
-	size_t len = strlen(next);
-
-	if (len == 0 || (len < strlen(last) && str_after(last, next)))
-		return CREDENTIAL_CUT;
-	if (last_signature && signature) {
-		bool same_key = strncmp(last, next, strcspn(last, ".") + 1) == 0;
-
-		if (strlen(signature) >= strlen(last_signature) && same_key)
-			return CREDENTIAL_WHOLE;
-		if (same_key)
-			return CREDENTIAL_CUT;
-		return is_signature_length(strlen(signature)) ? CREDENTIAL_WHOLE
-							      : CREDENTIAL_DOUBTFUL;
-	}
-	if (last_signature && str_after(next, "eyJ"))
-		return CREDENTIAL_CUT;
-	if (strlen(last) == UUID_LEN && is_uuid_like(last) && is_uuid_like(next) && len < UUID_LEN)
-		return CREDENTIAL_CUT;
-	return len >= strlen(last) ? CREDENTIAL_WHOLE : CREDENTIAL_DOUBTFUL;
-}
 
 static char *find(const char *name)
 {

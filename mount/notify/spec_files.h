@@ -20,8 +20,3 @@ int spec_files_write(struct buf *message, struct err *err);
 void spec_files_accepted(void);
 /* Goes back to the last accepted templates, until a file changes. False if none differs. */
 bool spec_files_take_back(void);
-
-enum wholeness { CREDENTIAL_WHOLE, CREDENTIAL_CUT, CREDENTIAL_DOUBTFUL };
-
-/* Whether `next` can be all of the successor of `last`. Neither has white space around it. */
-enum wholeness credential_wholeness(const char *last, const char *next);

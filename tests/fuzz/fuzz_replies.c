@@ -1,6 +1,7 @@
 /* Server replies. The input is four parts, ended by newlines: status, a path or token, a header,
  * the body. */
 #include "backend/provider/cluster.h"
+#include "backend/provider/credential.h"
 #include "backend/provider/nomad/reply.h"
 #include "backend/provider/vault/value.h"
 
@@ -71,7 +72,7 @@ static void as_nomad(const struct http_response *response, const char *text)
 		check_target(target ? target + 1 : NULL);
 	}
 	nomad_classify_probe(&verdict, response);
-	nomad_token_is_whole(text);
+	credential_is_whole(text);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,4 +1,4 @@
-#include "mount/notify/spec_files.h"
+#include "backend/provider/credential.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

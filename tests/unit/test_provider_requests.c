@@ -92,11 +92,11 @@ static void no_first_part_of_a_token_passes_for_a_whole_one(void **state UNUSED)
 	static const char *const tokens[] = { JWT, "0f8fad5b-d9cb-469f-a165-70867728950e" };
 
 	for (size_t i = 0; i < ARRAY_LEN(tokens); i++) {
-		assert_true(nomad_token_is_whole(tokens[i]));
+		assert_true(credential_is_whole(tokens[i]));
 		for (size_t len = 0; len < strlen(tokens[i]); len++) {
 			AUTO_FREE char *part = xmemdup(tokens[i], len);
 
-			assert_false(nomad_token_is_whole(part));
+			assert_false(credential_is_whole(part));
 		}
 	}
 }

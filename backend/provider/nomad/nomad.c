@@ -90,7 +90,7 @@ static void on_token_read(struct remote_call *rc)
 {
 	if (rc->verdict.outcome != OUTCOME_OK)
 		remote_finish(rc);
-	else if (!nomad_token_is_whole(buf_str(&rc->credential.text)))
+	else if (!credential_is_whole(buf_str(&rc->credential.text)))
 		remote_fail(rc, OUTCOME_TRANSIENT, "%s is not a whole token",
 			    rc->credential.source);
 	else
@@ -123,7 +123,7 @@ static void on_token_reread(struct remote_call *rc)
 {
 	const char *token = buf_str(&rc->credential.text);
 
-	if (rc->verdict.outcome == OUTCOME_OK && nomad_token_is_whole(token) &&
+	if (rc->verdict.outcome == OUTCOME_OK && credential_is_whole(token) &&
 	    !streq(token, rc->call->token))
 		try_token(rc, on_successor_tried);
 	else

@@ -137,11 +137,3 @@ void nomad_classify_probe(struct verdict *verdict, const struct http_response *r
 	else if (verdict->outcome != OUTCOME_OK)
 		verdict->outcome = OUTCOME_OUTAGE;
 }
-
-bool nomad_token_is_whole(const char *token)
-{
-	AUTO_JSON json_t *claims = credential_jwt_claims(token);
-
-	return credential_is_token(token) && !credential_is_partial_uuid(token) &&
-	       (claims || !credential_resembles_jwt(token));
-}

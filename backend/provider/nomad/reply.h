@@ -19,6 +19,3 @@ json_t *nomad_classify(struct verdict *verdict, enum query_kind kind,
 		       const struct http_response *response, const char *token);
 /* The answer of /v1/status/leader. */
 void nomad_classify_probe(struct verdict *verdict, const struct http_response *response);
-
-/* Fit to send, and not the first part of an ACL token or a JWT. */
-bool nomad_token_is_whole(const char *token);
