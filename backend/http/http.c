@@ -9,6 +9,8 @@
 /* How much longer than its timeout a reply may take while it keeps arriving. */
 #define LONGEST_DOWNLOAD MINUTE
 #define PEMS_LAST (10 * SECOND)
+/* A body of this size is parsed in about a millisecond. */
+#define LONGEST_PARSED_ON_LOOP (64 * 1024UL)
 #define MOST_UNQUEUED 68
 
 TAILQ_HEAD(request_queue, http_request);
@@ -45,22 +47,29 @@ static void start_soon(struct http_client *client)
 		timer_set(&client->start_timer, timer_now(), start_waiting);
 }
 
-/* Takes the request out of the client, and returns its transfer if it has one. */
-static struct http_transfer *detach(struct http_request *request)
+static void stop_running(struct http_request *request)
 {
 	struct http_client *client = request->client;
-	struct http_transfer *transfer = request->transfer;
 	struct lane *lane = &client->lanes[request->lane];
 
 	timer_cancel(&request->timer);
-	if (!transfer) {
+	if (!request->transfer) {
 		TAILQ_REMOVE(&lane->waiting, request, link);
-	} else if (transfer->running) {
-		curl.multi_remove_handle(client->multi, transfer->easy);
+	} else if (request->transfer->running) {
+		curl.multi_remove_handle(client->multi, request->transfer->easy);
+		request->transfer->running = false;
 		lane->active--;
 		if (!TAILQ_EMPTY(&lane->waiting))
 			start_soon(client);
 	}
+}
+
+/* Takes the request out of the client, and returns its transfer if it has one. */
+static struct http_transfer *detach(struct http_request *request)
+{
+	struct http_transfer *transfer = request->transfer;
+
+	stop_running(request);
 	request->client = NULL;
 	request->transfer = NULL;
 	return transfer;
@@ -100,17 +109,44 @@ static void fail_waiting(struct lane *lane, const char *address, const char *rea
 	}
 }
 
+static void parse(struct job *job)
+{
+	struct http_response *response = &container_of(job, struct http_transfer, job)->response;
+
+	response->parsed = http_json(response);
+	response->is_parsed = true;
+}
+
+static void on_parsed(struct job *job)
+{
+	struct http_transfer *transfer = container_of(job, struct http_transfer, job);
+
+	transfer->parsing = false;
+	if (transfer->request)
+		deliver(&transfer->request->timer);
+	else
+		http_transfer_free(transfer);
+}
+
 static void finish(struct http_request *request)
 {
 	struct http_client *client = request->client;
-	const struct http_response *response = &request->transfer->response;
+	struct http_transfer *transfer = request->transfer;
+	const struct http_response *response = &transfer->response;
 
 	if (response->failure == HTTP_TIMED_OUT)
 		fail_waiting(&client->lanes[request->lane], request->address, response->error);
 	/* The cause may be a certificate that has been replaced since. */
 	if (response->failure != HTTP_ANSWERED && response->failure != HTTP_TIMED_OUT)
 		client->pems_due = 0;
-	deliver(&request->timer);
+	if (response->failure != HTTP_ANSWERED || response->body.len <= LONGEST_PARSED_ON_LOOP) {
+		deliver(&request->timer);
+		return;
+	}
+	stop_running(request);
+	transfer->parsing = true;
+	transfer->job = (struct job){ .run = parse, .done = on_parsed };
+	job_submit(JOB_COMPUTE, &transfer->job);
 }
 
 static void on_silence(struct timer *timer)
@@ -306,8 +342,12 @@ void http_send(struct http_client *client, struct http_request *request)
 
 void http_cancel(struct http_request *request)
 {
-	if (request->client)
-		http_transfer_free(detach(request));
+	struct http_transfer *transfer = request->client ? detach(request) : NULL;
+
+	if (transfer && transfer->parsing)
+		transfer->request = NULL;
+	else
+		http_transfer_free(transfer);
 }
 
 struct http_client *http_client_new(const struct http_tls *tls, unsigned connections_per_lane)

@@ -148,7 +148,8 @@ X509_STORE *http_pem_system_roots(void)
 	read_system(variable("SSL_CERT_FILE"), variable("SSL_CERT_DIR"), &pem);
 	digest = digest_bytes(NULL, buf_str(&pem), pem.len);
 	pthread_mutex_lock(&lock);
-	if (!digest_equal(&digest, &parsed)) {
+	/* Files that cannot be read just now do not replace those that could. */
+	if (!digest_equal(&digest, &parsed) && (pem.len || !shared)) {
 		X509_STORE_free(shared);
 		shared = parse(&pem);
 		parsed = digest;

@@ -45,6 +45,8 @@ static int on_connected(void *context, char *peer UNUSED, char *local UNUSED, in
 {
 	struct http_transfer *transfer = context;
 
+	if (unix_socket_ready(&transfer->unix_socket) < 0)
+		return CURL_PREREQFUNC_ABORT;
 	transfer->resend_refused = transfer->response.sent && transfer->request->once;
 	transfer->response.sent = true;
 	return transfer->resend_refused ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
@@ -93,7 +95,8 @@ static void set_destination(struct http_transfer *transfer, const char *server_n
 					transfer->request->target);
 
 	curl.easy_setopt(transfer->easy, CURLOPT_URL, url);
-	curl.easy_setopt(transfer->easy, CURLOPT_UNIX_SOCKET_PATH, to->socket);
+	if (to->socket)
+		unix_socket_use(&transfer->unix_socket, to->socket, transfer->easy);
 	/* A proxy from the environment may carry a TLS tunnel, but never sees a token. */
 	if (!to->tls || http_address_is_local(to) ||
 	    http_address_is_listed(to, getenv("NO_PROXY")) ||
@@ -194,9 +197,10 @@ static void explain(struct http_transfer *transfer, CURLcode result)
 	const char *detail =
 		*transfer->curl_error ? transfer->curl_error : curl.easy_strerror(result);
 	enum http_failure failure = transfer->response.failure = failure_of(result, detail);
-	long code = 0;
+	long code = transfer->unix_socket.error;
 
-	curl.easy_getinfo(transfer->easy, CURLINFO_OS_ERRNO, &code);
+	if (!code)
+		curl.easy_getinfo(transfer->easy, CURLINFO_OS_ERRNO, &code);
 	if (transfer->resend_refused || result == CURLE_GOT_NOTHING)
 		err_set(&transfer->err, "the connection was closed without an answer");
 	else if (failure == HTTP_NO_CONNECTION && code)
@@ -234,6 +238,7 @@ void http_transfer_free(struct http_transfer *transfer)
 		curl.slist_free_all(transfer->headers);
 		curl.slist_free_all(transfer->connect_to);
 	}
+	unix_socket_free(&transfer->unix_socket);
 	X509_STORE_free(transfer->roots);
 	http_address_free(&transfer->address);
 	buf_free(&transfer->response.headers);

@@ -1,11 +1,12 @@
 /* One request as a libcurl easy handle, and the response that it gathers. For http.c alone. */
 #pragma once
 
+#include "backend/base/job.h"
 #include "backend/http/http.h"
-#include "backend/http/libcurl.h"
+#include "backend/http/unix_socket.h"
 
 struct http_transfer {
-	struct http_request *request;
+	struct http_request *request; /* NULL if it was cancelled while `parsing` */
 	CURL *easy;
 	X509_STORE *roots; /* that it may yet connect with */
 	struct curl_slist *headers, *connect_to;
@@ -14,6 +15,9 @@ struct http_transfer {
 	msec_t started_at, heard_at;
 	bool running; /* it is in the multi handle */
 	bool resend_refused;
+	struct unix_socket unix_socket;
+	bool parsing; /* `job` has the response */
+	struct job job;
 	char curl_error[CURL_ERROR_SIZE];
 	struct err err; /* the response's error */
 };

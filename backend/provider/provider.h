@@ -115,18 +115,14 @@ struct reply {
 	bool supplied;      /* the user's own token, never to be revoked */
 	unsigned uses_left; /* of the token, after this login; 0: unlimited */
 			    /* With any outcome: store it, and pass it to later logins; or NULL. */
-	union {
-		json_t *login_state, *memo;
-	};
+	json_t *login_state;
 };
 
 /* The caller owns a call and all it points to, and keeps them until `done` or cancel(). */
 struct call {
 	enum call_op op;
 	json_t *auth;
-	union {
-		json_t *login_state, *memo;
-	};
+	json_t *login_state;
 	const char *token; /* for CALL_LOGIN, a supplied one that is not to be looked up again */
 	const struct query *query; /* CALL_FETCH; also calls on a lease, for messages */
 	const char *lease_id;

@@ -24,8 +24,7 @@ static void note_computed_variables(json_t *task)
 	if (!spec)
 		return;
 	for (size_t i = 0; i < spec->block_count; i++)
-		if (spec->blocks[i].template &&
-		    template_computes_variables(spec->blocks[i].template))
+		if (block_spec_computes_variables(&spec->blocks[i]))
 			log_info("task %s: %s computes variables' names; any that steers programs, "
 				 "such as PATH or LD_PRELOAD, will be left out",
 				 spec->name, spec->blocks[i].name);

@@ -43,8 +43,6 @@ void config_preload(void);
 /* `path` with a leading directory of Nomad's dropped, as in a destination. The caller frees it. */
 char *config_destination(const char *path);
 
-#define config_is_credential provider_is_credential
-
 /* The spec of a task that registers itself. Nothing in it is trusted. */
 struct config_sandbox {
 	const char *name; /* for errors */

@@ -1,6 +1,7 @@
 #include "tests/unit/config_support.h"
 
 #include <sys/stat.h>
+#include <uchar.h>
 
 #define ADDRESS "VAULT_ADDR=https://v"
 
@@ -35,6 +36,37 @@ static void settings_are_read_and_paths_made_absolute(UNUSED void **state)
 		    "'log_level':3,'metrics_address':'[::1]:9477','persist':false,"
 		    "'provider':'local','sandbox_socket':'/run/s','sources':{},'tasks':[]}");
 	assert_string_equal(json_get_str(own, "key_file"), "/k");
+}
+
+static void file_roots_are_absolute_and_may_be_none(UNUSED void **state)
+{
+	AUTO_JSON json_t *two = config_from("file_roots = [\"/etc/a\", \"/b\"]", NULL);
+	AUTO_JSON json_t *none = config_from("file_roots = []", NULL);
+	struct err err;
+
+	expect_json(json_object_get(two, "file_roots"), "['/etc/a','/b']");
+	expect_json(json_object_get(none, "file_roots"), "[]");
+	assert_null(config_try("file_roots = [\"/a\", \"b\"]", NULL, &err));
+	assert_string_equal(err.text,
+			    "c.hcl:1:21: file_roots must be a list of absolute directories");
+}
+
+static void utf16_is_read_in_either_byte_order(UNUSED void **state)
+{
+	static const char16_t text[] = u"\ufeffaudit_log = \"/\u00e9\u20ac\U0001f511\"";
+
+	for (int swapped = 0; swapped < 2; swapped++) {
+		FILE *file = fopen("c.hcl", "w");
+		AUTO_JSON json_t *config = NULL;
+		struct err err;
+
+		for (const char16_t *unit = text; *unit; unit++)
+			fprintf(file, "%c%c", *unit >> 8 * swapped, *unit >> 8 * !swapped);
+		fclose(file);
+		config = config_load((const char *[]){ "c.hcl" }, 1, &(struct config_context){ 0 },
+				     &err);
+		assert_string_equal(json_get_str(config, "audit_log"), "/é€🔑");
+	}
 }
 
 static void a_vault_block_gives_a_server_and_a_login(UNUSED void **state)
@@ -181,6 +213,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		IN_SCRATCH(an_empty_file_is_a_configuration),
 		IN_SCRATCH(settings_are_read_and_paths_made_absolute),
+		IN_SCRATCH(file_roots_are_absolute_and_may_be_none),
+		IN_SCRATCH(utf16_is_read_in_either_byte_order),
 		IN_SCRATCH(a_vault_block_gives_a_server_and_a_login),
 		IN_SCRATCH(variables_fill_in_only_what_is_left_out),
 		IN_SCRATCH(a_bao_variable_wins_even_when_empty),
