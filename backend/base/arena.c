@@ -124,9 +124,9 @@ void arena_detach(void)
 	arena = NULL;
 }
 
-void arena_release_pages(void)
+void arena_lock_in_advance(void)
 {
-	madvise(arena, arena_size, MADV_DONTNEED);
+	harden_lock_in_advance(arena, reserved);
 }
 
 static void recycle(struct block_header *block)

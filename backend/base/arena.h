@@ -15,9 +15,9 @@
 #define ARENA_FORMAT 1
 
 enum arena_kind {
-	ARENA_BOARD = 1, /* what the keeper and the worker tell each other */
-	ARENA_RECORD,    /* lease state and configuration */
-	ARENA_SESSION,   /* the kernel's INIT, and the request in hand */
+	ARENA_HISTORY = 1, /* what a worker leaves for the next */
+	ARENA_RECORD,      /* lease state and configuration */
+	ARENA_SESSION,     /* the kernel's INIT, and the request in hand */
 	ARENA_NODE,
 	ARENA_CONTENT,
 	ARENA_HANDLE,
@@ -31,8 +31,8 @@ int arena_attach(int fd, struct err *err);
 void arena_detach(void);
 /* Before changing it: wipes what a dead process left half done, and finds the free space. */
 void arena_recover(void);
-/* Drops this process's pages of it, so that they count towards the worker alone. */
-void arena_release_pages(void);
+/* See harden_lock_in_advance(). */
+void arena_lock_in_advance(void);
 
 /* Zeroed, and lost in a crash until it is committed. */
 void *arena_alloc(enum arena_kind kind, size_t size) __attribute__((returns_nonnull));

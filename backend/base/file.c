@@ -4,8 +4,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 void fd_close(int *fd)
@@ -111,4 +114,33 @@ void close_all_but(const int *keep, size_t count)
 			return;
 		from = next + 1;
 	}
+}
+
+int file_in_memory(const void *data, size_t len, struct err *err)
+{
+	AUTO_CLOSE int fd = memfd_create("leasefs-file", MFD_CLOEXEC);
+
+	if (fd < 0 || file_write_all(fd, data, len) < 0)
+		return err_sys(err, "cannot write to shared memory");
+	return fd_take(&fd);
+}
+
+int file_read_whole(int fd, struct buf *out, struct err *err)
+{
+	const size_t chunk = 16 * 1024UL;
+	ssize_t got;
+
+	for (off_t at = 0; (got = pread(fd, buf_reserve(out, chunk), chunk, at)) > 0; at += got)
+		buf_commit(out, (size_t)got);
+	return got < 0 ? err_sys(err, "cannot read shared memory") : 0;
+}
+
+int file_open_beneath(int dir, const char *path)
+{
+	struct open_how how = {
+		.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
+		.resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV,
+	};
+
+	return (int)syscall(SYS_openat2, dir, path, &how, sizeof(how));
 }

@@ -19,6 +19,14 @@ int file_read_at(int dir, const char *path, size_t limit, struct buf *out, struc
 /* `name` is for the error. */
 int file_read_fd(int fd, const char *name, size_t limit, struct buf *out, struct err *err);
 
+/* A file that has no name and is on no disk. Returns its descriptor. */
+int file_in_memory(const void *data, size_t len, struct err *err);
+/* Appends all of a regular file, whatever its offset, which others may share. */
+int file_read_whole(int fd, struct buf *out, struct err *err);
+
+/* Opens a directory with O_PATH, through no link or mount and never above `dir`. Sets errno. */
+int file_open_beneath(int dir, const char *path);
+
 /* Whether all that is left to read from `fd` is `data`. */
 bool file_holds(int fd, const struct buf *data);
 

@@ -9,6 +9,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#define MOST_HEAP_IN_ADVANCE (1536UL << 20)
+
 static bool all_locked, warned;
 static char *heap_locked_to;
 static size_t shared_locked;
@@ -18,21 +20,35 @@ void harden_process(void)
 	prctl(PR_SET_DUMPABLE, 0);
 }
 
+void harden_raise_lock_limit(void)
+{
+	struct rlimit limit = { RLIM_INFINITY, RLIM_INFINITY };
+
+	if (setrlimit(RLIMIT_MEMLOCK, &limit) < 0 && getrlimit(RLIMIT_MEMLOCK, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_MEMLOCK, &limit);
+	}
+}
+
+static rlim_t limit_on(int resource)
+{
+	struct rlimit limit = { 0 };
+
+	getrlimit((unsigned)resource, &limit);
+	return limit.rlim_cur;
+}
+
 /* MCL_FUTURE under a limit would turn later allocations into failures, so prove there is none. */
 static bool lock_is_unlimited(void)
 {
-	struct rlimit limit;
 	size_t len;
 	void *probe;
 	bool unlimited;
 
-	if (getrlimit(RLIMIT_MEMLOCK, &limit) < 0)
-		return false;
-	limit.rlim_cur = limit.rlim_max;
-	setrlimit(RLIMIT_MEMLOCK, &limit);
-	if (limit.rlim_max == RLIM_INFINITY)
+	harden_raise_lock_limit();
+	if (limit_on(RLIMIT_MEMLOCK) == RLIM_INFINITY)
 		return true;
-	len = (size_t)limit.rlim_max + (size_t)getpagesize();
+	len = (size_t)limit_on(RLIMIT_MEMLOCK) + (size_t)getpagesize();
 	probe = mmap(NULL, len, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 	if (probe == MAP_FAILED)
 		return false;
@@ -53,6 +69,37 @@ static bool lock_range(void *start, size_t len)
 	return false;
 }
 
+static void use_only_the_heap(void)
+{
+	mallopt(M_MMAP_MAX, 0);
+	mallopt(M_TRIM_THRESHOLD, -1);
+}
+
+/* Pages that are never touched cost nothing, but the kernel refuses room far beyond its memory. */
+void harden_lock_in_advance(void *shared, size_t len)
+{
+	size_t room = (size_t)sysconf(_SC_PHYS_PAGES) / 2 * (size_t)getpagesize(), heap_len;
+
+	if (!lock_is_unlimited() || limit_on(RLIMIT_MEMLOCK) == RLIM_INFINITY)
+		return;
+	use_only_the_heap();
+	if (limit_on(RLIMIT_AS) == RLIM_INFINITY && limit_on(RLIMIT_DATA) == RLIM_INFINITY) {
+		/* More than is free, so that the heap grows. */
+		void *volatile block;
+
+		mallopt(M_TOP_PAD,
+			(int)(room < MOST_HEAP_IN_ADVANCE ? room : MOST_HEAP_IN_ADVANCE));
+		block = malloc(mallinfo2().fordblks + 1);
+		free(block);
+		mallopt(M_TOP_PAD, 128 * 1024);
+	}
+	heap_len = mallinfo2().arena;
+	if (heap_len && mlock2((char *)sbrk(0) - heap_len, heap_len, MLOCK_ONFAULT) == 0)
+		heap_locked_to = sbrk(0);
+	if (mlock2(shared, len, MLOCK_ONFAULT) == 0)
+		shared_locked = len;
+}
+
 bool harden_lock_memory(void)
 {
 	size_t heap_len;
@@ -63,10 +110,9 @@ bool harden_lock_memory(void)
 	 * later. */
 	mallopt(M_MMAP_THRESHOLD, 64 * 1024);
 	all_locked = lock_is_unlimited() && mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) == 0;
-	if (all_locked)
+	if (all_locked || heap_locked_to)
 		return true;
-	mallopt(M_MMAP_MAX, 0);
-	mallopt(M_TRIM_THRESHOLD, -1);
+	use_only_the_heap();
 	heap_len = mallinfo2().arena;
 	heap_locked_to = sbrk(0);
 	return lock_range(heap_locked_to - heap_len, heap_len);

@@ -7,6 +7,14 @@
 /* No core dump, and no ptrace or /proc/PID/mem for other processes of the same user. */
 void harden_process(void);
 
+/* Lifts the limit on locked memory as far as this process may. */
+void harden_raise_lock_limit(void);
+/*
+ * Before giving up CAP_IPC_LOCK. If the limit cannot be lifted, it locks room in advance: `len`
+ * bytes at `shared`, and for the heap, which from then on does not shrink.
+ */
+void harden_lock_in_advance(void *shared, size_t len);
+
 /*
  * Locks all memory, present and future, if the limit permits; otherwise as much of the heap as
  * fits. Locks are not inherited: call it after fork(). Returns false if nothing could be locked.

@@ -110,11 +110,19 @@ static void set_alarm(msec_t at)
 	alarm_at = at;
 }
 
+static _Thread_local bool turning;
+
+bool loop_is_turning(void)
+{
+	return turning;
+}
+
 void loop_turn(void)
 {
 	bool due = timer_next() <= timer_now();
 	msec_t slice_end;
 
+	turning = true;
 	if (!due)
 		set_alarm(timer_next());
 	if (busy_hook)

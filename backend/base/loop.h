@@ -22,6 +22,8 @@ void loop_unwatch(struct io *io);
 
 /* Waits for events or timers, and handles one round of them. */
 void loop_turn(void);
+/* Whether the calling thread, which may be any, has begun to run the loop. */
+bool loop_is_turning(void);
 /* `hook` is told when the wall clock has jumped against the boot clock, and how far. */
 int loop_set_step_hook(void (*hook)(msec_t step_ms), struct err *err);
 /* `hook` is told when the loop wakes (true) and when it is about to wait (false). */

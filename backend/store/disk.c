@@ -20,16 +20,64 @@
 #define MOST_SEPARATE_SYNCS 64
 
 static const char *const ours[] = { DISK_KEYRING, DISK_STORE,   DISK_STATE, DISK_ASIDE,
-				    DISK_LOGINS,  DISK_CONTROL, DISK_LOG };
+				    DISK_LOGINS,  DISK_CONTROL, DISK_FILES, DISK_LOG };
+
+static void (*repair)(const char *part);
 
 char *disk_join(const char *dir, const char *name)
 {
 	return xasprintf("%s/%s", dir, name);
 }
 
+void disk_set_repair(void (*ask)(const char *part))
+{
+	repair = ask;
+}
+
+static bool was_repaired(int cause, const char *part)
+{
+	if (cause != EACCES || !repair)
+		return false;
+	repair(part);
+	return true;
+}
+
+/* What root writes for a running worker needs no repair. */
+static void share_like(int fd, const struct stat *dir)
+{
+	if (fd >= 0 && geteuid() == 0 && dir->st_gid != 0 && dir->st_mode & S_IRGRP &&
+	    fchown(fd, (uid_t)-1, dir->st_gid) == 0)
+		fchmod(fd, 0600 | (dir->st_mode & (S_IRGRP | S_IWGRP)));
+}
+
+int disk_open(const char *path, int flags)
+{
+	int fd = open(path, flags | O_CLOEXEC, 0600);
+
+	return fd < 0 && was_repaired(errno, "") ? open(path, flags | O_CLOEXEC, 0600) : fd;
+}
+
+/* Root must not be led elsewhere by a link that the worker has made. Sets errno. */
+static int open_dir(const char *dir)
+{
+	const int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
+	struct err ignored;
+
+	for (bool again = false;; again = true) {
+		AUTO_CLOSE int found = path_open(dir, O_PATH | O_DIRECTORY, 0, &ignored);
+		int fd = found < 0 ? -1 : openat(found, ".", flags);
+
+		if (fd >= 0 || again || !was_repaired(errno, ""))
+			return fd;
+	}
+}
+
 int disk_make_dir(const char *dir, struct err *err)
 {
-	return path_make_dirs(dir, 0700, err);
+	int result = path_make_dirs(dir, 0700, err);
+
+	return result < 0 && was_repaired(err->code, basename(dir)) ? path_make_dirs(dir, 0700, err)
+								    : result;
 }
 
 static int check_owner(const char *path, struct err *err)
@@ -60,21 +108,28 @@ int disk_check_root(const char *root, struct err *err)
 	return result < 0 ? err_wrap(err, "refusing the state directory") : 0;
 }
 
-/* A directory that holds other things too, such as /tmp, is not ours to close. */
-static void make_private(const char *root)
+bool disk_is_all_ours(const char *root)
 {
 	AUTO_NAMES struct names names = { 0 };
-	struct stat info;
 	struct err err;
 	size_t known = 0;
 
-	if (stat(root, &info) < 0 || !(info.st_mode & 077) || (info.st_mode & S_ISVTX) ||
-	    disk_list(root, &names, &err) < 0)
-		return;
+	if (disk_list(root, &names, &err) < 0)
+		return false;
 	for (size_t i = 0; i < names.count; i++)
 		for (size_t j = 0; j < ARRAY_LEN(ours); j++)
 			known += streq(names.at[i], ours[j]);
-	if (known == names.count)
+	return known == names.count;
+}
+
+/* Root's may be open to the worker's group. One such as /tmp is not ours to close. */
+static void make_private(const char *root)
+{
+	struct stat info;
+
+	if (stat(root, &info) == 0 &&
+	    info.st_mode & (info.st_uid == 0 && info.st_gid != 0 ? 027 : 077) &&
+	    !(info.st_mode & S_ISVTX) && disk_is_all_ours(root))
 		chmod(root, 0700);
 }
 
@@ -94,16 +149,16 @@ int disk_create_root(const char *root, struct err *err)
 	return 0;
 }
 
-static int sync_with(int (*sync_fd)(int), const char *path, struct err *err)
+static int sync_at(int dir, const char *path)
 {
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	AUTO_CLOSE int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 
-	return fd < 0 || sync_fd(fd) < 0 ? err_sys(err, "cannot sync %s", path) : 0;
+	return fd < 0 ? -1 : fsync(fd);
 }
 
 int disk_sync(const char *path, struct err *err)
 {
-	return sync_with(fsync, path, err);
+	return sync_at(AT_FDCWD, path) < 0 ? err_sys(err, "cannot sync %s", path) : 0;
 }
 
 int disk_sync_root(const char *root, struct err *err)
@@ -122,13 +177,14 @@ int disk_sync_root(const char *root, struct err *err)
 int disk_read(const char *dir, const char *name, struct buf *out, struct err *err)
 {
 	AUTO_FREE char *path = disk_join(dir, name);
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	AUTO_CLOSE int fd = -1;
 	struct stat info;
 
-	if (fd < 0 || fstat(fd, &info) < 0)
-		return err_sys(err, "cannot be read");
-	if (!S_ISREG(info.st_mode) || info.st_size > (off_t)LARGEST_FILE)
+	if (stat(path, &info) == 0 &&
+	    (!S_ISREG(info.st_mode) || info.st_size > (off_t)LARGEST_FILE))
 		return err_code(err, EBADMSG, "damaged: not a file that leasefs writes");
+	if ((fd = disk_open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY)) < 0)
+		return err_sys(err, "cannot be read");
 	return file_read_fd(fd, "cannot be read", LARGEST_FILE, out, err);
 }
 
@@ -160,9 +216,10 @@ void names_free(struct names *names)
 	*names = (struct names){ 0 };
 }
 
-static int list(const char *dir, bool temporaries, struct names *names, struct err *err)
+/* Takes `fd`, which is open on `dir` unless errno says why not. */
+static int list(int fd, const char *dir, bool temporaries, struct names *names, struct err *err)
 {
-	DIR *stream = opendir(dir);
+	DIR *stream = fd < 0 ? NULL : fdopendir(fd);
 	const struct dirent *entry;
 	int result;
 
@@ -179,7 +236,7 @@ static int list(const char *dir, bool temporaries, struct names *names, struct e
 
 int disk_list(const char *dir, struct names *names, struct err *err)
 {
-	return list(dir, false, names, err);
+	return list(open_dir(dir), dir, false, names, err);
 }
 
 char *disk_temporary(const char *dir)
@@ -193,14 +250,12 @@ char *disk_temporary(const char *dir)
 void disk_sweep(const char *dir)
 {
 	AUTO_NAMES struct names names = { 0 };
+	AUTO_CLOSE int fd = open_dir(dir);
 	struct err err;
 
-	list(dir, true, &names, &err);
-	for (size_t i = 0; i < names.count; i++) {
-		AUTO_FREE char *path = disk_join(dir, names.at[i]);
-
-		unlink(path);
-	}
+	list(openat(fd, ".", O_RDONLY | O_CLOEXEC), dir, true, &names, &err);
+	for (size_t i = 0; i < names.count; i++)
+		unlinkat(fd, names.at[i], 0);
 }
 
 char *disk_set_aside(const char *root, const char *dir, const char *name, struct err *err)
@@ -214,11 +269,14 @@ char *disk_set_aside(const char *root, const char *dir, const char *name, struct
 	for (unsigned attempt = 1;; attempt++) {
 		AUTO_FREE char *folder = xasprintf("%s/%s.%u", aside, now, attempt);
 		AUTO_FREE char *to = disk_join(folder, name);
+		AUTO_CLOSE int fd = -1;
 
 		if (disk_make_dir(folder, err) < 0)
 			return NULL;
 		/* What can't be linked, a directory for one, is moved. */
-		if (link(from, to) < 0 && (errno != EPERM || rename(from, to) < 0)) {
+		if ((fd = open_dir(folder)) < 0 ||
+		    (linkat(AT_FDCWD, from, fd, name, 0) < 0 &&
+		     (errno != EPERM || renameat(AT_FDCWD, from, fd, name) < 0))) {
 			if (errno == EEXIST)
 				continue;
 			err_sys(err, "cannot set %s aside", from);
@@ -234,6 +292,8 @@ char *disk_set_aside(const char *root, const char *dir, const char *name, struct
 /* One call of disk_apply(). */
 struct batch {
 	const char *dir;
+	int fd; /* on `dir` */
+	struct stat dir_info;
 	struct disk_change *changes;
 	char **staged; /* each change's temporary file, or NULL */
 	size_t count, staged_count;
@@ -252,10 +312,11 @@ static void fail_change(struct batch *batch, size_t index)
 				batch->dir, change->name);
 	change->failed = true;
 	if (batch->staged[index])
-		unlink(batch->staged[index]);
+		unlinkat(batch->fd, batch->staged[index], 0);
 }
 
-static int stage(const char *path, const struct buf *bytes, bool start_writeback)
+static int stage(const struct batch *batch, const char *name, const struct buf *bytes,
+		 bool start_writeback)
 {
 	AUTO_CLOSE int fd = -1;
 
@@ -263,7 +324,8 @@ static int stage(const char *path, const struct buf *bytes, bool start_writeback
 		errno = EFBIG;
 		return -1;
 	}
-	fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	fd = openat(batch->fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	share_like(fd, &batch->dir_info);
 	if (fd < 0 || file_write_all(fd, bytes->data, bytes->len) < 0)
 		return -1;
 	/* With every file under way, the first fsync()'s journal commit serves them all. */
@@ -280,54 +342,67 @@ static void stage_all(struct batch *batch)
 		batch->changes[i].failed = false;
 		if (!batch->changes[i].bytes)
 			continue;
-		batch->staged[i] = disk_temporary(batch->dir);
+		batch->staged[i] = disk_temporary(".");
 		batch->staged_count++;
-		if (stage(batch->staged[i], batch->changes[i].bytes, few) < 0)
+		if (stage(batch, batch->staged[i], batch->changes[i].bytes, few) < 0)
 			fail_change(batch, i);
 	}
 }
 
 static void sync_staged(struct batch *batch)
 {
-	struct err err;
-
 	/* A failed syncfs() may be about somebody else's file, so then ask each of ours. */
-	if (batch->staged_count > MOST_SEPARATE_SYNCS && sync_with(syncfs, batch->dir, &err) == 0)
+	if (batch->staged_count > MOST_SEPARATE_SYNCS && syncfs(batch->fd) == 0)
 		return;
 	for (size_t i = 0; i < batch->count; i++)
 		if (batch->staged[i] && !batch->changes[i].failed &&
-		    disk_sync(batch->staged[i], &err) < 0)
+		    sync_at(batch->fd, batch->staged[i]) < 0)
 			fail_change(batch, i);
+}
+
+/* The cause is in errno. */
+static void fail_all(struct batch *batch)
+{
+	int cause = errno;
+
+	for (size_t i = 0; i < batch->count; i++) {
+		errno = cause;
+		batch->changes[i].failed = false;
+		if (cause != ENOENT || batch->changes[i].bytes)
+			fail_change(batch, i);
+	}
 }
 
 static void publish(struct batch *batch)
 {
-	struct err err;
-
 	for (size_t i = 0; i < batch->count; i++) {
-		AUTO_FREE char *path = disk_join(batch->dir, batch->changes[i].name);
+		const char *name = batch->changes[i].name;
 
 		if (batch->changes[i].failed)
 			continue;
-		if (batch->staged[i] ? rename(batch->staged[i], path) < 0
-				     : unlink(path) < 0 && errno != ENOENT)
+		if (batch->staged[i] ? renameat(batch->fd, batch->staged[i], batch->fd, name) < 0
+				     : unlinkat(batch->fd, name, 0) < 0 && errno != ENOENT)
 			fail_change(batch, i);
 	}
-	if (disk_sync(batch->dir, &err) == 0 || err.code == ENOENT)
-		return;
-	for (size_t i = 0; i < batch->count; i++) {
-		errno = err.code;
-		fail_change(batch, i);
-	}
+	if (fsync(batch->fd) < 0)
+		fail_all(batch);
 }
 
 int disk_apply(const char *dir, struct disk_change *changes, size_t count, struct err *err)
 {
 	AUTO_NAMES struct names staged = { xcalloc(count, sizeof(char *)), count };
-	struct batch batch = {
-		.dir = dir, .changes = changes, .staged = staged.at, .count = count, .err = err
-	};
+	AUTO_CLOSE int fd = open_dir(dir);
+	struct batch batch = { .dir = dir,
+			       .fd = fd,
+			       .changes = changes,
+			       .staged = staged.at,
+			       .count = count,
+			       .err = err };
 
+	if (fd < 0 || fstat(fd, &batch.dir_info) < 0) {
+		fail_all(&batch);
+		return batch.result;
+	}
 	stage_all(&batch);
 	sync_staged(&batch);
 	publish(&batch);

@@ -10,6 +10,7 @@
 #define DISK_ASIDE "aside"
 #define DISK_LOGINS "logins"
 #define DISK_CONTROL "control"
+#define DISK_FILES "files"
 #define DISK_LOG "leasefs.log"
 
 /* The caller frees it. */
@@ -21,6 +22,16 @@ int disk_check_root(const char *root, struct err *err);
 int disk_create_root(const char *root, struct err *err);
 /* Syncs `root` and its parent, which makes disk_create_root() durable. */
 int disk_sync_root(const char *root, struct err *err);
+/* Whether `root` holds nothing but its parts, and so is ours to close or to share. */
+bool disk_is_all_ours(const char *root);
+
+/*
+ * A worker has root's state directory through its group. Where it is denied, the calls here call
+ * `repair`, with a part that is to be made or "", and try once more.
+ */
+void disk_set_repair(void (*repair)(const char *part));
+/* As open(2), with O_CLOEXEC and the mode 0600. */
+int disk_open(const char *path, int flags);
 int disk_make_dir(const char *dir, struct err *err);
 int disk_sync(const char *path, struct err *err);
 

@@ -1,10 +1,12 @@
 #include "backend/store/key_file.h"
 
+#include "backend/base/file.h"
 #include "backend/base/limits.h"
 #include "backend/base/path.h"
 #include "backend/store/disk.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sodium.h>
 #include <sys/stat.h>
 
@@ -60,8 +62,15 @@ int key_file_remember(const char *dir, const char *path, struct err *err)
 
 bool key_file_is_lasting(const char *path)
 {
+	AUTO_CLOSE int fd = -1;
 	struct stat info;
+	struct err ignored;
 
-	return !str_after(path, "/dev/fd/") && !str_after(path, "/proc/") &&
-	       !streq(path, "/dev/stdin") && stat(path, &info) == 0 && S_ISREG(info.st_mode);
+	if (str_after(path, "/dev/fd/") || str_after(path, "/proc/") || streq(path, "/dev/stdin"))
+		return false;
+	if (stat(path, &info) == 0)
+		return S_ISREG(info.st_mode);
+	/* The worker may not see it, but can have it opened. */
+	fd = path_open(path, O_RDONLY | O_NONBLOCK, 0, &ignored);
+	return fstat(fd, &info) == 0 && S_ISREG(info.st_mode);
 }

@@ -260,7 +260,8 @@ int keyring_check_owner(const struct keyring *keyring, struct err *err)
 {
 	struct stat info;
 
-	if (stat(keyring->dir, &info) == 0 && info.st_uid != geteuid())
+	if (stat(keyring->dir, &info) == 0 && info.st_uid != geteuid() &&
+	    !(info.st_uid == 0 && info.st_gid == getegid() && info.st_mode & S_IWGRP))
 		return err_code(err, EPERM, "%s belongs to uid %u; run this as that user",
 				keyring->dir, info.st_uid);
 	return 0;

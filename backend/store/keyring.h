@@ -33,7 +33,7 @@ enum keyring_mode {
  */
 struct keyring *keyring_lock(struct keyring *keyring, enum keyring_mode mode, struct err *err);
 void keyring_unlock(struct keyring **locked);
-/* Fails on another user's state directory: what root wrote there, that user could not read. */
+/* Fails on another user's state directory, unless that is root's and shared with this worker. */
 int keyring_check_owner(const struct keyring *keyring, struct err *err);
 
 struct keyring_key {

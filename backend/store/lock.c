@@ -14,7 +14,7 @@
 /* Polls, because flock() has no timeout and a stopped holder must not hang a daemon's thread. */
 static int take(const char *dir, int operation, msec_t since, struct err *err)
 {
-	AUTO_CLOSE int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	AUTO_CLOSE int fd = disk_open(dir, O_RDONLY | O_DIRECTORY);
 
 	if (fd < 0)
 		return err_sys(err, "cannot open %s", dir);

@@ -154,6 +154,17 @@ int state_load(struct state *state, state_record_fn *found, void *context, struc
 	return 0;
 }
 
+int state_peek(struct state *state, state_record_fn *found, void *context, struct err *err)
+{
+	AUTO_UNLOCK struct keyring *locked = keyring_lock(state->keyring, KEYRING_READ, err);
+	AUTO_RECORDS struct record_list records = { 0 };
+
+	if (!locked || read_records(state, state->dir, &records, err) < 0)
+		return -1;
+	deliver(&records, found, context);
+	return 0;
+}
+
 static int make_own_dir(struct state *state, struct err *err)
 {
 	if (state->dir_is_durable && access(state->dir, F_OK) == 0)
@@ -190,7 +201,7 @@ static int adopt_instance(struct state *state, const char *instance, struct reco
 			  struct err *err)
 {
 	AUTO_FREE char *dir = disk_join(state->parent, instance);
-	AUTO_CLOSE int claim = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	AUTO_CLOSE int claim = disk_open(dir, O_RDONLY | O_DIRECTORY);
 	AUTO_RECORDS struct record_list records = { 0 };
 
 	/* One adopter takes them all: a lease can't be revoked apart from its login. */

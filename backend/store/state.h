@@ -28,6 +28,9 @@ typedef void state_record_fn(void *context, const char *name, const struct buf *
  */
 int state_load(struct state *state, state_record_fn *found, void *context, struct err *err);
 
+/* The same for an instance that may be running: it passes over what it cannot read. */
+int state_peek(struct state *state, state_record_fn *found, void *context, struct err *err);
+
 /* Moves here the records of every other `run` instance that `is_alive` denies, and reads them. */
 int state_adopt(struct state *state, bool (*is_alive)(void *context, const char *instance),
 		state_record_fn *found, void *context, struct err *err);

@@ -167,9 +167,7 @@ static void unpark(const struct pass *pass)
 
 static struct node *ensure_root(const struct pass *pass)
 {
-	const struct node_attributes private = { .mode = S_IFDIR | 0700,
-						 .uid = geteuid(),
-						 .gid = getegid() };
+	const struct node_attributes private = tree_private_directory();
 	struct node *parent = tree_node(TREE_ROOT);
 
 	if (pass->dir->place == TASKDIR_IS_ROOT) {

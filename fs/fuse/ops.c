@@ -37,8 +37,8 @@ static struct stat staging_attributes(void)
 	return (struct stat){ .st_ino = STAGING_ID,
 			      .st_mode = S_IFDIR | 0700,
 			      .st_nlink = 1,
-			      .st_uid = geteuid(),
-			      .st_gid = getegid() };
+			      .st_uid = tree_private_directory().uid,
+			      .st_gid = tree_private_directory().gid };
 }
 
 static void op_init(void *context UNUSED, struct fuse_conn_info *connection)

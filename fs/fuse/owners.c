@@ -49,8 +49,8 @@ static void end_pins_of_others(const struct taskdir *dir, const struct node *dir
 	for (size_t i = 0; handles[i]; i++) {
 		uid_t uid = handles[i]->uid;
 
-		if (handles[i]->node != directory->record->id || uid == 0 || uid == geteuid() ||
-		    uid == task_spec(dir->task)->uid)
+		if (handles[i]->node != directory->record->id || uid == 0 ||
+		    uid == tree_private_directory().uid || uid == task_spec(dir->task)->uid)
 			continue;
 		ops_close(handles[i]);
 	}

@@ -5,20 +5,8 @@
  */
 #pragma once
 
+#include "fs/fuse/order.h"
 #include "fs/fuse/tree.h"
-
-#include <limits.h>
-
-/* In the root, for the publisher alone. It holds each staged node under its number. */
-#define PUBLISH_STAGING ".leasefs-staging"
-
-/* One message to the publisher, which answers each with an int: 0 or an errno. */
-struct publish_order {
-	uint64_t staged;   /* the node to rename to `path`, or 0 to remove `path` */
-	uint8_t directory; /* what is to be removed is one */
-	uint8_t parks;     /* the rename goes the other way */
-	char path[PATH_MAX];
-};
 
 /* Changes that somebody waits for. Zero it, and set `done`. */
 struct publish_batch {
@@ -39,6 +27,3 @@ void publish_disown(struct publish_batch *batch);
 void publish_start(void (*need_publisher)(void));
 void publish_attach(int socket, pid_t pid);
 bool publish_is_publisher(pid_t pid);
-
-/* The publisher's whole life: obeys `socket` on the writable mount `root`, until it closes. */
-void publisher_serve(int socket, int root);

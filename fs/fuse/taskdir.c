@@ -184,13 +184,9 @@ struct block_view taskdir_block(const struct taskdir *dir, const struct node *no
 	return task_block_at(dir->task, buf_str(&path));
 }
 
-void taskdir_load_tree(void)
+void taskdir_load_tree(uid_t owner, gid_t group)
 {
-	const struct node_attributes root = { .mode = S_IFDIR | 0755,
-					      .uid = geteuid(),
-					      .gid = getegid() };
-
-	tree_load(&root);
+	tree_load(&(struct node_attributes){ .mode = S_IFDIR | 0755, .uid = owner, .gid = group });
 }
 
 static void adopt_generations(struct taskdir *dir)

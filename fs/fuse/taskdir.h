@@ -21,8 +21,8 @@ struct taskdir_setup {
 
 struct taskdir;
 
-/* Loads the tree that the last worker left, or makes an empty one. */
-void taskdir_load_tree(void);
+/* Loads the tree that the last worker left, or makes an empty one, for the daemon's user. */
+void taskdir_load_tree(uid_t owner, gid_t group);
 /* Opens the task, in the directory that the last worker left for it if there is one. */
 struct taskdir *taskdir_open(const struct taskdir_setup *setup);
 /* Once the tasks are open again: gives them back their pins, and removes directories of no task. */

@@ -5,6 +5,7 @@
 #include "fs/fuse/content.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 /* Detached nodes are swept together, to save wake-ups. */
 #define SWEEP_SLACK 250
@@ -383,8 +384,18 @@ static void free_unused_nodes(void)
 		free_if_unused(leaves[i]);
 }
 
+static struct node_attributes private_directory;
+
+struct node_attributes tree_private_directory(void)
+{
+	return private_directory;
+}
+
 void tree_load(const struct node_attributes *root)
 {
+	private_directory = (struct node_attributes){ .mode = S_IFDIR | 0700,
+						      .uid = root->uid,
+						      .gid = root->gid };
 	load_nodes();
 	for (struct handle *handle = NULL; (handle = arena_next(ARENA_HANDLE, handle));)
 		index_handle(handle, tree_node(handle->node));

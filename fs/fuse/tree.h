@@ -78,6 +78,9 @@ struct handle {
 /* Rebuilds the index from the arena, or makes the root. */
 void tree_load(const struct node_attributes *root);
 
+/* Of a directory that only the daemon's user, whom tree_load() was given, may enter. */
+struct node_attributes tree_private_directory(void);
+
 struct node *tree_node(uint64_t id);
 struct node *tree_child(const struct node *directory, const char *name);
 /* The `owner` of the node or of its nearest ancestor that has one, or NULL. */

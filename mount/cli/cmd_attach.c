@@ -1,47 +1,51 @@
 #include "backend/base/file.h"
 #include "mount/cli/client.h"
 #include "mount/cli/command.h"
-#include "mount/register/mount.h"
+#include "mount/keeper/bind.h"
+#include "mount/keeper/inspect.h"
 
 #include <limits.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-static void on_done(struct sandbox_mount *mount, const struct err *err)
+static int mount_into(const struct bind_wanted *wanted, struct err *err)
 {
-	mount->succeeded = !err;
-	mount->done = NULL;
-}
+	struct err *shared =
+		mmap(NULL, sizeof(*err), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	pid_t child = shared == MAP_FAILED || signal(SIGCHLD, SIG_DFL) == SIG_ERR ? -1 : fork();
+	int status;
 
-static int mount_into(const struct sandbox_process *process, const char *source, const char *path,
-		      struct err *err)
-{
-	struct sandbox_mount mount = {
-		.process = process,
-		.source = source,
-		.path = path,
-		.done = on_done,
-	};
-
-	if (loop_init(err) < 0 || sandbox_mount_start(&mount, err) < 0)
-		return -1;
-	while (mount.done)
-		loop_turn();
-	return mount.succeeded ? 0 : err_set(err, "%s", mount.err.text);
+	if (child == 0)
+		_exit(bind_mount(wanted, shared) < 0);
+	if (child < 0 || waitpid(child, &status, 0) < 0)
+		return err_sys(err, "cannot start a process");
+	if (WIFSIGNALED(status))
+		return err_set(err, "the mount point did not answer within %d s", BIND_LIMIT_S);
+	return status ? err_set(err, "%s", shared->text) : 0;
 }
 
 static int attach(const char *task, pid_t pid, const char *path, struct err *err)
 {
 	AUTO_JSON json_t *found = NULL;
 	struct sandbox_process process;
+	struct stat owner;
 	int result;
 
 	if (geteuid() != 0)
 		return err_set(err, "only root can mount into another process's sandbox");
 	found = client_ask_daemon(
 		json_pack("{s:s, s:o}", "command", "locate", "task", json_text(task)), err);
-	if (!found || sandbox_process_open(pid, &process, err) < 0)
+	if (!found || sandbox_process_pin(pid, &process, err) < 0 ||
+	    inspect_process(&process, &owner, err) < 0)
 		return -1;
-	result = mount_into(&process, json_get_str(found, "directory"), path, err);
+	process.uid = owner.st_uid;
+	process.gid = owner.st_gid;
+	result = mount_into(&(struct bind_wanted){ .process = &process,
+						   .source = json_get_str(found, "directory"),
+						   .path = path },
+			    err);
 	fd_close(&process.pidfd);
 	return result < 0 ? err_wrap(err, "cannot attach %s at %s in process %d", task, path, pid)
 			  : 0;

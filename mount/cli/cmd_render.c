@@ -4,6 +4,7 @@
 #include "mount/cli/command.h"
 #include "mount/cli/preview.h"
 #include "mount/config/config.h"
+#include "mount/start/lists.h"
 
 #include <unistd.h>
 
@@ -106,6 +107,7 @@ static int render_and_print(const json_t *config, const char *name, const char *
 		return command_fail(EXIT_FAILURE, &err);
 	signal = preview_wait();
 	complete = !signal && check_files(task) && collect(task, only, &out);
+	lists_remember_config(command_state_dir(), config);
 	preview_close();
 	if (!complete)
 		return signal ? 128 + signal : EXIT_FAILURE;

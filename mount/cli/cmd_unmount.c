@@ -3,6 +3,7 @@
 #include "mount/cli/command.h"
 #include "mount/ipc/instance.h"
 #include "mount/ipc/launch.h"
+#include "mount/keeper/mountpoint.h"
 
 #include <poll.h>
 
@@ -59,6 +60,9 @@ static int run(int argc, char **argv)
 	if (!reply)
 		return client_finish(NULL, &err);
 	code = wait_for_end();
+	/* A worker whose keeper has died cannot unmount. This takes only a dead leasefs away. */
+	if (!code && json_get_str(reply, "left_mounted"))
+		mountpoint_clear(json_get_str(reply, "left_mounted"), &err);
 	return code ? code : report_rest(reply);
 }
 

@@ -300,6 +300,7 @@ static void add_server(struct page *page, const json_t *server)
 static void add_heading(struct page *page, const json_t *status)
 {
 	int64_t restarts = json_get_int(status, "worker_restarts", 0);
+	const json_t *gaps = json_object_get(status, "worker_unconfined");
 
 	add(page, BOLD, "leasefs ");
 	add(page, BOLD, text_of(status, "version"));
@@ -312,6 +313,12 @@ static void add_heading(struct page *page, const json_t *status)
 		remark(page, YELLOW, "%" PRId64 " worker restart%s", restarts,
 		       text_plural((uint64_t)restarts));
 	end_line(page);
+	for (size_t i = 0; i < json_array_size(gaps); i++) {
+		AUTO_FREE char *note = xasprintf("the worker is not fully confined: %s",
+						 json_string_value(json_array_get(gaps, i)));
+
+		add_note(page, 2, YELLOW, note);
+	}
 }
 
 static void add_summary(struct page *page, const json_t *const *tasks, size_t count)

@@ -256,6 +256,13 @@ static void handle_upgrade(struct control_request *request)
 			     "the keeper has died; `leasefs mount` takes over with the new binary");
 }
 
+static void reply_unmounting(struct control_request *request, json_t *reply)
+{
+	if (!host->keeper_pid())
+		json_object_set_new(reply, "left_mounted", json_text(tasks_launch()->mountpoint));
+	control_reply(request, reply);
+}
+
 /* `ticket` is the number of revocations that had been refused before. */
 static void review_revoked(struct control_request *request, bool timed_out UNUSED)
 {
@@ -264,9 +271,10 @@ static void review_revoked(struct control_request *request, bool timed_out UNUSE
 	if (!host->has_finished())
 		return;
 	left = engine_revocations(tasks_engine());
-	control_reply(request, json_pack("{s:I, s:I, s:I}", "leases_left", (json_int_t)left.leases,
-					 "tokens_left", (json_int_t)left.tokens, "refused",
-					 (json_int_t)(left.refused - request->ticket)));
+	reply_unmounting(request,
+			 json_pack("{s:I, s:I, s:I}", "leases_left", (json_int_t)left.leases,
+				   "tokens_left", (json_int_t)left.tokens, "refused",
+				   (json_int_t)(left.refused - request->ticket)));
 }
 
 static void handle_unmount(struct control_request *request)
@@ -278,7 +286,7 @@ static void handle_unmount(struct control_request *request)
 	if (revoke)
 		control_wait(request, NEVER, review_revoked);
 	else
-		succeed(request);
+		reply_unmounting(request, json_object());
 }
 
 static void handle_take_over(struct control_request *request)

@@ -1,12 +1,9 @@
 #include "mount/ipc/launch.h"
 
-#include "backend/base/arena.h"
 #include "backend/base/log.h"
-#include "mount/ipc/instance.h"
-#include "mount/keeper/mountpoint.h"
+#include "backend/store/state.h"
 
 #include <sys/timerfd.h>
-#include <unistd.h>
 
 struct launch launch_from_json(json_t *json)
 {
@@ -31,24 +28,7 @@ void launch_configure_log(const struct launch *launch)
 		      (enum log_format)json_get_int(launch->json, "log_format", LOG_FORMAT_TEXT));
 }
 
-void launch_clean_up(const struct launch *launch)
-{
-	mountpoint_unmount(launch->mountpoint);
-	if (launch->remove_mountpoint)
-		rmdir(launch->mountpoint);
-	instance_remove(launch->state_dir, launch->instance);
-}
-
-struct board *board_get(void)
-{
-	static struct board *board;
-
-	if (!board)
-		board = arena_singleton(ARENA_BOARD, sizeof(*board));
-	return board;
-}
-
-void board_set_watchdog(int fd, msec_t after)
+void launch_set_watchdog(int fd, msec_t after)
 {
 	struct itimerspec when = { .it_value = { after / SECOND, after % SECOND * 1000000 } };
 

@@ -1,15 +1,14 @@
-/*
- * What passes between the keeper and the worker. An upgrade hands all of it from one release to the
- * next, so a change here means a new HANDOVER_FORMAT, and code that takes over the old one.
- */
+/* What a worker starts with. */
 #pragma once
 
 #include "backend/base/clock.h"
 #include "backend/base/json.h"
 
-#define HANDOVER_FORMAT 1
+#include <sys/types.h>
 
 #define WORKER_NAME "leasefs-worker"
+/* The account of the worker, and of the other processes that a root keeper starts. */
+#define WORKER_USER "leasefs"
 
 /* The longest that the worker's loop may spend on one turn. */
 #define HANG_LIMIT (10 * SECOND)
@@ -17,16 +16,22 @@
 #define STOP_PATIENCE (4 * SECOND + SECOND / 2)
 #define FLUSH_PATIENCE (3 * SECOND)
 
-enum holding {
-	HOLD_FUSE,
-	HOLD_ARENA,
-	HOLD_WRITABLE, /* see mountpoint.h */
-	HOLD_LOCK,
-	HOLD_LISTENER,
-	HOLD_WATCHDOG, /* a timerfd that the worker sets and the keeper waits on */
-	HOLD_LIFELINE, /* a `run`'s, or -1 */
-	HOLD_CHANNEL,  /* one end of the socket between the two; new for each worker */
-	HOLDINGS,
+/* The worker's exit status when it was told to unmount. Any other asks for a successor. */
+#define WORKER_EXIT_UNMOUNT 10
+
+/* The descriptors that the keeper keeps. An upgrade hands them over in this order. */
+enum kept_fd {
+	KEPT_FUSE,
+	KEPT_ARENA,
+	KEPT_WRITABLE, /* see mountpoint.h */
+	KEPT_LOCK,
+	KEPT_CONTROL,  /* the control socket */
+	KEPT_WATCHDOG, /* a timerfd that the worker sets and the keeper waits on */
+	KEPT_LIFELINE, /* a `run`'s, or -1 */
+	KEPT_CHANNEL,  /* for requests.h; new for each worker */
+	KEPT_FILES,    /* this instance's list of files, which no worker gets */
+	KEPT_CONFIG,   /* the configuration as JSON, until a worker has put it in the arena */
+	KEPT_COUNT,
 };
 
 /* How this instance was started. It holds no secret. */
@@ -37,53 +42,37 @@ struct launch {
 	json_t *config_paths;
 	bool is_run;
 	bool remove_mountpoint;
-	bool stores_descriptors; /* systemd holds the mount across a stop */
+	bool stores_descriptors; /* systemd keeps the mount across a stop */
 };
 
 /* Takes the reference. */
 struct launch launch_from_json(json_t *json);
-
 /* As it was at the start: only the worker follows reloads. */
 void launch_configure_log(const struct launch *launch);
-/* Lets go of the mount and the instance. */
-void launch_clean_up(const struct launch *launch);
 
-/* The worker's exit status when it was told to unmount. Any other asks for a successor. */
-#define WORKER_EXIT_UNMOUNT 10
-
-enum message_type {
-	MESSAGE_READY,          /* to the keeper */
-	MESSAGE_FAILED,         /* to the keeper: it cannot start, and `text` says why */
-	MESSAGE_NEED_PUBLISHER, /* to the keeper */
-	MESSAGE_UPGRADE,        /* to the keeper, with the client's connection */
-	MESSAGE_PUBLISHER,      /* to the worker, with its socket */
-	MESSAGE_SANDBOX_SOCKET, /* to the keeper: `text` is its path */
-};
-
-struct message {
-	int32_t type, pid;
-	char text[1024];
-};
-
-#define BOARD_NAME_SIZE 256
-
-/* In the arena. */
-struct board {
+/* The only memory that the keeper shares with the worker. */
+struct heartbeat {
 	_Atomic int64_t busy_since; /* by clock_awake(); 0 while the loop waits */
-	uint32_t restarts;
-	uint32_t faults_in_a_row; /* deaths by a fault or a hang, and not by a kill from outside */
-	uint8_t last_was_fault;
-	uint8_t disk_was_read;
-	uint8_t ending;                    /* the tasks have been ended for good */
-	char in_hand[BOARD_NAME_SIZE];     /* the loop's task, or "" */
-	char failed_with[BOARD_NAME_SIZE]; /* the task of the thread that faulted or hung */
-	char suspect[BOARD_NAME_SIZE];     /* `failed_with` of the worker before */
-	char unused[29 * BOARD_NAME_SIZE]; /* the rest of the size that the format gives it */
 };
 
-/* The arena must be attached. */
-struct board *board_get(void);
-void board_set_watchdog(int fd, msec_t after);
+/* Sets KEPT_WATCHDOG; 0 clears it. */
+void launch_set_watchdog(int fd, msec_t after);
 
-/* The worker's whole life. */
-_Noreturn void worker_main(const struct launch *launch, const int holdings[HOLDINGS]);
+/* How the last workers ended. */
+struct deaths {
+	unsigned count;           /* since one was last ready */
+	unsigned faults_in_a_row; /* by a fault or a hang, and not by a kill from outside */
+	bool last_hung;
+};
+
+struct worker_start {
+	const struct launch *launch;
+	int fds[KEPT_COUNT];
+	struct heartbeat *heartbeat;
+	struct deaths deaths;
+	pid_t keeper;
+	uid_t owner; /* the keeper's user, whose the mount is */
+	gid_t owner_group;
+	const char *state_dir; /* the path by which the worker reaches the launch's */
+	json_t *unconfined;    /* a sentence for each part of its confinement that is missing */
+};

@@ -13,7 +13,8 @@ union control_room {
 	char bytes[CMSG_SPACE(sizeof(int) * WIRE_MOST_FDS)];
 };
 
-ssize_t wire_send(int socket, const void *data, size_t len, const struct wire_fds *fds)
+static ssize_t send_with(int flags, int socket, const void *data, size_t len,
+			 const struct wire_fds *fds)
 {
 	struct iovec part = { (void *)data, len };
 	struct msghdr message = { .msg_iov = &part, .msg_iovlen = 1 };
@@ -29,9 +30,19 @@ ssize_t wire_send(int socket, const void *data, size_t len, const struct wire_fd
 		message.msg_controllen = CMSG_SPACE(sizeof(int) * fds->count);
 	}
 	do
-		sent = sendmsg(socket, &message, MSG_NOSIGNAL);
+		sent = sendmsg(socket, &message, MSG_NOSIGNAL | flags);
 	while (sent < 0 && errno == EINTR);
 	return sent;
+}
+
+ssize_t wire_send(int socket, const void *data, size_t len, const struct wire_fds *fds)
+{
+	return send_with(0, socket, data, len, fds);
+}
+
+ssize_t wire_send_now(int socket, const void *data, size_t len, const struct wire_fds *fds)
+{
+	return send_with(MSG_DONTWAIT, socket, data, len, fds);
 }
 
 static void take_fds(const struct cmsghdr *header, struct wire_fds *fds)

@@ -14,6 +14,8 @@ struct wire_fds {
 
 /* As send() and recv(). `fds` may be NULL; those received are appended to it, close-on-exec. */
 ssize_t wire_send(int socket, const void *data, size_t len, const struct wire_fds *fds);
+/* Fails rather than wait, whatever the socket's mode. */
+ssize_t wire_send_now(int socket, const void *data, size_t len, const struct wire_fds *fds);
 ssize_t wire_receive(int socket, void *data, size_t len, struct wire_fds *fds);
 void wire_close_fds(struct wire_fds *fds);
 

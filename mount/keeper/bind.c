@@ -6,6 +6,7 @@
 
 #include "backend/base/file.h"
 #include "backend/base/limits.h"
+#include "mount/keeper/inspect.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -14,6 +15,7 @@
 #include <libgen.h>
 #include <linux/openat2.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/fsuid.h>
@@ -43,7 +45,7 @@ static int open_within(int root, const char *path)
 	};
 	long fd;
 
-	/* EAGAIN: a rename or mount somewhere. The parent's timeout bounds the retries. */
+	/* EAGAIN: a rename or mount somewhere. The alarm bounds the retries. */
 	while ((fd = syscall(SYS_openat2, root, path, &how, sizeof(how))) < 0 && errno == EAGAIN)
 		continue;
 	return (int)fd;
@@ -93,12 +95,16 @@ static int check_propagation(const struct binding *binding, int place)
 	return 0;
 }
 
-static bool is_task_mount(const struct binding *binding, int fd)
+static bool is_leasefs(const struct binding *binding, int fd)
 {
 	AUTO_BUF struct buf line = { 0 };
 
-	return identify(fd).stx_attributes & STATX_ATTR_MOUNT_ROOT &&
-	       find_mount(binding, fd, &line) == 0 && strstr(buf_str(&line), " - fuse.leasefs ");
+	return find_mount(binding, fd, &line) == 0 && strstr(buf_str(&line), " - fuse.leasefs ");
+}
+
+static bool is_task_mount(const struct binding *binding, int fd)
+{
+	return identify(fd).stx_attributes & STATX_ATTR_MOUNT_ROOT && is_leasefs(binding, fd);
 }
 
 /* Whether `fd` is the root of a mount whose task has ended, or whose daemon is gone. */
@@ -239,8 +245,24 @@ static int bind_on_path(const struct binding *binding)
 	return err_set(binding->err, "too many dead mounts are stacked on it");
 }
 
+/* The path leads through the worker's filesystem, which could put a link on it. */
+static int open_source(const struct binding *binding)
+{
+	struct open_how how = { .flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
+				.resolve = RESOLVE_NO_SYMLINKS };
+	AUTO_CLOSE int fd =
+		(int)syscall(SYS_openat2, AT_FDCWD, binding->mount->source, &how, sizeof(how));
+
+	if (fd < 0)
+		return err_sys(binding->err, "cannot bind the task's directory");
+	if (!is_leasefs(binding, fd))
+		return err_set(binding->err, "the task's directory is not on a leasefs");
+	return fd_take(&fd);
+}
+
 static int clone_source(struct binding *binding)
 {
+	AUTO_CLOSE int directory = -1;
 	struct mount_attr attributes = {
 		.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV |
 			    (binding->mount->executable ? 0 : MOUNT_ATTR_NOEXEC),
@@ -250,8 +272,10 @@ static int clone_source(struct binding *binding)
 
 	if (!binding->mount->source)
 		return 0;
-	binding->source = open_tree(AT_FDCWD, binding->mount->source,
-				    OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_SYMLINK_NOFOLLOW);
+	if ((directory = open_source(binding)) < 0)
+		return -1;
+	binding->source =
+		open_tree(directory, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
 	if (binding->source < 0 ||
 	    mount_setattr(binding->source, "", AT_EMPTY_PATH, &attributes, sizeof(attributes)) < 0)
 		return err_sys(binding->err, "cannot bind the task's directory");
@@ -261,13 +285,11 @@ static int clone_source(struct binding *binding)
 static int open_namespace(const struct binding *binding)
 {
 	AUTO_CLOSE int namespace = openat(binding->process_dir, "ns/mnt", O_RDONLY | O_CLOEXEC);
-	struct sandbox_process now = *binding->mount->process;
 	struct stat info;
 
 	if (namespace < 0 || fstat(namespace, &info) < 0)
 		return err_sys(binding->err, "cannot open the process's mount namespace");
-	now.mount_namespace = info.st_ino;
-	if (sandbox_process_on_host(&now))
+	if (inspect_is_host(info.st_ino))
 		return err_set(binding->err, "the process is in the host's mount namespace");
 	return fd_take(&namespace);
 }
@@ -275,7 +297,7 @@ static int open_namespace(const struct binding *binding)
 /* Each link leads to the caller's own task directory, and nowhere else. */
 static int attach_links(const struct binding *binding)
 {
-	const struct sandbox_mount *mount = binding->mount;
+	const struct bind_wanted *mount = binding->mount;
 	AUTO_CLOSE int root =
 		openat(binding->process_dir, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
 	AUTO_CLOSE int led_to = open_within(root, mount->links_lead_to);
@@ -283,7 +305,7 @@ static int attach_links(const struct binding *binding)
 	if (*mount->links_lead_to != '/' || led_to < 0 || !is_source(binding, led_to))
 		return err_set(binding->err, "links can lead only to the task's own directory");
 	for (size_t i = 0; i < mount->link_count; i++) {
-		AUTO_CLOSE int place = sandbox_link_open_place(binding, i);
+		AUTO_CLOSE int place = bind_open_link_place(binding, i);
 
 		if (place < 0 || attach(binding, binding->links[i], place) < 0)
 			return err_wrap(binding->err, "%s", mount->links[i].name);
@@ -291,16 +313,18 @@ static int attach_links(const struct binding *binding)
 	return 0;
 }
 
-int bind_mount(const struct sandbox_mount *mount, struct err *err)
+int bind_mount(const struct bind_wanted *mount, struct err *err)
 {
 	/* The process exits after this, which releases all that it holds. */
 	static struct binding binding;
 	int namespace;
 
+	signal(SIGALRM, SIG_DFL);
+	alarm(BIND_LIMIT_S);
 	binding = (struct binding){
 		.mount = mount,
 		.own_dir = open("/proc/self", O_PATH | O_DIRECTORY | O_CLOEXEC),
-		.process_dir = sandbox_process_dir(mount->process, err),
+		.process_dir = inspect_open_dir(mount->process, err),
 		.source = -1,
 		.err = err,
 	};
@@ -308,7 +332,7 @@ int bind_mount(const struct sandbox_mount *mount, struct err *err)
 	    file_read_at(binding.own_dir, "mountinfo", LONGEST_MOUNT_TABLE, &binding.host_mounts,
 			 err) < 0 ||
 	    clone_source(&binding) < 0 || (namespace = open_namespace(&binding)) < 0 ||
-	    sandbox_links_make(&binding) < 0)
+	    bind_make_links(&binding) < 0)
 		return -1;
 	if (setns(namespace, CLONE_NEWNS) < 0)
 		return err_sys(err, "cannot enter the process's mount namespace");

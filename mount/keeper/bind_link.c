@@ -29,9 +29,9 @@ static int open_scratch(void)
 	return fd_take(&scratch);
 }
 
-int sandbox_links_make(struct binding *binding)
+int bind_make_links(struct binding *binding)
 {
-	const struct sandbox_mount *mount = binding->mount;
+	const struct bind_wanted *mount = binding->mount;
 	AUTO_CLOSE int scratch = mount->link_count ? open_scratch() : -1;
 
 	for (size_t i = 0; i < mount->link_count; i++) {
@@ -66,9 +66,9 @@ static bool is_placeholder(const struct binding *binding, const char *own_fd,
 }
 
 /* Covering a file of the caller's choice, such as /etc/passwd, would be a way to root. */
-int sandbox_link_open_place(const struct binding *binding, size_t index)
+int bind_open_link_place(const struct binding *binding, size_t index)
 {
-	const struct sandbox_link *link = &binding->mount->links[index];
+	const struct bind_link *link = &binding->mount->links[index];
 	AUTO_FREE char *callers_fd = xasprintf("fd/%d", link->descriptor);
 	AUTO_CLOSE int place = openat(binding->process_dir, callers_fd, O_PATH | O_CLOEXEC);
 	AUTO_FREE char *own_fd = xasprintf("fd/%d", place);

@@ -1,21 +1,25 @@
 #include "mount/keeper/keeper.h"
 
-#include "backend/base/arena.h"
 #include "backend/base/file.h"
 #include "backend/base/log.h"
 #include "backend/base/rlimits.h"
 #include "backend/base/signals.h"
 #include "mount/ipc/instance.h"
-#include "mount/ipc/wire.h"
 #include "mount/keeper/mountpoint.h"
+#include "mount/keeper/requests.h"
+#include "mount/keeper/spawn.h"
 #include "mount/keeper/systemd.h"
+#include "mount/keeper/upgrade.h"
 
 #include <fcntl.h>
 #include <malloc.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/timerfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -26,21 +30,30 @@
 #define LONGEST_BACKOFF (5 * SECOND)
 #define FIRST_START_ATTEMPTS 4
 
-struct keeper keeper_new(void)
+struct keeper keeper_new(const struct keeper_programs *programs, char **argv)
 {
 	struct keeper keeper = {
-		.argv = upgrade_arguments(),
+		.programs = programs,
+		.argv = argv,
 		.starter = -1,
 		.signals = -1,
 		.mount_table = -1,
 		.kill_at = NEVER,
-		.publisher_at = NEVER,
+		.wake_at = NEVER,
 		.upgrade_client = -1,
 	};
 
-	for (size_t i = 0; i < HOLDINGS; i++)
-		keeper.holdings[i] = -1;
+	for (size_t i = 0; i < KEPT_COUNT; i++)
+		keeper.fds[i] = -1;
 	return keeper;
+}
+
+void keeper_clean_up(const struct launch *launch)
+{
+	mountpoint_unmount(launch->mountpoint);
+	if (launch->remove_mountpoint)
+		rmdir(launch->mountpoint);
+	instance_remove(launch->state_dir, launch->instance);
 }
 
 static msec_t backoff(unsigned failures)
@@ -50,33 +63,46 @@ static msec_t backoff(unsigned failures)
 				       LONGEST_BACKOFF);
 }
 
-/* An empty report means that the mount answers. */
-static void tell_starter(struct keeper *keeper, const char *report)
+/* As a worker tells its keeper. An empty `failure` means that the mount answers. */
+static void tell_starter(struct keeper *keeper, const char *failure)
 {
+	struct keeper_request report = { *failure ? KEEPER_FAILED : KEEPER_READY, 0, "" };
+
+	snprintf(report.text, sizeof(report.text), "%s", failure);
 	if (keeper->starter >= 0)
-		file_write_all(keeper->starter, report, strlen(report) + 1);
-	else if (*report)
-		log_error("%s", report);
+		file_write_all(keeper->starter, &report,
+			       offsetof(struct keeper_request, text) + strlen(report.text));
+	else if (*failure)
+		log_error("%s", failure);
 	fd_close(&keeper->starter);
+}
+
+static void let_mount_go(const struct keeper *keeper)
+{
+	const struct launch *launch = &keeper->launch;
+
+	if (launch->stores_descriptors && !keeper->unmounting) {
+		instance_remove(launch->state_dir, launch->instance);
+		return;
+	}
+	keeper_clean_up(launch);
+	if (launch->stores_descriptors)
+		systemd_drop_stored();
 }
 
 static _Noreturn void finish(struct keeper *keeper, const char *failure)
 {
-	const struct launch *launch = &keeper->launch;
+	bool on_trial = keeper_is_on_trial(keeper);
 
-	spawn_kill_publisher(keeper);
-	if (launch->stores_descriptors && !keeper->unmounting) {
-		instance_remove(launch->state_dir, launch->instance);
-	} else {
-		launch_clean_up(launch);
-		if (launch->stores_descriptors)
-			systemd_drop_stored();
-	}
+	if (!on_trial)
+		let_mount_go(keeper);
 	/* In this order: whoever waits for the lock or the lifeline finds the mount gone. */
-	for (size_t i = 0; i < HOLDINGS; i++)
-		fd_close(&keeper->holdings[i]);
+	for (size_t i = 0; i < KEPT_COUNT; i++)
+		fd_close(&keeper->fds[i]);
 	if (failure)
 		tell_starter(keeper, failure);
+	if (on_trial && keeper->unmounting)
+		exit(WORKER_EXIT_UNMOUNT);
 	exit(failure ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
@@ -91,7 +117,7 @@ void keeper_stop_worker(struct keeper *keeper)
 
 static void begin_stop(struct keeper *keeper)
 {
-	if (!keeper->stopping)
+	if (!keeper->stopping && !keeper_is_on_trial(keeper))
 		systemd_notify("STOPPING=1");
 	keeper->stopping = true;
 	keeper_stop_worker(keeper);
@@ -99,47 +125,41 @@ static void begin_stop(struct keeper *keeper)
 
 static void on_ready(struct keeper *keeper)
 {
-	if (!keeper->was_ready && !keeper->launch.is_run)
+	if (!keeper->was_ready && !keeper->launch.is_run && !keeper->tried_by)
 		systemd_notify("READY=1");
 	tell_starter(keeper, "");
-	keeper->ready = keeper->was_ready = true;
+	fd_close(&keeper->fds[KEPT_CONFIG]);
+	keeper->was_ready = true;
+	keeper->deaths.count = 0;
 	if (!keeper->stopping)
 		keeper->kill_at = NEVER;
 }
 
-static void on_need_publisher(struct keeper *keeper)
+static void kill_worker(struct keeper *keeper, const char *why)
 {
-	bool died_young = keeper->publisher_started_at > keeper->started_at &&
-			  clock_awake() < keeper->publisher_started_at + SECOND / 10;
-
-	keeper->publisher_failures = died_young ? keeper->publisher_failures + 1 : 0;
-	keeper->publisher_at = clock_awake() + backoff(keeper->publisher_failures);
+	err_set(&keeper->failure, "%s", why);
+	if (keeper->worker)
+		kill(keeper->worker, SIGKILL);
+	keeper->killed = true;
+	keeper->kill_at = clock_awake() + 2 * SECOND;
 }
 
 /* Returns false when there is no more to read. */
-static bool receive_message(struct keeper *keeper)
+static bool receive_request(struct keeper *keeper)
 {
-	struct message message = { 0 };
-	struct wire_fds fds = { 0 };
-	ssize_t got =
-		wire_receive(keeper->holdings[HOLD_CHANNEL], &message, sizeof(message) - 1, &fds);
+	struct request_in_hand request = { 0 };
+	ssize_t got = wire_receive(keeper->fds[KEPT_CHANNEL], &request.message,
+				   sizeof(request.message) - 1, &request.fds);
+	bool was_ready = keeper->ready;
 
+	if (got > 0 && requests_serve(keeper, &request) < 0 && !keeper->killed)
+		kill_worker(keeper, "the worker made a request that the keeper does not know");
+	wire_close_fds(&request.fds);
 	if (got == 0)
-		fd_close(&keeper->holdings[HOLD_CHANNEL]);
-	if (got <= 0)
-		return false;
-	if (message.type == MESSAGE_READY)
+		fd_close(&keeper->fds[KEPT_CHANNEL]);
+	if (keeper->ready && !was_ready && !keeper->killed)
 		on_ready(keeper);
-	if (message.type == MESSAGE_FAILED)
-		err_set(&keeper->failure, "%s", message.text);
-	if (message.type == MESSAGE_NEED_PUBLISHER)
-		on_need_publisher(keeper);
-	if (message.type == MESSAGE_SANDBOX_SOCKET)
-		keeper_place_notifier(keeper, message.text);
-	if (message.type == MESSAGE_UPGRADE && fds.count && keeper->upgrade_client < 0)
-		keeper->upgrade_client = fds.at[--fds.count];
-	wire_close_fds(&fds);
-	return true;
+	return got > 0;
 }
 
 static bool is_fault(int status)
@@ -171,16 +191,14 @@ static void describe_death(struct keeper *keeper, int status)
 
 static void plan_successor(struct keeper *keeper, bool fault)
 {
-	struct board *board = board_get();
+	struct deaths *deaths = &keeper->deaths;
 	bool young = clock_awake() < keeper->started_at + STEADY_AFTER;
 	char text[CLOCK_TEXT_SIZE];
 	msec_t pause;
 
-	board->restarts++;
-	board->last_was_fault = fault;
-	if (fault && keeper->killed)
-		memcpy(board->failed_with, board->in_hand, BOARD_NAME_SIZE);
-	board->faults_in_a_row = fault ? (young ? board->faults_in_a_row : 0) + 1 : 0;
+	deaths->count++;
+	deaths->faults_in_a_row = fault ? (young ? deaths->faults_in_a_row : 0) + 1 : 0;
+	deaths->last_hung = fault && keeper->killed;
 	keeper->failures = young && (fault || !keeper->ready) ? keeper->failures + 1 : 0;
 	pause = backoff(keeper->failures);
 	keeper->start_at = clock_awake() + pause;
@@ -192,13 +210,14 @@ static void on_worker_gone(struct keeper *keeper, int status)
 {
 	bool refused;
 
-	while (keeper->holdings[HOLD_CHANNEL] >= 0 && receive_message(keeper))
-		continue;
-	fd_close(&keeper->holdings[HOLD_CHANNEL]);
-	refused = keeper->failure.text[0] && !keeper->killed;
 	keeper->worker = 0;
-	keeper->kill_at = keeper->publisher_at = NEVER;
-	board_get()->busy_since = 0;
+	shutdown(keeper->fds[KEPT_CHANNEL], SHUT_RD);
+	while (keeper->fds[KEPT_CHANNEL] >= 0 && receive_request(keeper))
+		continue;
+	fd_close(&keeper->fds[KEPT_CHANNEL]);
+	requests_end_children(keeper, KEEPER_REQUESTS);
+	refused = keeper->failure.text[0] && !keeper->killed;
+	keeper->kill_at = NEVER;
 	describe_death(keeper, status);
 	if (WIFEXITED(status) && WEXITSTATUS(status) == WORKER_EXIT_UNMOUNT)
 		keeper->stopping = keeper->unmounting = true;
@@ -214,13 +233,9 @@ static void reap(struct keeper *keeper)
 	int status;
 
 	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
-		if (pid == keeper->publisher && WIFSTOPPED(status))
-			kill(pid, SIGKILL);
-		else if (pid == keeper->publisher && !WIFCONTINUED(status))
-			keeper->publisher = 0;
 		if (pid != keeper->worker)
-			continue;
-		if (!WIFSTOPPED(status) && !WIFCONTINUED(status))
+			requests_child_changed(keeper, pid, status);
+		else if (!WIFSTOPPED(status) && !WIFCONTINUED(status))
 			on_worker_gone(keeper, status);
 		else if ((keeper->stopped = WIFSTOPPED(status)))
 			keeper->stopped_at = clock_awake();
@@ -247,16 +262,16 @@ static void receive_signal(struct keeper *keeper)
 
 static void on_watchdog(struct keeper *keeper)
 {
-	msec_t busy_since = board_get()->busy_since, left = busy_since + HANG_LIMIT - clock_awake();
+	msec_t now = clock_awake(),
+	       busy_since = keeper->worker && keeper->heartbeat ? keeper->heartbeat->busy_since : 0;
 	uint64_t expirations;
 
-	if (read(keeper->holdings[HOLD_WATCHDOG], &expirations, sizeof(expirations)) < 0 ||
-	    !busy_since)
+	if (read(keeper->fds[KEPT_WATCHDOG], &expirations, sizeof(expirations)) < 0 || !busy_since)
 		return;
-	if (left > 0)
-		board_set_watchdog(keeper->holdings[HOLD_WATCHDOG], left);
+	if (busy_since > now - HANG_LIMIT && busy_since <= now + HANG_LIMIT)
+		launch_set_watchdog(keeper->fds[KEPT_WATCHDOG], busy_since + HANG_LIMIT - now);
 	else
-		keeper->kill_at = clock_awake();
+		keeper->kill_at = now;
 }
 
 static msec_t kill_deadline(const struct keeper *keeper)
@@ -268,19 +283,6 @@ static msec_t kill_deadline(const struct keeper *keeper)
 		       : keeper->kill_at;
 }
 
-/* A worker that waits on its own mount cannot be reaped until a successor answers it. */
-static void kill_hung_worker(struct keeper *keeper)
-{
-	if (keeper->killed) {
-		on_worker_gone(keeper, SIGKILL);
-		return;
-	}
-	err_set(&keeper->failure, "the worker hung");
-	kill(keeper->worker, SIGKILL);
-	keeper->killed = true;
-	keeper->kill_at = clock_awake() + 2 * SECOND;
-}
-
 static msec_t start_deadline(const struct keeper *keeper)
 {
 	return keeper->worker || keeper->stopping || keeper->upgrade_client >= 0 ? NEVER
@@ -289,18 +291,18 @@ static msec_t start_deadline(const struct keeper *keeper)
 
 void keeper_turn(struct keeper *keeper)
 {
-	msec_t next = msec_min(msec_min(kill_deadline(keeper), start_deadline(keeper)),
-			       keeper->publisher_at);
+	msec_t next =
+		msec_min(msec_min(kill_deadline(keeper), start_deadline(keeper)), keeper->wake_at);
 	struct pollfd events[] = {
-		{ keeper->holdings[HOLD_CHANNEL], POLLIN, 0 },
+		{ keeper->fds[KEPT_CHANNEL], POLLIN, 0 },
 		{ keeper->signals, POLLIN, 0 },
-		{ keeper->holdings[HOLD_WATCHDOG], POLLIN, 0 },
+		{ keeper->fds[KEPT_WATCHDOG], POLLIN, 0 },
 		{ keeper->mount_table, POLLPRI, 0 },
 	};
 
 	poll(events, ARRAY_LEN(events), next < NEVER ? (int)msec_max(next - clock_awake(), 0) : -1);
 	if (events[0].revents)
-		receive_message(keeper);
+		receive_request(keeper);
 	if (events[1].revents)
 		receive_signal(keeper);
 	if (events[2].revents)
@@ -312,15 +314,16 @@ void keeper_turn(struct keeper *keeper)
 		keeper->unmounting = true;
 		begin_stop(keeper);
 	}
-	if (kill_deadline(keeper) <= clock_awake())
-		kill_hung_worker(keeper);
-	if (keeper->publisher_at <= clock_awake())
-		spawn_publisher(keeper);
+	/* A worker that waits on its own mount cannot be reaped until a successor answers it. */
+	if (kill_deadline(keeper) <= clock_awake() && keeper->killed)
+		on_worker_gone(keeper, SIGKILL);
+	else if (kill_deadline(keeper) <= clock_awake())
+		kill_worker(keeper, "the worker hung");
 	if (start_deadline(keeper) <= clock_awake())
-		spawn_worker(keeper, -1);
+		spawn_worker(keeper);
 }
 
-static void listen_for_events(struct keeper *keeper)
+void keeper_begin(struct keeper *keeper)
 {
 	sigset_t signals;
 
@@ -333,20 +336,21 @@ static void listen_for_events(struct keeper *keeper)
 	sigaddset(&signals, SIGTERM);
 	sigprocmask(SIG_SETMASK, &signals, NULL);
 	keeper->signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-	if (keeper->signals < 0)
-		finish(keeper, "cannot receive signals");
-	if (!keeper->launch.is_run)
+	if (keeper->fds[KEPT_WATCHDOG] < 0)
+		keeper->fds[KEPT_WATCHDOG] =
+			timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+	if (keeper->signals < 0 || keeper->fds[KEPT_WATCHDOG] < 0)
+		finish(keeper, "cannot receive signals, or create a timer");
+	if (!keeper->launch.is_run && !keeper->tried_by)
 		keeper->mount_table = open("/proc/self/mounts", O_RDONLY | O_CLOEXEC);
+	keeper->account = confine_choose_account(keeper->launch.state_dir);
+	/* Resetting SIGCHLD discarded any that came during an upgrade. */
+	reap(keeper);
 }
 
 void keeper_main(struct keeper *keeper)
 {
-	listen_for_events(keeper);
-	/* Resetting SIGCHLD discarded any that came during an upgrade. */
-	reap(keeper);
-	board_get();
 	malloc_trim(0);
-	arena_release_pages();
 	while (keeper->worker || !keeper->stopping) {
 		keeper_turn(keeper);
 		if (keeper->upgrade_client >= 0)

@@ -1,60 +1,77 @@
 /*
- * The keeper holds the mount, the arena and the sockets, and keeps a worker and a publisher
- * running. It parses nothing from outside and has one thread, so it has little cause to fail.
+ * The keeper is the only process of the daemon that keeps root's rights. It holds the mount, the
+ * arena and the control socket, keeps a worker running, and does for it what requests.c allows. It
+ * has one thread, never maps the arena, and parses nothing from outside.
  */
 #pragma once
 
 #include "mount/ipc/launch.h"
+#include "mount/ipc/requests.h"
+#include "mount/keeper/confine.h"
 
-#include <sys/types.h>
+#include <unistd.h>
+
+/* What its children run. */
+struct keeper_programs {
+	/* Before the worker loses its rights: only what needs them, and reads no input. */
+	int (*prepare_worker)(const struct worker_start *start, struct err *err);
+	/* These two are confined. */
+	void (*worker)(struct worker_start *start);
+	void (*publisher)(int socket, int root);
+	/* With the keeper's rights. Adds to the list `files`, and returns a KEPT_CONFIG. */
+	int (*read_config)(const struct launch *launch, int files, struct err *err);
+};
+
+/* A process that serves one request. */
+struct keeper_child {
+	pid_t pid;
+	enum keeper_request_type type;
+};
 
 struct keeper {
+	const struct keeper_programs *programs;
 	struct launch launch;
-	int holdings[HOLDINGS];
+	struct account account;
+	int fds[KEPT_COUNT];
 	char **argv;
-	int starter; /* a pipe to whoever waits for the first worker, or -1 */
+	int starter; /* to whoever waits for the first worker, or -1 */
 	int signals, mount_table;
 
 	pid_t worker;
+	struct heartbeat *heartbeat;
 	bool ready;        /* this worker serves */
 	bool was_ready;    /* some worker has */
-	bool killed;       /* by the keeper, for hanging */
+	bool killed;       /* by the keeper, for a fault of its own */
 	bool stopped;      /* by a signal */
-	msec_t started_at; /* times are on the board's clock */
+	msec_t started_at; /* times are by clock_awake() */
 	msec_t stopped_at;
 	msec_t kill_at; /* unless it gets ready, or ends, by then */
-	msec_t start_at;
+	msec_t start_at, wake_at;
 	unsigned failures; /* in a row, each soon after a start */
+	struct deaths deaths;
 	struct err failure;
 
-	pid_t publisher;
-	msec_t publisher_at, publisher_started_at;
-	unsigned publisher_failures;
+	struct keeper_child *children;
+	size_t child_count;
 
 	bool stopping, unmounting;
 	int upgrade_client; /* not -1 while an upgrade is under way, and workers are its business */
+	pid_t tried_by;     /* the old keeper, if this one is its trial of an upgrade */
 };
 
-struct keeper keeper_new(void);
+struct keeper keeper_new(const struct keeper_programs *programs, char **argv);
+/* Whether the old keeper is still there. It has the mount, and takes this one for its worker. */
+static inline bool keeper_is_on_trial(const struct keeper *keeper)
+{
+	return keeper->tried_by && keeper->tried_by == getppid();
+}
+/* Lets go of the mount and the instance. */
+void keeper_clean_up(const struct launch *launch);
+
+/* Once, and then keeper_main(). */
+void keeper_begin(struct keeper *keeper);
 _Noreturn void keeper_main(struct keeper *keeper);
-/* Waits for something to happen, and deals with it. */
+/* Waits for something to happen, or until `wake_at`, and deals with it. */
 void keeper_turn(struct keeper *keeper);
 /* Asks the worker to finish what it has begun and exit. */
 void keeper_stop_worker(struct keeper *keeper);
-
-/* spawn.c */
-/* A fork of the keeper, or else the program open on `binary`. */
-void spawn_worker(struct keeper *keeper, int binary);
-void spawn_publisher(struct keeper *keeper);
-void spawn_kill_publisher(struct keeper *keeper);
-
-/* keeper_notifier.c: copies this release's notifier beside `socket_path`, for sandboxes to run. */
-void keeper_place_notifier(const struct keeper *keeper, const char *socket_path);
-
-/* upgrade.c */
-/* Does not return if it succeeds. */
-void upgrade_run(struct keeper *keeper);
-/* Becomes `role` ("worker" or "keeper") in the program open on `binary`. Returns if that fails. */
-void upgrade_exec(const struct keeper *keeper, int binary, const char *role);
-/* Those that this process was started with. */
-char **upgrade_arguments(void);

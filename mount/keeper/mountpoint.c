@@ -28,10 +28,10 @@
 static char *real_directory(const char *path, struct err *err)
 {
 	AUTO_CLOSE int fd = path_open(path, O_PATH | O_DIRECTORY, 0, err);
-	AUTO_FREE char *held = xasprintf("/proc/self/fd/%d", fd);
+	AUTO_FREE char *pinned = xasprintf("/proc/self/fd/%d", fd);
 	char real[PATH_MAX] = "";
 
-	if (fd >= 0 && readlink(held, real, sizeof(real) - 1) < 0)
+	if (fd >= 0 && readlink(pinned, real, sizeof(real) - 1) < 0)
 		err_sys(err, "%s: cannot resolve it through /proc", path);
 	return *real ? xstrdup(real) : NULL;
 }
@@ -78,28 +78,39 @@ bool mountpoint_is_ours(const char *path)
 }
 
 /* Opens the resolved `path`, unless somebody has put a link on the way since. */
-static int hold(const char *path, char held[FD_PATH_SIZE])
+static int pin(const char *path, char pinned[FD_PATH_SIZE])
 {
 	AUTO_CLOSE int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
 	if (fd < 0)
 		return -1;
-	snprintf(held, FD_PATH_SIZE, "/proc/self/fd/%d", fd);
-	if (path_links_to(AT_FDCWD, held, path))
+	snprintf(pinned, FD_PATH_SIZE, "/proc/self/fd/%d", fd);
+	if (path_links_to(AT_FDCWD, pinned, path))
 		return fd_take(&fd);
 	errno = ELOOP;
 	return -1;
+}
+
+bool mountpoint_has_root(const char *path, int fd)
+{
+	struct statx mounted, given;
+
+	return statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW | AT_STATX_DONT_SYNC, STATX_INO,
+		     &mounted) == 0 &&
+	       statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO, &given) == 0 &&
+	       mounted.stx_dev_major == given.stx_dev_major &&
+	       mounted.stx_dev_minor == given.stx_dev_minor && mounted.stx_ino == given.stx_ino;
 }
 
 void mountpoint_allow_programs(const char *path)
 {
 	unsigned long flags =
 		MS_REMOUNT | MS_BIND | FLAGS | (is_mounted(path, "ro") ? MS_RDONLY : 0);
-	char held[FD_PATH_SIZE];
-	AUTO_CLOSE int root = is_mounted(path, "noexec") ? hold(path, held) : -1;
+	char pinned[FD_PATH_SIZE];
+	AUTO_CLOSE int root = is_mounted(path, "noexec") ? pin(path, pinned) : -1;
 
 	if (root >= 0)
-		mount(NULL, held, NULL, flags, NULL);
+		mount(NULL, pinned, NULL, flags, NULL);
 }
 
 void mountpoint_unmount(const char *path)
@@ -139,10 +150,10 @@ static int open_device(struct err *err)
 			strerror(errno));
 }
 
-static int open_root(const char *path, char held[FD_PATH_SIZE], struct mounted *mounted,
+static int open_root(const char *path, char pinned[FD_PATH_SIZE], struct mounted *mounted,
 		     struct err *err)
 {
-	mounted->writable = hold(path, held);
+	mounted->writable = pin(path, pinned);
 	if (mounted->writable >= 0)
 		return 0;
 	err_sys(err, "%s", path);
@@ -161,13 +172,13 @@ static int mount_directly(const char *path, struct mounted *mounted, struct err 
 	AUTO_FREE char *options = xasprintf(
 		"fd=%d,rootmode=%o,user_id=%u,group_id=%u,default_permissions,allow_other", fuse,
 		S_IFDIR, geteuid(), getegid());
-	char held[FD_PATH_SIZE];
+	char pinned[FD_PATH_SIZE];
 	AUTO_CLOSE int place = -1, root = -1;
 	int copy;
 
 	if (fuse < 0)
 		return -1;
-	if ((place = hold(path, held)) < 0 || mount("leasefs", held, TYPE, FLAGS, options) < 0) {
+	if ((place = pin(path, pinned)) < 0 || mount("leasefs", pinned, TYPE, FLAGS, options) < 0) {
 		if (errno == EINVAL)
 			return err_set(err,
 				       "cannot mount on %s: /dev/fuse is not the FUSE device; "
@@ -181,23 +192,23 @@ static int mount_directly(const char *path, struct mounted *mounted, struct err 
 				path);
 	}
 	mounted->fuse = fd_take(&fuse);
-	if (open_root(path, held, mounted, err) < 0)
+	if (open_root(path, pinned, mounted, err) < 0)
 		return -1;
-	copy = (int)syscall(SYS_open_tree, AT_FDCWD, held, CLONE_TREE | O_CLOEXEC);
+	copy = (int)syscall(SYS_open_tree, AT_FDCWD, pinned, CLONE_TREE | O_CLOEXEC);
 	if (copy < 0)
 		return 0;
 	root = mounted->writable;
 	mounted->writable = copy;
-	mount(NULL, held, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | FLAGS, NULL);
+	mount(NULL, pinned, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | FLAGS, NULL);
 	return 0;
 }
 
 static int mount_with_helper(const char *path, struct mounted *mounted, struct err *err)
 {
-	char held[FD_PATH_SIZE];
+	char pinned[FD_PATH_SIZE];
 
 	mounted->fuse = fusermount_mount(path, err);
-	return mounted->fuse < 0 ? -1 : open_root(path, held, mounted, err);
+	return mounted->fuse < 0 ? -1 : open_root(path, pinned, mounted, err);
 }
 
 int mountpoint_mount(const char *path, struct mounted *mounted, struct err *err)

@@ -13,6 +13,8 @@ struct mounted {
 char *mountpoint_resolve(const char *path, struct err *err);
 /* Whether a leasefs, living or dead, is mounted on the resolved `path`. */
 bool mountpoint_is_ours(const char *path);
+/* Whether `fd` is open on the root of the filesystem that is mounted on `path`. */
+bool mountpoint_has_root(const char *path, int fd);
 /* Unmounts what killed daemons left on `path`. A leasefs that answers there is an error. */
 int mountpoint_clear(const char *path, struct err *err);
 

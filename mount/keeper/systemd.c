@@ -12,9 +12,9 @@
 #define FIRST_PASSED_FD 3
 
 static const char *const stored_names[] = {
-	[HOLD_FUSE] = "fuse",
-	[HOLD_ARENA] = "arena",
-	[HOLD_WRITABLE] = "writable",
+	[KEPT_FUSE] = "fuse",
+	[KEPT_ARENA] = "arena",
+	[KEPT_WRITABLE] = "writable",
 };
 
 static void send_state(const char *state, int fd)
@@ -49,13 +49,13 @@ bool systemd_can_store(void)
 	return getenv("NOTIFY_SOCKET") && size && strtol(size, NULL, 10) > 0;
 }
 
-void systemd_store(const int holdings[HOLDINGS])
+void systemd_store(const int fds[KEPT_COUNT])
 {
 	for (size_t i = 0; i < ARRAY_LEN(stored_names); i++) {
 		AUTO_FREE char *state =
 			xasprintf("FDSTORE=1\nFDPOLL=0\nFDNAME=%s", stored_names[i]);
 
-		send_state(state, holdings[i]);
+		send_state(state, fds[i]);
 	}
 }
 
@@ -68,7 +68,7 @@ void systemd_drop_stored(void)
 	}
 }
 
-bool systemd_take_stored(int holdings[HOLDINGS])
+bool systemd_take_stored(int fds[KEPT_COUNT])
 {
 	const char *pid = getenv("LISTEN_PID");
 	AUTO_FREE char *names = xstrdup(getenv("LISTEN_FDNAMES"));
@@ -81,14 +81,14 @@ bool systemd_take_stored(int holdings[HOLDINGS])
 		for (size_t i = 0; i < ARRAY_LEN(stored_names); i++) {
 			if (!streq(name, stored_names[i]) || fcntl(fd, F_SETFD, FD_CLOEXEC) < 0)
 				continue;
-			fd_close(&holdings[i]);
-			holdings[i] = fd;
+			fd_close(&fds[i]);
+			fds[i] = fd;
 		}
 	}
 	unsetenv("LISTEN_PID");
 	for (size_t i = 0; i < ARRAY_LEN(stored_names); i++)
-		complete &= holdings[i] >= 0;
+		complete &= fds[i] >= 0;
 	for (size_t i = 0; i < ARRAY_LEN(stored_names) && !complete; i++)
-		fd_close(&holdings[i]);
+		fd_close(&fds[i]);
 	return complete;
 }

@@ -1,21 +1,18 @@
 #include "mount/register/client.h"
 
 #include "backend/base/file.h"
+#include "backend/base/listener.h"
 #include "backend/base/log.h"
-#include "backend/base/path.h"
-#include "mount/register/mount.h"
+#include "mount/ipc/ask.h"
+#include "mount/ipc/file_list.h"
+#include "mount/register/close_aside.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #define MESSAGE_TIMEOUT_MS (5 * SECOND)
-#define ACCEPT_PAUSE_MS 100
 #define READ_BYTES (64 * 1024UL)
 /* A request of this size is always taken, so that no neighbour keeps a task from its new token. */
 #define SMALL_REQUEST_BYTES (128 * 1024UL)
@@ -23,9 +20,7 @@
 static TAILQ_HEAD(, sandbox_client) clients = TAILQ_HEAD_INITIALIZER(clients);
 static void (*serve_request)(struct sandbox_client *);
 static char *socket_path;
-static int socket_dir = -1;
-static struct io listener = { .fd = -1 };
-static struct timer accept_pause;
+static struct listener listener;
 
 /*
  * As read(), but fails with EPROTO rather than take descriptors. The protocol has none, and
@@ -52,7 +47,7 @@ static void hang_up(int fd)
 	while ((got = read_plain(fd, buf_reserve(&unread, READ_BYTES), READ_BYTES)) > 0)
 		continue;
 	if (got < 0)
-		sandbox_close_aside(fd);
+		close_aside(fd);
 	else
 		close(fd);
 }
@@ -258,7 +253,7 @@ static enum verdict admit(int fd, struct sandbox_process *process, struct err *w
 	if (sandbox_process_of_peer(fd, process, why) < 0)
 		return why->code == EPERM || why->code == EACCES ? VERDICT_FAILED
 								 : VERDICT_TRY_AGAIN;
-	if (sandbox_process_on_host(process)) {
+	if (process->on_host) {
 		err_set(why, "the caller is in the host's mount namespace, not in a sandbox; use "
 			     "`leasefs run` there");
 		return VERDICT_FAILED;
@@ -266,27 +261,13 @@ static enum verdict admit(int fd, struct sandbox_process *process, struct err *w
 	return make_room(STRANGERS, process, NULL, why) < 0 ? VERDICT_TRY_AGAIN : 0;
 }
 
-static void on_connection(struct io *io, uint32_t events);
-
-static void on_pause_over(struct timer *timer UNUSED)
+static void on_connection(int fd)
 {
-	loop_watch(&listener, listener.fd, EPOLLIN, on_connection);
-}
-
-static void on_connection(struct io *io, uint32_t events UNUSED)
-{
-	int fd = accept4(io->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 	struct sandbox_process process = { .pidfd = -1 };
 	struct sandbox_client *client;
 	enum verdict verdict;
 	struct err why;
 
-	if (fd < 0) {
-		/* Out of descriptors, the socket would stay readable and the loop would spin. */
-		loop_unwatch(io);
-		timer_set(&accept_pause, timer_now() + ACCEPT_PAUSE_MS, on_pause_over);
-		return;
-	}
 	/* An out-of-band byte could carry descriptors past read_plain(). */
 	setsockopt(fd, SOL_SOCKET, SO_OOBINLINE, &(int){ 1 }, sizeof(int));
 	verdict = admit(fd, &process, &why);
@@ -304,69 +285,34 @@ static void on_connection(struct io *io, uint32_t events UNUSED)
 	await_request(client);
 }
 
-/* Only a socket that nobody listens on is taken over. */
-static int clear_place(int dir, const char *name, const struct sockaddr_un *address,
-		       struct err *err)
+/* The keeper removes only a socket that takes no connections. */
+static void remove_socket(int fd)
 {
-	AUTO_CLOSE int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	struct stat info;
+	const struct question question = { KEEPER_LISTEN, USE_FORMER_SOCKET, .text = socket_path };
+	struct keeper_reply reply;
+	struct err ignored;
 
-	if (fstatat(dir, name, &info, AT_SYMLINK_NOFOLLOW) < 0)
-		return 0;
-	if (!S_ISSOCK(info.st_mode))
-		return err_set(err, "%s exists, and is not a socket", address->sun_path);
-	if (connect(probe, (const struct sockaddr *)address, sizeof(*address)) == 0 ||
-	    errno == EAGAIN)
-		return err_code(err, EADDRINUSE, "another daemon listens on %s", address->sun_path);
-	unlinkat(dir, name, 0);
-	return 0;
-}
-
-/* Sets `*dir` to the socket's directory, through which alone its name is changed or removed. */
-static int open_listener(const char *path, int *dir, struct err *err)
-{
-	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	const char *name;
-
-	if (strlen(path) >= sizeof(address.sun_path))
-		return err_set(err, "%s is too long for a socket's path", path);
-	snprintf(address.sun_path, sizeof(address.sun_path), "%s", path);
-	*dir = path_open_parent(path, &name, err);
-	if (*dir < 0)
-		return err_wrap(err, "%s", path);
-	if (clear_place(*dir, name, &address, err) < 0)
-		return -1;
-	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-	    fchmodat(*dir, name, 0666, AT_SYMLINK_NOFOLLOW) < 0 || listen(fd, SOMAXCONN) < 0)
-		return err_sys(err, "cannot listen on %s", path);
-	return fd_take(&fd);
+	shutdown(fd, SHUT_RDWR);
+	/* Connections that were never accepted may carry descriptors. */
+	close_aside(fd);
+	ask_wait(&question, &reply, NULL, &ignored);
 }
 
 int sandbox_listen(const char *path, void (*serve)(struct sandbox_client *), struct err *err)
 {
-	AUTO_CLOSE int dir = -1;
-	int fd = -1;
+	const struct question question = { KEEPER_LISTEN, USE_SANDBOX_SOCKET, .text = path };
+	int fd = -1, former;
 
 	if (streq(path, socket_path))
 		return 0;
-	if (path && geteuid() != 0)
-		return err_set(err, "only a daemon that runs as root can mount into sandboxes");
-	if (path && (fd = open_listener(path, &dir, err)) < 0)
+	if (path && (fd = ask_for_fd(&question, err)) < 0)
 		return -1;
-	if (socket_path)
-		unlinkat(socket_dir, basename(socket_path), 0);
-	fd_close(&socket_dir);
-	socket_dir = fd_take(&dir);
-	timer_cancel(&accept_pause);
-	loop_unwatch(&listener);
-	/* Connections that were never accepted may carry descriptors. */
-	if (listener.fd >= 0)
-		sandbox_close_aside(fd_take(&listener.fd));
+	if ((former = listener_stop(&listener)) >= 0)
+		remove_socket(former);
 	free(socket_path);
 	socket_path = xstrdup(path);
 	serve_request = serve;
 	if (path)
-		loop_watch(&listener, fd, EPOLLIN, on_connection);
+		listener_start(&listener, fd, on_connection);
 	return 0;
 }

@@ -2,13 +2,12 @@
  * Tasks that register themselves over `sandbox_socket`; docs/threat-model.md has the rules. Loop
  * thread.
  *
- *   sandbox_client    the socket, and what a stranger may use of it
- *   sandbox           a request, from its arrival to its answer
- *   sandbox_spec      reading the caller's spec
- *   sandbox_identity  who the caller is proven to be, by the keys of nomad_keys
- *   sandbox_task      a task, tied to the life of its notifier
- *   sandbox_mount     the mounts in the caller's namespace, which sandbox_graft and sandbox_link
- * make
+ *   client    the socket, and what a stranger may use of it
+ *   request   a request, from its arrival to its answer
+ *   spec      the caller's spec, which a renderer parses
+ *   identity  who the caller is proven to be, by the keys of nomad_keys
+ *   task      a task, tied to the life of its notifier
+ *   process, mount    what is asked of the keeper
  */
 #pragma once
 

@@ -10,6 +10,7 @@
 #include "mount/tasks/tasks.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 
 #define DEFAULT_MAX_TASKS 2048
@@ -173,18 +174,15 @@ static void on_exit_of_notifier(struct io *io, uint32_t events UNUSED)
 	linger_or_end(container_of(io, struct sandbox_task, exit));
 }
 
-/* The error's code is ESRCH if the process that `known` describes has ended. */
 static int follow(struct sandbox_task *task, const struct sandbox_process *known,
 		  const void *cookie, struct err *err)
 {
-	struct sandbox_process process;
+	struct sandbox_process process = *known;
 
-	if (sandbox_process_open(known->pid, &process, err) < 0)
+	if (sandbox_process_check(known, err) < 0)
 		return -1;
-	if (!sandbox_process_same(&process, known)) {
-		fd_close(&process.pidfd);
-		return err_code(err, ESRCH, "process %d has ended", known->pid);
-	}
+	if ((process.pidfd = fcntl(known->pidfd, F_DUPFD_CLOEXEC, 0)) < 0)
+		return err_sys(err, "cannot follow process %d", known->pid);
 	process.uid = task->process.uid;
 	task->process = process;
 	task->links = 0;
@@ -255,6 +253,21 @@ void sandbox_bar(const struct task_entry *entry)
 	records_interface()->put(records_interface(), name, record);
 }
 
+/* The error's code is ESRCH if the process that `known` describes has ended. */
+static int follow_again(struct sandbox_task *task, const struct sandbox_process *known,
+			const void *cookie, struct err *err)
+{
+	struct sandbox_process process = { 0 };
+	int result = sandbox_process_open(known->pid, &process, err);
+
+	if (result == 0 && !sandbox_process_same(&process, known))
+		result = err_code(err, ESRCH, "process %d has ended", known->pid);
+	if (result == 0)
+		result = follow(task, &process, cookie, err);
+	fd_close(&process.pidfd);
+	return result;
+}
+
 static void restore(const char *name, uid_t uid, const json_t *note)
 {
 	struct sandbox_task *task = new_task(name, uid);
@@ -267,7 +280,8 @@ static void restore(const char *name, uid_t uid, const json_t *note)
 
 	if (streq(json_get_str(note, "boot_id"), clock_boot_id()) &&
 	    json_to_bytes(json_object_get(note, "cookie"), &cookie) &&
-	    cookie.len == PROTOCOL_COOKIE_BYTES && follow(task, &known, cookie.data, &err) == 0)
+	    cookie.len == PROTOCOL_COOKIE_BYTES &&
+	    follow_again(task, &known, cookie.data, &err) == 0)
 		return;
 	/* Only a certain end is worth revoking what a task may still be using. */
 	if (err.code != ESRCH) {

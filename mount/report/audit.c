@@ -8,12 +8,8 @@
 #include "mount/report/audit_writer.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
-#include <signal.h>
-#include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #define LABELS_OUTLAST_MS (10 * MINUTE)
 
@@ -133,20 +129,6 @@ static void end_line(const char *result)
 	audit_writer_add(&line);
 }
 
-/* Never cached: a process can exec between two opens. NULL if it may not be seen. */
-static const char *executable_of(pid_t thread, char path[PATH_MAX])
-{
-	char link[32];
-	ssize_t len;
-
-	snprintf(link, sizeof(link), "/proc/%d/exe", thread);
-	len = readlink(link, path, PATH_MAX - 1);
-	if (len < 0)
-		return NULL;
-	path[len] = '\0';
-	return path;
-}
-
 void audit_open(const char *task, const char *file, uint64_t generation, uid_t uid, pid_t thread_id,
 		int error)
 {
@@ -158,8 +140,8 @@ void audit_open(const char *task, const char *file, uint64_t generation, uid_t u
 	add_text("file", file);
 	add_number("generation", generation);
 	add_number("uid", uid);
-	add_number("pid", (uint64_t)process_of(thread_id));
-	add_text("executable", executable_of(thread_id, executable));
+	add_number("pid", (uint64_t)process_with_program(thread_id, executable));
+	add_text("executable", *executable ? executable : NULL);
 	end_line(error ? strerrorname_np(abs(error)) : "ok");
 }
 

@@ -4,11 +4,13 @@
 
 #include "backend/base/file.h"
 #include "backend/base/job.h"
+#include "backend/base/listener.h"
 #include "backend/base/loop.h"
+#include "mount/ipc/ask.h"
+#include "mount/ipc/file_list.h"
 #include "mount/tasks/status.h"
 
 #include <errno.h>
-#include <netdb.h>
 #include <string.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
@@ -44,15 +46,13 @@ struct making {
 
 static struct {
 	char *address;
-	struct io io;
-	int fd;
-	struct timer resume;
+	struct listener listener;
 	TAILQ_HEAD(, client) clients;
 	size_t client_count;
 	struct response *page;
 	struct timer page_expiry;
 	bool is_making;
-} server = { .fd = -1, .clients = TAILQ_HEAD_INITIALIZER(server.clients) };
+} server = { .clients = TAILQ_HEAD_INITIALIZER(server.clients) };
 
 static struct response *response_new(const char *status, const char *body)
 {
@@ -211,21 +211,10 @@ static void on_deadline(struct timer *timer)
 	close_client(container_of(timer, struct client, deadline));
 }
 
-static void resume_accepting(struct timer *timer);
-
-static void on_connection(struct io *io, uint32_t events UNUSED)
+static void on_connection(int fd)
 {
-	int fd = accept4(io->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 	struct client *client;
 
-	if (fd < 0) {
-		/* Out of descriptors, the listener stays readable: don't spin on it. */
-		if (errno != EAGAIN && errno != ECONNABORTED) {
-			loop_unwatch(io);
-			timer_set(&server.resume, timer_now() + SECOND, resume_accepting);
-		}
-		return;
-	}
 	/* The oldest gives way, so idle connections can't shut a scraper out. */
 	if (server.client_count == MOST_CLIENTS)
 		close_client(TAILQ_FIRST(&server.clients));
@@ -236,75 +225,23 @@ static void on_connection(struct io *io, uint32_t events UNUSED)
 	timer_set(&client->deadline, timer_now() + CLIENT_TIMEOUT, on_deadline);
 }
 
-static void resume_accepting(struct timer *timer UNUSED)
-{
-	loop_watch(&server.io, server.fd, EPOLLIN, on_connection);
-}
-
-/* Numeric but for "localhost", since the loop must not wait for DNS. */
-static struct addrinfo *parse_address(const char *address)
-{
-	static const struct addrinfo hints = {
-		.ai_flags = AI_PASSIVE | AI_NUMERICHOST | AI_NUMERICSERV,
-		.ai_socktype = SOCK_STREAM,
-	};
-	AUTO_FREE char *copy = xstrdup(address);
-	char *colon = strrchr(copy, ':');
-	long port = colon ? strtol(colon + 1, NULL, 10) : 0;
-	struct addrinfo *found = NULL;
-	const char *host = copy;
-
-	if (port < 1 || port > UINT16_MAX)
-		return NULL;
-	*colon = '\0';
-	if (copy[0] == '[' && colon[-1] == ']') {
-		colon[-1] = '\0';
-		host++;
-	}
-	if (!*host || streq(host, "localhost"))
-		host = *host ? "127.0.0.1" : "0.0.0.0";
-	return getaddrinfo(host, colon + 1, &hints, &found) == 0 ? found : NULL;
-}
-
-static int listen_on(const char *address, struct err *err)
-{
-	struct addrinfo *found = parse_address(address);
-	AUTO_CLOSE int fd = -1;
-	int on = 1;
-
-	if (!found)
-		return err_code(err, EINVAL,
-				"metrics_address \"%s\" is not an IP address and a port, such as "
-				"127.0.0.1:9463",
-				address);
-	fd = socket(found->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
-	    bind(fd, found->ai_addr, found->ai_addrlen) < 0 || listen(fd, 64) < 0) {
-		err_sys(err, "metrics_address: cannot listen on %s", address);
-		fd_close(&fd);
-	}
-	freeaddrinfo(found);
-	return fd_take(&fd);
-}
-
 int metrics_configure(const char *address_or_null, struct err *err)
 {
+	const struct question question = { KEEPER_LISTEN, USE_METRICS, .text = address_or_null };
+	AUTO_CLOSE int former = -1;
 	int fd = -1;
 
 	if (streq(address_or_null, server.address))
 		return 0;
-	if (address_or_null && (fd = listen_on(address_or_null, err)) < 0)
+	if (address_or_null && (fd = ask_for_fd(&question, err)) < 0)
 		return -1;
 	while (!TAILQ_EMPTY(&server.clients))
 		close_client(TAILQ_FIRST(&server.clients));
 	forget_page(&server.page_expiry);
-	timer_cancel(&server.resume);
-	loop_unwatch(&server.io);
-	fd_close(&server.fd);
+	former = listener_stop(&server.listener);
 	free(server.address);
 	server.address = xstrdup(address_or_null);
-	server.fd = fd;
 	if (fd >= 0)
-		resume_accepting(&server.resume);
+		listener_start(&server.listener, fd, on_connection);
 	return 0;
 }

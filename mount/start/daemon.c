@@ -6,12 +6,14 @@
 #include "backend/base/log.h"
 #include "backend/base/rlimits.h"
 #include "backend/http/libcurl.h"
+#include "mount/ipc/file_list.h"
 #include "mount/ipc/instance.h"
 #include "mount/ipc/wire.h"
-#include "mount/keeper/keeper.h"
 #include "mount/keeper/mountpoint.h"
 #include "mount/keeper/systemd.h"
-#include "mount/tasks/records.h"
+#include "mount/start/lists.h"
+#include "mount/start/old_lists.h"
+#include "mount/start/programs.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,7 +22,6 @@
 #include <sys/auxv.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/timerfd.h>
 #include <unistd.h>
 
 /* A daemon that was just killed or is stopping takes a moment to let go. */
@@ -78,8 +79,8 @@ static int ask_for_mount(struct keeper *keeper, struct err *err)
 	reply = wire_receive_line(socket, &fds, err);
 	if (json_get_str(reply, "error") && !json_get_bool(reply, "retry"))
 		return err_set(err, "%s", json_get_str(reply, "error"));
-	if (fds.count == HOLD_WRITABLE + 1)
-		memcpy(keeper->holdings, fds.at, fds.count * sizeof(int));
+	if (fds.count == KEPT_WRITABLE + 1)
+		memcpy(keeper->fds, fds.at, fds.count * sizeof(int));
 	return 0;
 }
 
@@ -89,12 +90,11 @@ static int lock_daemon(struct keeper *keeper, struct err *err)
 
 	for (msec_t deadline = clock_now() + LOCK_PATIENCE; clock_now() < deadline;
 	     poll(NULL, 0, 5)) {
-		keeper->holdings[HOLD_LOCK] =
-			instance_lock(launch->state_dir, launch->instance, err);
-		if (keeper->holdings[HOLD_LOCK] >= 0)
+		keeper->fds[KEPT_LOCK] = instance_lock(launch->state_dir, launch->instance, err);
+		if (keeper->fds[KEPT_LOCK] >= 0)
 			return 0;
 		if (err->code != EWOULDBLOCK ||
-		    (keeper->holdings[HOLD_FUSE] < 0 && ask_for_mount(keeper, err) < 0))
+		    (keeper->fds[KEPT_FUSE] < 0 && ask_for_mount(keeper, err) < 0))
 			return -1;
 	}
 	return err_set(err, "a daemon is already running for %s, and does not answer",
@@ -102,29 +102,24 @@ static int lock_daemon(struct keeper *keeper, struct err *err)
 }
 
 /* What comes after the lock and the mount. */
-static int furnish(struct keeper *keeper, json_t *config, struct err *err)
+static int open_the_rest(struct keeper *keeper, json_t *config, struct err *err)
 {
-	int *holdings = keeper->holdings;
+	int *fds = keeper->fds;
 
 	/* First, so that whoever sees the mount finds a daemon to wait for. */
-	holdings[HOLD_LISTENER] =
-		instance_listen(keeper->launch.state_dir, keeper->launch.instance, err);
-	if (holdings[HOLD_LISTENER] < 0)
+	fds[KEPT_CONTROL] = instance_listen(keeper->launch.state_dir, keeper->launch.instance, err);
+	if (fds[KEPT_CONTROL] < 0)
 		return -1;
 	/* In the keeper, so that a successor worker needs nothing from the disk. */
 	if (libcurl_load(err) < 0)
 		return -1;
-	if (holdings[HOLD_ARENA] < 0)
-		holdings[HOLD_ARENA] = arena_create(err);
-	if (holdings[HOLD_ARENA] < 0 || arena_attach(holdings[HOLD_ARENA], err) < 0)
+	old_lists_convert(keeper->launch.state_dir, json_get_str(config, "key_file"),
+			  fds[KEPT_ARENA]);
+	if ((fds[KEPT_ARENA] < 0 && (fds[KEPT_ARENA] = arena_create(err)) < 0) ||
+	    (fds[KEPT_FILES] = file_list_keep(&(struct buf){ 0 }, err)) < 0)
 		return -1;
-	arena_recover();
-	board_get()->ending = board_get()->last_was_fault = false;
-	records_seed(config);
-	holdings[HOLD_WATCHDOG] = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-	if (holdings[HOLD_WATCHDOG] < 0)
-		return err_sys(err, "cannot create a timer");
-	return 0;
+	fds[KEPT_CONFIG] = lists_for_config(keeper->launch.state_dir, config, fds[KEPT_FILES], err);
+	return fds[KEPT_CONFIG] < 0 ? -1 : 0;
 }
 
 static void redirect(int fd, const char *path, int flags)
@@ -156,32 +151,33 @@ static void leave_terminal(const struct launch *launch)
 
 static _Noreturn void become_keeper(struct keeper *keeper)
 {
-	int keep[HOLDINGS + 1] = { [HOLDINGS] = keeper->starter };
+	int keep[KEPT_COUNT + 1] = { [KEPT_COUNT] = keeper->starter };
 
-	memcpy(keep, keeper->holdings, sizeof(keeper->holdings));
+	memcpy(keep, keeper->fds, sizeof(keeper->fds));
 	close_all_but(keep, ARRAY_LEN(keep));
 	launch_configure_log(&keeper->launch);
+	keeper_begin(keeper);
 	keeper_main(keeper);
 }
 
 static void let_go(struct keeper *keeper)
 {
-	for (size_t i = 0; i < HOLDINGS; i++)
-		fd_close(&keeper->holdings[i]);
+	for (size_t i = 0; i < KEPT_COUNT; i++)
+		fd_close(&keeper->fds[i]);
 	json_decref(keeper->launch.json);
 }
 
 static int fail(struct keeper *keeper, bool mounted)
 {
 	if (mounted)
-		launch_clean_up(&keeper->launch);
+		keeper_clean_up(&keeper->launch);
 	let_go(keeper);
 	return -1;
 }
 
 static int fork_keeper(struct keeper *keeper, struct err *err)
 {
-	AUTO_BUF struct buf report = { 0 };
+	struct keeper_request report = { KEEPER_FAILED, 0, "" };
 	AUTO_CLOSE int from_keeper = -1;
 	int ends[2];
 	pid_t pid = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
@@ -198,35 +194,35 @@ static int fork_keeper(struct keeper *keeper, struct err *err)
 	close(ends[1]);
 	from_keeper = ends[0];
 	let_go(keeper);
-	arena_detach();
 	explain_wait(from_keeper, "the daemon to load its tasks and their leases");
-	if (file_read_fd(from_keeper, "the keeper", sizeof(err->text), &report, err) < 0)
-		return -1;
-	if (report.len == 1)
-		return 0;
-	return err_set(err, "%s", report.len ? report.data : "the keeper died");
+	while (read(from_keeper, &report, sizeof(report) - 1) < 0 && errno == EINTR)
+		continue;
+	return report.type == KEEPER_READY
+		       ? 0
+		       : err_set(err, "%s", *report.text ? report.text : "the keeper died");
 }
 
 /* Takes the mount that systemd or an orphaned worker kept, or makes one. */
 static int obtain_mount(struct keeper *keeper, struct err *err)
 {
 	const struct launch *launch = &keeper->launch;
-	int *holdings = keeper->holdings;
+	int *fds = keeper->fds;
 	struct mounted mounted;
 
-	if (holdings[HOLD_FUSE] < 0)
-		systemd_take_stored(holdings);
-	if (holdings[HOLD_FUSE] >= 0 && mountpoint_is_ours(launch->mountpoint))
+	if (fds[KEPT_FUSE] < 0)
+		systemd_take_stored(fds);
+	if (fds[KEPT_FUSE] >= 0 && mountpoint_is_ours(launch->mountpoint) &&
+	    mountpoint_has_root(launch->mountpoint, fds[KEPT_WRITABLE]))
 		return 0;
-	for (size_t i = 0; i <= HOLD_WRITABLE; i++)
-		fd_close(&holdings[i]);
+	for (size_t i = 0; i <= KEPT_WRITABLE; i++)
+		fd_close(&fds[i]);
 	if (launch->stores_descriptors)
 		systemd_drop_stored();
 	if (mountpoint_clear(launch->mountpoint, err) < 0 ||
 	    mountpoint_mount(launch->mountpoint, &mounted, err) < 0)
 		return -1;
-	holdings[HOLD_FUSE] = mounted.fuse;
-	holdings[HOLD_WRITABLE] = mounted.writable;
+	fds[KEPT_FUSE] = mounted.fuse;
+	fds[KEPT_WRITABLE] = mounted.writable;
 	return 0;
 }
 
@@ -234,7 +230,7 @@ int daemon_mount(const struct daemon_options *options, struct err *err)
 {
 	AUTO_JSON json_t *config = options->config;
 	AUTO_FREE char *mountpoint = mountpoint_resolve(options->mountpoint, err);
-	struct keeper keeper = keeper_new();
+	struct keeper keeper = programs_new_keeper();
 	json_t *launch;
 
 	if (!mountpoint || rlimits_check(err) < 0)
@@ -246,14 +242,14 @@ int daemon_mount(const struct daemon_options *options, struct err *err)
 	keeper.launch = launch_from_json(launch);
 	if (lock_daemon(&keeper, err) < 0 || obtain_mount(&keeper, err) < 0)
 		return fail(&keeper, false);
-	if (furnish(&keeper, config, err) < 0)
+	if (open_the_rest(&keeper, config, err) < 0)
 		return fail(&keeper, true);
 	json_decref(config);
 	config = NULL;
 	if (!options->foreground)
 		return fork_keeper(&keeper, err);
 	if (keeper.launch.stores_descriptors)
-		systemd_store(keeper.holdings);
+		systemd_store(keeper.fds);
 	become_keeper(&keeper);
 }
 
@@ -263,15 +259,15 @@ static int mount_for_run(struct keeper *keeper, struct daemon_run *run, struct e
 	struct mounted mounted;
 	int ends[2];
 
-	keeper->holdings[HOLD_LOCK] = instance_lock(launch->state_dir, launch->instance, err);
-	if (keeper->holdings[HOLD_LOCK] < 0 ||
+	keeper->fds[KEPT_LOCK] = instance_lock(launch->state_dir, launch->instance, err);
+	if (keeper->fds[KEPT_LOCK] < 0 ||
 	    mountpoint_mount_privately(launch->mountpoint, &mounted, err) < 0)
 		return -1;
-	keeper->holdings[HOLD_FUSE] = mounted.fuse;
-	keeper->holdings[HOLD_WRITABLE] = mounted.writable;
+	keeper->fds[KEPT_FUSE] = mounted.fuse;
+	keeper->fds[KEPT_WRITABLE] = mounted.writable;
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
 		return err_sys(err, "cannot make a socket");
-	keeper->holdings[HOLD_LIFELINE] = ends[0];
+	keeper->fds[KEPT_LIFELINE] = ends[0];
 	run->lifeline = ends[1];
 	return 0;
 }
@@ -282,7 +278,7 @@ int daemon_run_start(const struct daemon_options *options, struct daemon_run *ru
 	AUTO_FREE char *instance = instance_new_name(), *path = NULL;
 	bool is_new =
 		!options->mountpoint || (access(options->mountpoint, F_OK) < 0 && errno == ENOENT);
-	struct keeper keeper = keeper_new();
+	struct keeper keeper = programs_new_keeper();
 	json_t *launch;
 
 	*run = (struct daemon_run){ .lifeline = -1 };
@@ -297,10 +293,11 @@ int daemon_run_start(const struct daemon_options *options, struct daemon_run *ru
 	launch = describe_launch(options, instance, run->directory);
 	json_object_set_new(launch, "remove_mountpoint", json_boolean(is_new));
 	keeper.launch = launch_from_json(launch);
-	if (mount_for_run(&keeper, run, err) < 0 || furnish(&keeper, config, err) < 0)
+	if (mount_for_run(&keeper, run, err) < 0 || open_the_rest(&keeper, config, err) < 0)
 		return fail(&keeper, true);
 	json_decref(config);
 	config = NULL;
+	run->launch = launch_from_json(json_incref(launch));
 	return fork_keeper(&keeper, err);
 }
 
@@ -313,6 +310,10 @@ void daemon_run_finish(struct daemon_run *run)
 		poll(&gone, 1, (int)(STOP_PATIENCE + FLUSH_PATIENCE));
 	}
 	fd_close(&run->lifeline);
+	/* Only a keeper that was killed leaves anything. */
+	if (gone.revents && mountpoint_is_ours(run->directory))
+		keeper_clean_up(&run->launch);
+	json_decref(run->launch.json);
 	free(run->directory);
 	run->directory = NULL;
 }

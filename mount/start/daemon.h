@@ -1,7 +1,7 @@
-/* Starting the daemon's three processes, for `mount` and for `run`. */
+/* Starting the daemon, for `mount` and for `run`. */
 #pragma once
 
-#include "backend/base/json.h"
+#include "mount/ipc/launch.h"
 
 struct daemon_options {
 	const char *state_dir;
@@ -17,6 +17,7 @@ int daemon_mount(const struct daemon_options *options, struct err *err);
 
 /* The daemon of a `run`: its mount is the one task in its configuration. */
 struct daemon_run {
+	struct launch launch;
 	char *directory;
 	int lifeline; /* once this is closed everywhere, the daemon revokes and ends */
 };
@@ -26,5 +27,5 @@ int daemon_run_start(const struct daemon_options *options, struct daemon_run *ru
 /* Ends it, and waits for that. */
 void daemon_run_finish(struct daemon_run *run);
 
-/* main() calls this first. It does not return if the process is a part of an upgrade. */
+/* main() calls this first. It does not return if the process is one that a keeper started. */
 void daemon_main_hook(char **argv);

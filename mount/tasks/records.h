@@ -10,7 +10,8 @@
 /* The configuration in force. It is kept in memory only. */
 #define RECORD_CONFIG "config"
 
-/* For the keeper, before there is a worker: replaces every record that is kept in memory only. */
+/* For a new daemon's first worker, before records_load(): replaces every record that is kept in
+ * memory only. */
 void records_seed(const json_t *config);
 
 /* Finds the records that the last worker left. */

@@ -5,6 +5,7 @@
 #include "backend/base/map.h"
 #include "backend/base/timer.h"
 #include "mount/ipc/launch.h"
+#include "mount/tasks/history.h"
 #include "mount/tasks/records_internal.h"
 
 #include <errno.h>
@@ -235,11 +236,12 @@ int records_start(struct state *opened, void (*settled_hook)(uint64_t ticket), s
 
 	state = opened;
 	on_settled = settled_hook;
-	if (state && !board_get()->disk_was_read && state_load(state, on_found, &refusal, err) < 0)
+	if (state && !history_get()->disk_was_read &&
+	    state_load(state, on_found, &refusal, err) < 0)
 		return -1;
 	if (refusal.code)
 		return err_set(err, "%s", refusal.text);
-	board_get()->disk_was_read = true;
+	history_get()->disk_was_read = true;
 	for (struct entry *entry = NULL; (entry = arena_next(ARENA_RECORD, entry));)
 		if (entry->unwritten)
 			records_queue(entry);

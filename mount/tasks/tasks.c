@@ -3,6 +3,7 @@
 #include "backend/base/limits.h"
 #include "backend/base/log.h"
 #include "backend/base/map.h"
+#include "mount/tasks/history.h"
 #include "mount/tasks/records.h"
 #include "mount/tasks/sources.h"
 #include "mount/tasks/watchdog.h"
@@ -342,14 +343,14 @@ static void remove_records_of_no_task(void)
 void tasks_restore(const struct tasks_setup *setup, json_t *config)
 {
 	CLEANUP(records_free_names) char **added = records_names(ADDED_PREFIX);
-	bool ended = board_get()->ending;
+	bool ended = history_get()->ending;
 	json_t *json;
 	size_t index;
 
 	table = *setup;
 	load_sources(config);
 	take_config(config);
-	taskdir_load_tree();
+	taskdir_load_tree(table.owner, table.owner_group);
 	json_array_foreach(json_object_get(config, "tasks"), index, json) {
 		AUTO_FREE char *mark = record_name(REMOVED_PREFIX, json_get_str(json, "name"));
 

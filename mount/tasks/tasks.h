@@ -31,6 +31,8 @@ struct tasks_observer {
 struct tasks_setup {
 	const struct launch *launch;
 	const char *state_dir; /* the path by which this process reaches the launch's */
+	uid_t owner;           /* the daemon's user */
+	gid_t owner_group;
 	struct task_host host;
 	struct tasks_observer observer;
 };

@@ -3,7 +3,7 @@
 #include "backend/base/arena.h"
 #include "backend/base/loop.h"
 #include "backend/base/signals.h"
-#include "mount/ipc/launch.h"
+#include "mount/tasks/history.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
@@ -14,9 +14,10 @@
 /* Turns this close together leave the timer set, so that a stream of reads pays nothing for it. */
 #define BURST_GAP 10
 
-static struct board *board;
+static struct history *history;
+static struct heartbeat *heartbeat;
 static _Thread_local char *in_hand;
-static char culprit[BOARD_NAME_SIZE];
+static char culprit[HISTORY_NAME_SIZE];
 static struct sigaction former_actions[NSIG];
 static int timer = -1;
 static msec_t set_at, last_woke_at;
@@ -27,16 +28,16 @@ static void on_busy(bool busy)
 {
 	msec_t now = busy ? clock_awake() : 0;
 
-	atomic_store_explicit(&board->busy_since, now, memory_order_relaxed);
+	atomic_store_explicit(&heartbeat->busy_since, now, memory_order_relaxed);
 	if (busy) {
 		in_burst = now - last_woke_at < BURST_GAP;
 		last_woke_at = now;
 	}
 	if (busy && now - set_at >= SECOND) {
-		board_set_watchdog(timer, HANG_LIMIT);
+		launch_set_watchdog(timer, HANG_LIMIT);
 		set_at = now;
 	} else if (!busy && !in_burst && set_at) {
-		board_set_watchdog(timer, 0);
+		launch_set_watchdog(timer, 0);
 		set_at = 0;
 	}
 }
@@ -45,7 +46,7 @@ static void on_busy(bool busy)
 static void on_fault(int number, siginfo_t *info, void *context UNUSED)
 {
 	if (in_hand)
-		memcpy(board->failed_with, in_hand, BOARD_NAME_SIZE);
+		memcpy(history->failed_with, in_hand, HISTORY_NAME_SIZE);
 	sigaction(number, &former_actions[number], NULL);
 	syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), number, info);
 }
@@ -72,37 +73,40 @@ static void watch_faults(void)
 			sigaction(number, &action, &former_actions[number]);
 }
 
-static void find_culprit(void)
+static void find_culprit(const struct deaths *deaths)
 {
-	if (!board->last_was_fault)
-		board->failed_with[0] = '\0';
-	board->failed_with[BOARD_NAME_SIZE - 1] = '\0';
-	if (strncmp(board->failed_with, board->suspect, BOARD_NAME_SIZE) == 0)
-		memcpy(culprit, board->failed_with, BOARD_NAME_SIZE);
-	memcpy(board->suspect, board->failed_with, BOARD_NAME_SIZE);
-	board->in_hand[0] = board->failed_with[0] = '\0';
+	if (deaths->last_hung)
+		memcpy(history->failed_with, history->in_hand, HISTORY_NAME_SIZE);
+	if (!deaths->faults_in_a_row)
+		history->failed_with[0] = '\0';
+	history->failed_with[HISTORY_NAME_SIZE - 1] = '\0';
+	if (strncmp(history->failed_with, history->suspect, HISTORY_NAME_SIZE) == 0)
+		memcpy(culprit, history->failed_with, HISTORY_NAME_SIZE);
+	memcpy(history->suspect, history->failed_with, HISTORY_NAME_SIZE);
+	history->in_hand[0] = history->failed_with[0] = '\0';
 }
 
-void watchdog_start(int timer_fd)
+void watchdog_start(const struct worker_start *start)
 {
-	board = board_get();
-	timer = timer_fd;
-	find_culprit();
-	/* The loop's is on the board, because a hang ends with SIGKILL. */
-	in_hand = board->in_hand;
+	history = history_get();
+	heartbeat = start->heartbeat;
+	timer = start->fds[KEPT_WATCHDOG];
+	find_culprit(&start->deaths);
+	/* The loop's is in the arena, because a hang ends with SIGKILL. */
+	in_hand = history->in_hand;
 	watch_faults();
 	loop_set_busy_hook(on_busy);
 }
 
 void watchdog_in_hand(const char *task)
 {
-	static _Thread_local char own[BOARD_NAME_SIZE];
+	static _Thread_local char own[HISTORY_NAME_SIZE];
 
 	if (!in_hand) {
 		in_hand = own;
 		add_signal_stack();
 	}
-	snprintf(in_hand, BOARD_NAME_SIZE, "%s", task ? task : "");
+	snprintf(in_hand, HISTORY_NAME_SIZE, "%s", task ? task : "");
 	arena_fence();
 }
 

@@ -1,10 +1,10 @@
-/* The worker's side of the board: whether its loop is busy, and which tasks it has in hand. */
+/* Tells the keeper whether the loop is busy, and the next worker which task was in hand. */
 #pragma once
 
-#include <stdbool.h>
+#include "mount/ipc/launch.h"
 
-/* Reads what the last worker left on the board, and starts reporting the loop to `timer_fd`. */
-void watchdog_start(int timer_fd);
+/* Reads what the last worker left, and starts reporting the loop. */
+void watchdog_start(const struct worker_start *start);
 /* For task_host. Any thread. */
 void watchdog_in_hand(const char *task);
 /* Whether each of the last two workers faulted or hung on a thread that had this task in hand. */

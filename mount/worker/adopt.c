@@ -1,8 +1,10 @@
 #include "mount/worker/adopt.h"
 
+#include "backend/base/file.h"
 #include "backend/base/job.h"
 #include "backend/base/log.h"
 #include "backend/base/loop.h"
+#include "mount/ipc/ask.h"
 #include "mount/ipc/instance.h"
 #include "mount/tasks/records.h"
 #include "mount/tasks/tasks.h"
@@ -21,6 +23,7 @@ static struct search {
 	bool running;
 } search;
 
+static int locks = -1;
 static struct io locks_io;
 static struct timer delay;
 
@@ -37,9 +40,15 @@ bool adopt_record(struct engine *engine, const char *name)
 	return useful;
 }
 
+/* In doubt it lives: the dead have their leases revoked. */
 static bool is_alive(void *context UNUSED, const char *instance)
 {
-	return instance_is_alive(tasks_launch()->state_dir, instance);
+	struct keeper_reply reply;
+	struct err ignored;
+
+	return ask_wait(&(struct question){ KEEPER_IS_ALIVE, .text = instance }, &reply, NULL,
+			&ignored) < 0 ||
+	       reply.number;
 }
 
 static void collect(void *context UNUSED, const char *name, const struct buf *data)
@@ -52,11 +61,12 @@ static void collect(void *context UNUSED, const char *name, const struct buf *da
 
 static void run_search(struct job *job UNUSED)
 {
+	struct keeper_reply reply;
 	struct err err;
 
 	if (state_adopt(search.state, is_alive, collect, NULL, &err) < 0)
 		log_warn("cannot take over the leases of an ended run: %s", err.text);
-	instance_clear_dead(tasks_launch()->state_dir, NULL);
+	ask_wait(&(struct question){ .type = KEEPER_TIDY }, &reply, NULL, &err);
 }
 
 static void finish_search(struct job *job UNUSED)
@@ -96,14 +106,20 @@ static void on_lock_closed(struct io *io, uint32_t events UNUSED)
 		timer_set(&delay, timer_now() + LOCK_RELEASE_DELAY, start_search);
 }
 
+void adopt_prepare(const struct launch *launch)
+{
+	AUTO_FREE char *directory = instance_directory(launch->state_dir);
+
+	locks = launch->is_run ? -1 : inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+	if (inotify_add_watch(locks, directory, IN_CLOSE_WRITE) < 0)
+		fd_close(&locks);
+}
+
 void adopt_start(struct state *state)
 {
-	AUTO_FREE char *directory = instance_directory(tasks_launch()->state_dir);
-	int fd = tasks_launch()->is_run ? -1 : inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
-
 	search.state = state;
-	if (fd >= 0 && inotify_add_watch(fd, directory, IN_CLOSE_WRITE) >= 0)
-		loop_watch(&locks_io, fd, EPOLLIN, on_lock_closed);
+	if (locks >= 0)
+		loop_watch(&locks_io, locks, EPOLLIN, on_lock_closed);
 	engine_expect_records(tasks_engine(), true);
 	start_search(NULL);
 }

@@ -1,14 +1,14 @@
 #include "mount/worker/reload.h"
 
+#include "backend/base/file.h"
 #include "backend/base/log.h"
-#include "mount/config/config.h"
+#include "mount/ipc/ask.h"
 #include "mount/report/audit.h"
 #include "mount/tasks/records.h"
 #include "mount/tasks/specs.h"
 #include "mount/tasks/tasks.h"
 
 #include <errno.h>
-#include <unistd.h>
 
 struct reload {
 	struct job job;
@@ -16,6 +16,7 @@ struct reload {
 	void *context;
 	json_t *config;
 	struct task_spec **specs; /* NULL on failure */
+	bool was_not_read;
 	struct err err;
 	TAILQ_ENTRY(reload) link;
 };
@@ -29,16 +30,33 @@ void reload_init(int (*take_settings)(json_t *config, struct err *err))
 	configure = take_settings;
 }
 
+json_t *reload_parse(int fd, struct err *err)
+{
+	AUTO_BUF struct buf text = { 0 };
+
+	return file_read_whole(fd, &text, err) < 0 ? NULL
+						   : json_parse(buf_str(&text), text.len, err);
+}
+
+void reload_settle(void)
+{
+	const struct question question = { KEEPER_SETTLE,
+					   .text = json_get_str(tasks_config(), "files") };
+	struct err ignored;
+
+	ask_tell(&question, &ignored);
+}
+
 static void read_config(struct job *job)
 {
 	struct reload *reload = container_of(job, struct reload, job);
-	const json_t *list = tasks_launch()->config_paths;
-	const struct config_context context = { .environment = environ };
-	AUTO_FREE const char **paths = xcalloc(json_array_size(list), sizeof(*paths));
+	AUTO_CLOSE int fd = ask_for_fd(
+		&(struct question){ KEEPER_RELOAD, .text = "the configuration" }, &reload->err);
 
-	for (size_t i = 0; i < json_array_size(list); i++)
-		paths[i] = json_string_value(json_array_get(list, i));
-	reload->config = config_load(paths, json_array_size(list), &context, &reload->err);
+	reload->config = fd < 0 ? NULL : reload_parse(fd, &reload->err);
+	/* Any other cause is the configuration's. */
+	if (!reload->config && (reload->err.code == EAGAIN || reload->err.code == ENOTCONN))
+		reload->was_not_read = true;
 	if (reload->config)
 		reload->specs =
 			specs_decode(json_object_get(reload->config, "tasks"), &reload->err);
@@ -57,6 +75,8 @@ static int apply(struct reload *reload)
 {
 	struct err *err = &reload->err;
 
+	if (reload->was_not_read)
+		return -1;
 	if (!reload->specs || check_fixed_settings(reload->config, err) < 0 ||
 	    tasks_check_config(reload->config, err) < 0) {
 		err->code = EINVAL;
@@ -77,6 +97,7 @@ static void finish(struct job *job)
 	struct reload *reload = container_of(job, struct reload, job);
 	bool failed = apply(reload) < 0;
 
+	reload_settle();
 	if (failed)
 		log_error("not reloaded: %s", reload->err.text);
 	else

@@ -12,3 +12,8 @@ typedef void reload_done_fn(void *context, const struct err *err);
 /* It also reopens the audit log. `done` may be NULL. Reloads take turns, so the last to be asked
  * for is the one that stands. */
 void reload_start(reload_done_fn *done, void *context);
+
+/* Reads a KEPT_CONFIG. Any thread. */
+json_t *reload_parse(int fd, struct err *err);
+/* Has the keeper forget the files of every configuration but the one in force. */
+void reload_settle(void);

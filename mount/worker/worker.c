@@ -1,22 +1,26 @@
-/* The worker's start, its loop and its end. */
+#include "mount/worker/worker.h"
+
 #include "backend/base/arena.h"
 #include "backend/base/file.h"
 #include "backend/base/harden.h"
 #include "backend/base/log.h"
 #include "backend/base/loop.h"
-#include "fs/fuse/publish.h"
 #include "fs/fuse/session.h"
 #include "mount/control/commands.h"
 #include "mount/control/control.h"
+#include "mount/ipc/ask.h"
 #include "mount/ipc/wire.h"
 #include "mount/register/register.h"
+#include "mount/render/templates.h"
 #include "mount/report/audit.h"
 #include "mount/report/metrics.h"
+#include "mount/tasks/history.h"
 #include "mount/tasks/records.h"
 #include "mount/tasks/status.h"
 #include "mount/tasks/tasks.h"
 #include "mount/tasks/watchdog.h"
 #include "mount/worker/adopt.h"
+#include "mount/worker/keeper_link.h"
 #include "mount/worker/reload.h"
 
 #include <errno.h>
@@ -31,13 +35,12 @@
 /* A request that this many workers in a row died with is refused. */
 #define POISON_FAULTS 3
 
+static struct worker_start given;
 static struct launch launch;
-static int holdings[HOLDINGS];
 static json_t *config;
 static struct state *state;
 static struct engine *engine;
-static pid_t keeper;
-static struct io channel_io, signals_io, lifeline_io;
+static struct io signals_io, lifeline_io;
 
 /* A stronger one overrides. */
 static enum worker_stop {
@@ -48,28 +51,17 @@ static enum worker_stop {
 } stop;
 static struct timer stop_timer; /* it only wakes the loop */
 static bool finished;
-static int heir = -1;
-
-static pid_t keeper_pid(void)
-{
-	return keeper;
-}
-
-static void tell_keeper(enum message_type type, const char *text, const struct wire_fds *fds)
-{
-	struct message message = { .type = type };
-
-	snprintf(message.text, sizeof(message.text), "%s", text);
-	wire_send(holdings[HOLD_CHANNEL], &message,
-		  offsetof(struct message, text) + strlen(message.text), fds);
-}
+static int next_keeper = -1;
 
 static void ask_for_notifier(void)
 {
-	const char *socket_path = json_get_str(config, "sandbox_socket");
+	const char *path = json_get_str(config, "sandbox_socket");
+	struct keeper_reply reply;
+	struct err err;
 
-	if (socket_path && !launch.is_run)
-		tell_keeper(MESSAGE_SANDBOX_SOCKET, socket_path, NULL);
+	if (path && !launch.is_run &&
+	    ask_wait(&(struct question){ KEEPER_NOTIFIER, .text = path }, &reply, NULL, &err) < 0)
+		log_warn("cannot keep " NOTIFIER_NAME " beside %s: %s", path, err.text);
 }
 
 static int open_listeners(const json_t *wanted, struct err *err)
@@ -106,34 +98,12 @@ static int configure(json_t *wanted, struct err *err)
 	return 0;
 }
 
-/* A keeper that has just been upgraded kills the publisher, and has heard nothing yet. */
-static void ask_for_publisher(void)
-{
-	ask_for_notifier();
-	tell_keeper(MESSAGE_NEED_PUBLISHER, "", NULL);
-}
-
 static void ask_upgrade(int client)
 {
-	tell_keeper(MESSAGE_UPGRADE, "", &(struct wire_fds){ { client }, 1 });
+	struct err ignored;
+
+	ask_tell(&(struct question){ KEEPER_UPGRADE, .fds = { { client }, 1 } }, &ignored);
 	close(client);
-}
-
-static void on_channel(struct io *io, uint32_t events UNUSED)
-{
-	struct message message = { 0 };
-	struct wire_fds fds = { 0 };
-	ssize_t got = wire_receive(io->fd, &message, sizeof(message), &fds);
-
-	if (got > 0 && message.type == MESSAGE_PUBLISHER && fds.count)
-		publish_attach(fds.at[--fds.count], message.pid);
-	wire_close_fds(&fds);
-	if (got > 0 || (got < 0 && errno == EAGAIN))
-		return;
-	loop_unwatch(io);
-	keeper = 0;
-	log_warn("the keeper has died; serving on%s",
-		 launch.is_run ? "" : " until `leasefs mount` takes over");
 }
 
 static void wake(struct timer *timer UNUSED)
@@ -145,7 +115,7 @@ static void worker_stop(enum worker_stop how)
 	if (how <= stop)
 		return;
 	if (how == STOP_REVOKE) {
-		board_get()->ending = true;
+		history_get()->ending = true;
 		tasks_end_all();
 		engine_revoke_logins(engine);
 	}
@@ -169,8 +139,8 @@ static bool has_finished(void)
 
 static void hand_over(int client)
 {
-	fd_close(&heir);
-	heir = client;
+	fd_close(&next_keeper);
+	next_keeper = client;
 	worker_stop(STOP_FOR_SUCCESSOR);
 }
 
@@ -226,10 +196,12 @@ static void compute(struct job *job)
 
 static void describe_processes(json_t *status)
 {
-	json_object_update_new(status, json_pack("{s:i, s:i, s:I, s:I}", "keeper_pid", keeper_pid(),
-						 "worker_pid", getpid(), "worker_restarts",
-						 (json_int_t)board_get()->restarts, "audit_dropped",
-						 (json_int_t)audit_dropped()));
+	json_object_update_new(status,
+			       json_pack("{s:O, s:I, s:i, s:i, s:I, s:I}", "worker_unconfined",
+					 given.unconfined, "worker_uid", (json_int_t)geteuid(),
+					 "keeper_pid", keeper_link_pid(), "worker_pid", getpid(),
+					 "worker_restarts", (json_int_t)history_get()->restarts,
+					 "audit_dropped", (json_int_t)audit_dropped()));
 }
 
 static void restore(void)
@@ -238,15 +210,19 @@ static void restore(void)
 						  .event = on_event };
 	struct tasks_setup setup = {
 		.launch = &launch,
-		.state_dir = launch.state_dir,
-		.host = { .compute = compute, .in_hand = watchdog_in_hand },
+		.state_dir = given.state_dir,
+		.owner = given.owner,
+		.owner_group = given.owner_group,
+		.host = { .compute = compute,
+			  .renderer = &render_templates,
+			  .in_hand = watchdog_in_hand },
 		.observer = { audit_label, audit_task_ended },
 	};
 	CLEANUP(records_free_names) char **names = records_names("");
 
 	engine_host.records = setup.host.records = records_interface();
 	engine_host.instance = launch.instance;
-	provider_share_state_dir(launch.state_dir);
+	provider_share_state_dir(given.state_dir);
 	engine_host.solitary = launch.is_run;
 	randombytes_buf(&engine_host.seed, sizeof(engine_host.seed));
 	engine = setup.host.engine = engine_new(&engine_host);
@@ -273,7 +249,7 @@ static int watch_signals(struct err *err)
 	return 0;
 }
 
-static void prepare_process(void)
+int worker_prepare(const struct worker_start *start, struct err *err)
 {
 	struct rlimit files;
 
@@ -281,16 +257,34 @@ static void prepare_process(void)
 		files.rlim_cur = files.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &files);
 	}
-	umask(077);
-	log_set_pace(LOG_AHEAD);
-	harden_lock_memory();
+	adopt_prepare(start->launch);
+	if (arena_attach(start->fds[KEPT_ARENA], err) < 0)
+		return -1;
+	arena_lock_in_advance();
+	return 0;
+}
+
+/* A new daemon's first worker is given the configuration. Later ones find it in the arena. */
+static int load_records(struct err *err)
+{
+	AUTO_JSON json_t *fresh = NULL;
+
 	arena_recover();
+	if (given.fds[KEPT_CONFIG] >= 0) {
+		if (!(fresh = reload_parse(given.fds[KEPT_CONFIG], err)))
+			return -1;
+		fd_close(&given.fds[KEPT_CONFIG]);
+		history_get()->ending = false;
+		records_seed(fresh);
+	}
+	records_load();
+	return 0;
 }
 
 static int open_state(struct err *err)
 {
 	if (json_get_bool(config, "persist")) {
-		state = state_open(launch.state_dir, json_get_str(config, "key_file"),
+		state = state_open(given.state_dir, json_get_str(config, "key_file"),
 				   launch.instance, err);
 		if (!state)
 			return -1;
@@ -308,23 +302,20 @@ static int start(struct err *err)
 		.removing = sandbox_bar,
 		.upgrade = ask_upgrade,
 		.hand_over = hand_over,
-		.keeper_pid = keeper_pid,
+		.keeper_pid = keeper_link_pid,
 	};
-	bool is_successor = board_get()->disk_was_read;
 	AUTO_JSON json_t *stored_config = NULL;
 
-	if (loop_init(err) < 0 || loop_set_step_hook(on_clock_step, err) < 0 ||
-	    watch_signals(err) < 0)
+	if (load_records(err) < 0 || loop_init(err) < 0 ||
+	    loop_set_step_hook(on_clock_step, err) < 0 || watch_signals(err) < 0)
 		return -1;
-	watchdog_start(holdings[HOLD_WATCHDOG]);
-	loop_watch(&channel_io, holdings[HOLD_CHANNEL], EPOLLIN, on_channel);
-	publish_start(ask_for_publisher);
-	records_load();
+	watchdog_start(&given);
+	keeper_link_start(&given);
 	stored_config = records_get(RECORD_CONFIG).json;
 	take_settings(stored_config);
 	/* A successor serves its readers even if somebody has taken its port meanwhile. */
 	if (open_listeners(config, err) < 0) {
-		if (!is_successor)
+		if (!history_get()->disk_was_read)
 			return -1;
 		log_error("%s; reload to try again", err->text);
 	}
@@ -333,19 +324,21 @@ static int start(struct err *err)
 		return -1;
 	timer_advance(clock_now());
 	restore();
-	if (session_start(holdings[HOLD_FUSE], &hooks,
-			  board_get()->faults_in_a_row >= POISON_FAULTS, err) < 0)
+	if (session_start(given.fds[KEPT_FUSE], &hooks,
+			  given.deaths.faults_in_a_row >= POISON_FAULTS, err) < 0)
 		return -1;
 	status_start(describe_processes);
 	reload_init(configure);
-	commands_start(holdings[HOLD_LISTENER], geteuid(), &commands);
-	if (!launch.is_run)
+	commands_start(given.fds[KEPT_CONTROL], given.owner, &commands);
+	if (!launch.is_run) {
+		reload_settle();
 		sandbox_restore();
+	}
 	if (launch.is_run)
-		loop_watch(&lifeline_io, holdings[HOLD_LIFELINE], EPOLLIN, on_lifeline);
+		loop_watch(&lifeline_io, given.fds[KEPT_LIFELINE], EPOLLIN, on_lifeline);
 	if (state)
 		adopt_start(state);
-	if (board_get()->ending)
+	if (history_get()->ending)
 		worker_stop(STOP_REVOKE);
 	return 0;
 }
@@ -381,37 +374,38 @@ static void finish_work(void)
 		state_close(state);
 }
 
-static void give_mount_to_heir(void)
+static void give_mount_to_next_keeper(void)
 {
 	const struct wire_fds fds = {
-		{ holdings[HOLD_FUSE], holdings[HOLD_ARENA], holdings[HOLD_WRITABLE] }, 3
+		{ given.fds[KEPT_FUSE], given.fds[KEPT_ARENA], given.fds[KEPT_WRITABLE] }, 3
 	};
 	AUTO_JSON json_t *reply = json_object();
 	struct err ignored;
 
-	wire_send_line(heir, reply, &fds, &ignored);
+	wire_send_line(next_keeper, reply, &fds, &ignored);
 }
 
-void worker_main(const struct launch *from_keeper, const int held[HOLDINGS])
+void worker_main(struct worker_start *from_keeper)
 {
 	struct err err;
 
-	launch = *from_keeper;
-	memcpy(holdings, held, sizeof(holdings));
-	keeper = getppid();
-	prepare_process();
+	given = *from_keeper;
+	launch = *given.launch;
+	umask(077);
+	log_set_pace(LOG_AHEAD);
+	harden_lock_memory();
+	ask_start(given.fds[KEPT_CHANNEL]);
 	if (start(&err) < 0) {
-		tell_keeper(MESSAGE_FAILED, err.text, NULL);
+		ask_tell(&(struct question){ KEEPER_FAILED, .text = err.text }, &(struct err){ 0 });
 		_exit(EXIT_FAILURE);
 	}
-	tell_keeper(MESSAGE_READY, "", NULL);
+	history_get()->restarts += given.deaths.count;
+	ask_tell(&(struct question){ .type = KEEPER_READY }, &err);
 	while (!stop)
 		turn();
 	finish_work();
-	if (heir >= 0)
-		give_mount_to_heir();
-	else if (!keeper)
-		launch_clean_up(&launch);
+	if (next_keeper >= 0)
+		give_mount_to_next_keeper();
 	audit_flush();
 	exit(stop >= STOP_UNMOUNT ? WORKER_EXIT_UNMOUNT : EXIT_SUCCESS);
 }

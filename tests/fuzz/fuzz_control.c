@@ -128,7 +128,7 @@ static void start(void)
 						       ignore_removal, hang_up,        hang_up,
 						       no_keeper };
 	struct tasks_setup setup = {
-		&launch, "/nonexistent", { .compute = compute }, { ignore_labels, ignore_end }
+		&launch, "/nonexistent", 0, 0, { .compute = compute }, { ignore_labels, ignore_end }
 	};
 	AUTO_JSON json_t *config = NULL;
 	struct err err;

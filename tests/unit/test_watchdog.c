@@ -3,6 +3,7 @@
 #include "backend/base/signals.h"
 #include "backend/base/thread.h"
 #include "mount/ipc/launch.h"
+#include "mount/tasks/history.h"
 #include "mount/tasks/watchdog.h"
 
 #include <semaphore.h>
@@ -46,6 +47,7 @@ static const struct fault faults[] = {
 
 static const struct fault *fault;
 static sem_t busy;
+static struct worker_start start;
 
 static void *work_for_ever(void *task)
 {
@@ -81,7 +83,7 @@ static void lose_worker(char *task, bool on_loop)
 		signal(fault->signal, SIG_DFL);
 		sigaltstack(&(stack_t){ .ss_flags = SS_DISABLE }, NULL);
 		sem_init(&busy, 0, 0);
-		watchdog_start(-1);
+		watchdog_start(&start);
 		watchdog_in_hand("on-loop");
 		thread_start(work_for_ever, (char[]){ "on-thread" });
 		sem_wait(&busy);
@@ -93,7 +95,7 @@ static void lose_worker(char *task, bool on_loop)
 	status = status_of(child);
 	assert_true(WIFSIGNALED(status));
 	assert_int_equal(WTERMSIG(status), fault->signal);
-	board_get()->last_was_fault = true;
+	start.deaths.faults_in_a_row++;
 }
 
 enum blamed { POISON = 1, BYSTANDER = 2 };
@@ -104,14 +106,14 @@ static int blamed_by_successor(void)
 	int status;
 
 	if (child == 0) {
-		watchdog_start(-1);
+		watchdog_start(&start);
 		_exit(POISON * watchdog_is_culprit("poison") +
 		      BYSTANDER *
 			      (watchdog_is_culprit("on-loop") || watchdog_is_culprit("on-thread")));
 	}
 	status = status_of(child);
 	assert_true(WIFEXITED(status));
-	board_get()->last_was_fault = false;
+	start.deaths.faults_in_a_row = 0;
 	return WEXITSTATUS(status);
 }
 
@@ -151,7 +153,7 @@ static int attach_arena(void **unused UNUSED)
 
 	if (arena_attach(arena_create(&err), &err) < 0)
 		return -1;
-	board_get();
+	history_get();
 	return 0;
 }
 
