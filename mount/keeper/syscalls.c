@@ -35,7 +35,8 @@ static const struct group {
 	  "read readv pread64 write writev lseek _llseek fcntl fcntl64 fstat fstat64 close_range "
 	  "openat poll ppoll ppoll_time64 recvmsg" },
 	{ FILTER_WORKER,
-	  "epoll_create1 epoll_ctl epoll_wait epoll_pwait eventfd2 pipe2 memfd_create pidfd_open "
+	  "epoll_create1 epoll_ctl epoll_wait epoll_pwait eventfd2 pipe2 dup3 memfd_create "
+	  "pidfd_open "
 	  "timerfd_create timerfd_settime timerfd_settime64 "
 	  "inotify_init1 inotify_add_watch inotify_rm_watch "
 	  "open stat lstat stat64 lstat64 fstatfs fstatfs64 access faccessat faccessat2 getcwd "
