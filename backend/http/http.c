@@ -5,26 +5,19 @@
 
 #include <string.h>
 
-#define LONGEST_QUEUE_WAIT (2 * MINUTE)
+#define LONGEST_PEMS_WAIT (2 * MINUTE)
 /* How much longer than its timeout a reply may take while it keeps arriving. */
 #define LONGEST_DOWNLOAD MINUTE
 #define PEMS_LAST (10 * SECOND)
 /* A body of this size is parsed in about a millisecond. */
 #define LONGEST_PARSED_ON_LOOP (64 * 1024UL)
-#define MOST_UNQUEUED 68
-
-TAILQ_HEAD(request_queue, http_request);
-
-struct lane {
-	struct request_queue waiting;
-	unsigned active;
-};
+/* By default libcurl keeps fewer as requests end, and the next burst reconnects. */
+#define MOST_KEPT_CONNECTIONS 512L
 
 struct http_client {
 	CURLM *multi;
 	struct timer curl_timer, start_timer;
-	struct lane lanes[HTTP_LANES];
-	unsigned connections_per_lane;
+	TAILQ_HEAD(, http_request) waiting; /* for the next turn, or the TLS files */
 
 	struct http_tls tls;
 	struct http_pems pems;
@@ -39,28 +32,16 @@ struct socket {
 	struct http_client *client;
 };
 
-static void start_waiting(struct timer *timer);
-
-static void start_soon(struct http_client *client)
-{
-	if (!timer_pending(&client->start_timer))
-		timer_set(&client->start_timer, timer_now(), start_waiting);
-}
-
 static void stop_running(struct http_request *request)
 {
 	struct http_client *client = request->client;
-	struct lane *lane = &client->lanes[request->lane];
 
 	timer_cancel(&request->timer);
 	if (!request->transfer) {
-		TAILQ_REMOVE(&lane->waiting, request, link);
+		TAILQ_REMOVE(&client->waiting, request, link);
 	} else if (request->transfer->running) {
 		curl.multi_remove_handle(client->multi, request->transfer->easy);
 		request->transfer->running = false;
-		lane->active--;
-		if (!TAILQ_EMPTY(&lane->waiting))
-			start_soon(client);
 	}
 }
 
@@ -84,9 +65,9 @@ static void deliver(struct timer *timer)
 	http_transfer_free(transfer);
 }
 
-static struct http_transfer *dequeue(struct http_request *request)
+static struct http_transfer *begin_transfer(struct http_request *request)
 {
-	TAILQ_REMOVE(&request->client->lanes[request->lane].waiting, request, link);
+	TAILQ_REMOVE(&request->client->waiting, request, link);
 	return request->transfer = http_transfer_new(request);
 }
 
@@ -95,18 +76,6 @@ static void fail_soon(struct http_request *request, enum http_failure failure)
 {
 	request->transfer->response.failure = failure;
 	timer_set(&request->timer, timer_now(), deliver);
-}
-
-/* Those queued behind a silent server would each wait as long again. */
-static void fail_waiting(struct lane *lane, const char *address, const char *reason)
-{
-	for (struct http_request *next, *at = TAILQ_FIRST(&lane->waiting); at; at = next) {
-		next = TAILQ_NEXT(at, link);
-		if (streq(at->address, address)) {
-			err_set(&dequeue(at)->err, "%s", reason);
-			fail_soon(at, HTTP_TIMED_OUT);
-		}
-	}
 }
 
 static void parse(struct job *job)
@@ -134,8 +103,6 @@ static void finish(struct http_request *request)
 	struct http_transfer *transfer = request->transfer;
 	const struct http_response *response = &transfer->response;
 
-	if (response->failure == HTTP_TIMED_OUT)
-		fail_waiting(&client->lanes[request->lane], request->address, response->error);
 	/* The cause may be a certificate that has been replaced since. */
 	if (response->failure != HTTP_ANSWERED && response->failure != HTTP_TIMED_OUT)
 		client->pems_due = 0;
@@ -167,14 +134,12 @@ static void on_silence(struct timer *timer)
 	finish(request);
 }
 
-static void on_queued_too_long(struct timer *timer)
+static void on_pems_overdue(struct timer *timer)
 {
 	struct http_request *request = container_of(timer, struct http_request, timer);
 
-	err_set(&dequeue(request)->err, "%s",
-		request->client->pems_awaited ? "reading the TLS files does not end"
-					      : "too many requests are waiting for a connection");
-	fail_soon(request, HTTP_BROKEN);
+	err_set(&begin_transfer(request)->err, "reading the TLS files does not end");
+	fail_soon(request, HTTP_TLS);
 }
 
 static void drive(struct http_client *client, curl_socket_t fd, int events)
@@ -255,10 +220,7 @@ static bool start_libcurl(struct http_client *client)
 	curl.multi_setopt(client->multi, CURLMOPT_SOCKETDATA, client);
 	curl.multi_setopt(client->multi, CURLMOPT_TIMERFUNCTION, on_timer_change);
 	curl.multi_setopt(client->multi, CURLMOPT_TIMERDATA, client);
-	/* By default the pool shrinks with the requests in flight, and the next burst reconnects.
-	 */
-	curl.multi_setopt(client->multi, CURLMOPT_MAXCONNECTS,
-			  (long)client->connections_per_lane * HTTP_UNQUEUED + MOST_UNQUEUED);
+	curl.multi_setopt(client->multi, CURLMOPT_MAXCONNECTS, MOST_KEPT_CONNECTIONS);
 	return true;
 }
 
@@ -281,21 +243,20 @@ static int launch(struct http_client *client, struct http_transfer *transfer)
 static void start_waiting(struct timer *timer)
 {
 	struct http_client *client = container_of(timer, struct http_client, start_timer);
+	struct http_request *request;
 
-	for (enum http_lane which = 0; which < HTTP_LANES && !client->pems_awaited; which++) {
-		struct lane *lane = &client->lanes[which];
-		struct http_request *request;
-
-		while ((request = TAILQ_FIRST(&lane->waiting)) &&
-		       (which == HTTP_UNQUEUED || lane->active < client->connections_per_lane)) {
-			if (launch(client, dequeue(request)) < 0) {
-				fail_soon(request, client->pems_error ? HTTP_TLS : HTTP_BROKEN);
-				continue;
-			}
-			lane->active++;
+	while (!client->pems_awaited && (request = TAILQ_FIRST(&client->waiting))) {
+		if (launch(client, begin_transfer(request)) < 0)
+			fail_soon(request, client->pems_error ? HTTP_TLS : HTTP_BROKEN);
+		else
 			timer_set(&request->timer, timer_now() + request->timeout_ms, on_silence);
-		}
 	}
+}
+
+static void start_soon(struct http_client *client)
+{
+	if (!timer_pending(&client->start_timer))
+		timer_set(&client->start_timer, timer_now(), start_waiting);
 }
 
 static bool has_pems(const struct http_client *client)
@@ -333,8 +294,8 @@ static void refresh_pems(struct http_client *client, bool now)
 void http_send(struct http_client *client, struct http_request *request)
 {
 	request->client = client;
-	TAILQ_INSERT_TAIL(&client->lanes[request->lane].waiting, request, link);
-	timer_set(&request->timer, timer_now() + LONGEST_QUEUE_WAIT, on_queued_too_long);
+	TAILQ_INSERT_TAIL(&client->waiting, request, link);
+	timer_set(&request->timer, timer_now() + LONGEST_PEMS_WAIT, on_pems_overdue);
 	if (strncasecmp(request->address, "https:", 6) == 0)
 		refresh_pems(client, request->reread_tls);
 	start_soon(client);
@@ -350,14 +311,12 @@ void http_cancel(struct http_request *request)
 		http_transfer_free(transfer);
 }
 
-struct http_client *http_client_new(const struct http_tls *tls, unsigned connections_per_lane)
+struct http_client *http_client_new(const struct http_tls *tls)
 {
 	struct http_client *client = NEW(struct http_client);
 
 	client->tls = *tls;
-	client->connections_per_lane = connections_per_lane;
-	for (size_t i = 0; i < HTTP_LANES; i++)
-		TAILQ_INIT(&client->lanes[i].waiting);
+	TAILQ_INIT(&client->waiting);
 	return client;
 }
 

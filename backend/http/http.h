@@ -1,6 +1,7 @@
 /*
  * HTTP/1.1 on the event loop, through libcurl. A client has one TLS identity and its own
- * connections, which no other client ever uses. It follows no redirect. Loop thread.
+ * connections, which no other client ever uses. It follows no redirect, and queues nothing: each
+ * open request takes a connection, so its caller bounds them. Loop thread.
  */
 #pragma once
 
@@ -9,15 +10,6 @@
 #include "backend/http/tls.h"
 
 #include <sys/queue.h>
-
-/* Each lane has its own connections and queue, so that slow work holds up only its own kind. */
-enum http_lane {
-	HTTP_READS,
-	HTTP_RENEWALS,
-	HTTP_WRITES,
-	HTTP_UNQUEUED, /* the caller bounds these */
-	HTTP_LANES,
-};
 
 #define HTTP_MAX_HEADERS 4
 
@@ -28,8 +20,7 @@ struct http_request {
 	const char *target;                    /* "/path?query", already encoded */
 	const char *headers[HTTP_MAX_HEADERS]; /* "Name: value"; any may be NULL */
 	const char *body;                      /* JSON, or NULL */
-	enum http_lane lane;
-	msec_t timeout_ms; /* of silence, counted once it has left the queue */
+	msec_t timeout_ms; /* of silence, counted once the TLS files are at hand */
 	bool once;         /* never send it twice, as libcurl would when a reused connection dies */
 	bool reread_tls;   /* read the certificate files afresh first */
 	/* Never called from inside http_send(). The response lasts until it returns. */
@@ -43,7 +34,7 @@ struct http_request {
 };
 
 /* Does no I/O, and starts libcurl only when first used. The strings in `tls` must outlive it. */
-struct http_client *http_client_new(const struct http_tls *tls, unsigned connections_per_lane);
+struct http_client *http_client_new(const struct http_tls *tls);
 /* With no request left, and not from inside a `done`. */
 void http_client_free(struct http_client *client);
 

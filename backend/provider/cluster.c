@@ -21,7 +21,7 @@ static const char *address_at(const struct cluster *cluster, size_t index)
 	return address ? address : "";
 }
 
-void cluster_init(struct cluster *cluster, json_t *server, unsigned connections_per_lane)
+void cluster_init(struct cluster *cluster, json_t *server)
 {
 	*cluster = (struct cluster){
 		.server = json_incref(server),
@@ -31,7 +31,7 @@ void cluster_init(struct cluster *cluster, json_t *server, unsigned connections_
 	settings_read(tls_settings, server, &cluster->tls);
 	if (cluster->sandboxed)
 		cluster->tls.client_cert = cluster->tls.client_key = NULL;
-	cluster->client = http_client_new(&cluster->tls, connections_per_lane);
+	cluster->client = http_client_new(&cluster->tls);
 }
 
 void cluster_free(struct cluster *cluster)
@@ -64,19 +64,19 @@ char *cluster_redirect(const char *from, const struct http_response *response)
 /* Requests that time out side by side count as one. */
 static void note_pace(const struct attempt *attempt, const struct http_response *response)
 {
-	struct cluster *cluster = attempt->exchange->cluster;
-	enum http_lane lane = attempt->exchange->request.lane;
+	struct cluster *cluster = attempt->request->cluster;
+	enum work work = attempt->request->work;
 
 	if (response->failure == HTTP_TIMED_OUT &&
-	    attempt->sent_at >= cluster->lanes[lane].timed_out_at) {
-		cluster->lanes[lane].timeouts += cluster->lanes[lane].timeouts < MOST_DOUBLINGS;
-		cluster->lanes[lane].timed_out_at = timer_now();
-	} else if (response->failure == HTTP_ANSWERED && attempt->exchange->repeat_after_ms) {
-		cluster->lanes[lane].timeouts = 0;
-		cluster->lanes[lane].took_ms = timer_now() - attempt->sent_at;
+	    attempt->sent_at >= cluster->paces[work].timed_out_at) {
+		cluster->paces[work].timeouts += cluster->paces[work].timeouts < MOST_DOUBLINGS;
+		cluster->paces[work].timed_out_at = timer_now();
+	} else if (response->failure == HTTP_ANSWERED && attempt->request->repeat_after_ms) {
+		cluster->paces[work].timeouts = 0;
+		cluster->paces[work].took_ms = timer_now() - attempt->sent_at;
 	}
 	/* A probe's answer does not count: a standby gives one whatever its leader does. */
-	if (response->status / 100 == 2 && lane != HTTP_UNQUEUED) {
+	if (response->status / 100 == 2 && work != WORK_OTHER) {
 		cluster->last_served_by = attempt->address;
 		cluster->last_served_at = timer_now();
 	}
@@ -85,34 +85,33 @@ static void note_pace(const struct attempt *attempt, const struct http_response 
 /* Then it is this request's database that hangs, not the server. */
 static bool was_served_meanwhile(const struct attempt *attempt)
 {
-	const struct cluster *cluster = attempt->exchange->cluster;
+	const struct cluster *cluster = attempt->request->cluster;
 
 	return cluster->last_served_by == attempt->address &&
-	       cluster->last_served_at > timer_now() - attempt->request.timeout_ms / 2;
+	       cluster->last_served_at > timer_now() - attempt->http.timeout_ms / 2;
 }
 
 static void transmit(struct attempt *attempt)
 {
 	attempt->sent_at = timer_now();
-	attempt->exchange->copies_sent++;
-	http_send(attempt->exchange->cluster->client, &attempt->request);
+	attempt->request->copies_sent++;
+	http_send(attempt->request->cluster->client, &attempt->http);
 }
 
 static void deliver(struct attempt *attempt, const struct http_response *response)
 {
-	attempt->exchange->answered = attempt;
-	attempt->exchange->done(attempt->exchange, response);
+	attempt->request->answered = attempt;
+	attempt->request->done(attempt->request, response);
 }
 
-static void on_response(struct http_request *request, const struct http_response *response)
+static void on_response(struct http_request *http, const struct http_response *response)
 {
-	struct attempt *attempt = container_of(request, struct attempt, request);
+	struct attempt *attempt = container_of(http, struct attempt, http);
 
 	note_pace(attempt, response);
-	attempt->exchange->copies_sent -= !response->sent || response->status / 100 == 3;
-	if (!attempt->redirect &&
-	    (attempt->redirect = cluster_redirect(request->address, response))) {
-		request->address = attempt->redirect;
+	attempt->request->copies_sent -= !response->sent || response->status / 100 == 3;
+	if (!attempt->redirect && (attempt->redirect = cluster_redirect(http->address, response))) {
+		http->address = attempt->redirect;
 		transmit(attempt);
 	} else {
 		deliver(attempt, response);
@@ -123,23 +122,20 @@ static void stop(struct attempt *attempt)
 {
 	if (attempt->at_gate)
 		LIST_REMOVE(attempt, link);
-	http_cancel(&attempt->request);
+	http_cancel(&attempt->http);
 	free(attempt->redirect);
 	attempt->redirect = NULL;
 	attempt->at_gate = false;
 }
 
-static void start(struct exchange *exchange, struct attempt *attempt, size_t address)
+static void start(struct cluster_request *request, struct attempt *attempt, size_t address)
 {
 	stop(attempt);
-	attempt->exchange = exchange;
-	attempt->address = address % cluster_size(exchange->cluster);
-	attempt->request = exchange->request;
-	attempt->request.address = address_at(exchange->cluster, attempt->address);
-	/* The first holds its place in the lane, which so bounds the seconds too. */
-	if (attempt == &exchange->second)
-		attempt->request.lane = HTTP_UNQUEUED;
-	attempt->at_gate = exchange->gate && !exchange->gate->admits(exchange->gate, attempt);
+	attempt->request = request;
+	attempt->address = address % cluster_size(request->cluster);
+	attempt->http = request->http;
+	attempt->http.address = address_at(request->cluster, attempt->address);
+	attempt->at_gate = request->gate && !request->gate->admits(request->gate, attempt);
 	if (!attempt->at_gate)
 		transmit(attempt);
 }
@@ -155,45 +151,45 @@ void attempt_leave_gate(struct attempt *attempt, const struct http_response *ref
 
 static void send_second(struct timer *timer)
 {
-	struct exchange *exchange = container_of(timer, struct exchange, repeat);
+	struct cluster_request *request = container_of(timer, struct cluster_request, repeat);
 
-	timer_set(timer, timer_now() + exchange->repeat_after_ms, send_second);
-	/* One that waits for a connection is not the server's to answer yet. */
-	if (exchange->first.at_gate || exchange->first.request.transfer)
-		start(exchange, &exchange->second, exchange->first.address + ++exchange->repeats);
+	timer_set(timer, timer_now() + request->repeat_after_ms, send_second);
+	/* One that waits for the TLS files is not the server's to answer yet. */
+	if (request->first.at_gate || request->first.http.transfer)
+		start(request, &request->second, request->first.address + ++request->repeats);
 }
 
-static void adapt_to_pace(struct exchange *exchange)
+static void adapt_to_pace(struct cluster_request *request)
 {
-	struct http_request *request = &exchange->request;
-	const struct cluster *cluster = exchange->cluster;
-	msec_t longest = request->timeout_ms << MOST_DOUBLINGS;
+	struct http_request *http = &request->http;
+	const struct cluster *cluster = request->cluster;
+	msec_t longest = http->timeout_ms << MOST_DOUBLINGS;
 	msec_t took_ms =
-		msec_max(cluster->lanes[request->lane].took_ms, cluster->lanes[HTTP_READS].took_ms);
+		msec_max(cluster->paces[request->work].took_ms, cluster->paces[WORK_READ].took_ms);
 
-	request->timeout_ms <<= cluster->lanes[request->lane].timeouts;
-	request->timeout_ms = msec_min(msec_max(request->timeout_ms, 2 * took_ms), longest);
-	exchange->repeat_after_ms = msec_max(exchange->repeat_after_ms, took_ms + took_ms / 2);
+	http->timeout_ms <<= cluster->paces[request->work].timeouts;
+	http->timeout_ms = msec_min(msec_max(http->timeout_ms, 2 * took_ms), longest);
+	request->repeat_after_ms = msec_max(request->repeat_after_ms, took_ms + took_ms / 2);
 }
 
-void exchange_send_to(struct exchange *exchange, struct cluster *cluster, size_t address)
+void cluster_send_to(struct cluster_request *request, struct cluster *cluster, size_t address)
 {
-	exchange->cluster = cluster;
-	exchange->request.target = exchange->target;
-	exchange->request.body = exchange->body;
-	exchange->request.done = on_response;
+	request->cluster = cluster;
+	request->http.target = request->target;
+	request->http.body = request->body;
+	request->http.done = on_response;
 	for (size_t i = 0; i < HTTP_MAX_HEADERS; i++)
-		exchange->request.headers[i] = exchange->headers[i];
-	if (exchange->repeat_after_ms) {
-		adapt_to_pace(exchange);
-		timer_set(&exchange->repeat, timer_now() + exchange->repeat_after_ms, send_second);
+		request->http.headers[i] = request->headers[i];
+	if (request->repeat_after_ms) {
+		adapt_to_pace(request);
+		timer_set(&request->repeat, timer_now() + request->repeat_after_ms, send_second);
 	}
-	start(exchange, &exchange->first, address);
+	start(request, &request->first, address);
 }
 
-void exchange_send(struct exchange *exchange, struct cluster *cluster)
+void cluster_send(struct cluster_request *request, struct cluster *cluster)
 {
-	exchange_send_to(exchange, cluster, cluster->preferred);
+	cluster_send_to(request, cluster, cluster->preferred);
 }
 
 static void name_address(const struct attempt *attempt, struct verdict *verdict)
@@ -202,7 +198,7 @@ static void name_address(const struct attempt *attempt, struct verdict *verdict)
 	AUTO_FREE char *cause = xstrdup(verdict->cause);
 	struct err err;
 
-	if (http_address_parse(&address, attempt->request.address, &err) < 0)
+	if (http_address_parse(&address, attempt->http.address, &err) < 0)
 		return;
 	verdict->cause[0] = '\0';
 	verdict_append(verdict, "%s%s: %s", attempt->redirect ? "redirected to " : "",
@@ -210,54 +206,54 @@ static void name_address(const struct attempt *attempt, struct verdict *verdict)
 }
 
 /* After the first copy met an outage. False if no address is left to try. */
-static bool move_on(struct exchange *exchange, const struct verdict *verdict)
+static bool move_on(struct cluster_request *request, const struct verdict *verdict)
 {
-	struct cluster *cluster = exchange->cluster;
-	size_t next = (exchange->first.address + 1) % cluster_size(cluster);
+	struct cluster *cluster = request->cluster;
+	size_t next = (request->first.address + 1) % cluster_size(cluster);
 	size_t tried =
-		++exchange->failed + (verdict->reason == REASON_TIMEOUT ? exchange->repeats : 0);
+		++request->failed + (verdict->reason == REASON_TIMEOUT ? request->repeats : 0);
 
-	if (cluster->preferred == exchange->first.address)
+	if (cluster->preferred == request->first.address)
 		cluster->preferred = next;
-	if (tried >= cluster_size(cluster) || (exchange->request.once && verdict->unsure))
+	if (tried >= cluster_size(cluster) || (request->http.once && verdict->unsure))
 		return false;
-	start(exchange, &exchange->first, next);
+	start(request, &request->first, next);
 	return true;
 }
 
-bool exchange_fail_over(struct exchange *exchange, const struct http_response *response,
-			struct verdict *verdict)
+bool cluster_fail_over(struct cluster_request *request, const struct http_response *response,
+		       struct verdict *verdict)
 {
-	const struct attempt *attempt = exchange->answered;
+	const struct attempt *attempt = request->answered;
 
 	/* The first may yet be answered. */
-	if (attempt == &exchange->second &&
+	if (attempt == &request->second &&
 	    (verdict->outcome == OUTCOME_OUTAGE || verdict->reason == REASON_THROTTLED))
 		return true;
 	if (response->failure == HTTP_TIMED_OUT && was_served_meanwhile(attempt))
 		verdict->outcome = OUTCOME_TRANSIENT;
 	if (verdict->outcome != OUTCOME_OUTAGE) {
-		if (exchange->failed || attempt == &exchange->second)
-			exchange->cluster->preferred = attempt->address;
-	} else if (move_on(exchange, verdict)) {
+		if (request->failed || attempt == &request->second)
+			request->cluster->preferred = attempt->address;
+	} else if (move_on(request, verdict)) {
 		return true;
 	} else {
 		name_address(attempt, verdict);
 	}
-	timer_cancel(&exchange->repeat);
-	stop(&exchange->first);
-	stop(&exchange->second);
+	timer_cancel(&request->repeat);
+	stop(&request->first);
+	stop(&request->second);
 	return false;
 }
 
-void exchange_reset(struct exchange *exchange)
+void cluster_request_reset(struct cluster_request *request)
 {
-	timer_cancel(&exchange->repeat);
-	stop(&exchange->first);
-	stop(&exchange->second);
-	free(exchange->target);
-	free(exchange->body);
+	timer_cancel(&request->repeat);
+	stop(&request->first);
+	stop(&request->second);
+	free(request->target);
+	free(request->body);
 	for (size_t i = 0; i < HTTP_MAX_HEADERS; i++)
-		free(exchange->headers[i]);
-	*exchange = (struct exchange){ 0 };
+		free(request->headers[i]);
+	*request = (struct cluster_request){ 0 };
 }

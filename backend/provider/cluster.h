@@ -10,6 +10,15 @@
 #include "backend/http/http.h"
 #include "backend/provider/verdict.h"
 
+/* A server may be slow at one of these alone, so it is timed at each apart. */
+enum work {
+	WORK_READ,
+	WORK_RENEWAL,
+	WORK_WRITE,
+	WORK_OTHER, /* probes and watches, whose answers do not show that it serves */
+	WORKS,
+};
+
 struct cluster {
 	json_t *server;
 	const json_t *addresses;
@@ -21,15 +30,15 @@ struct cluster {
 		unsigned timeouts; /* in a row */
 		msec_t timed_out_at;
 		msec_t took_ms; /* for the last answer */
-	} lanes[HTTP_LANES];
+	} paces[WORKS];
 	size_t last_served_by;
 	msec_t last_served_at;
 };
 
 /* One copy of a request, on its way to one address. */
 struct attempt {
-	struct http_request request;
-	struct exchange *exchange;
+	struct http_request http;
+	struct cluster_request *request;
 	size_t address;
 	char *redirect;
 	msec_t sent_at;
@@ -43,13 +52,14 @@ struct gate {
 	bool (*admits)(struct gate *gate, struct attempt *attempt);
 };
 
-/* Embed it, zeroed. Fill in `request` but for its address, target, body and `done`. */
-struct exchange {
-	struct http_request request;
-	char *target, *body, *headers[HTTP_MAX_HEADERS]; /* the exchange frees these */
+/* Embed it, zeroed. Fill in `http` but for its address, target, body and `done`. */
+struct cluster_request {
+	struct http_request http;
+	char *target, *body, *headers[HTTP_MAX_HEADERS]; /* freed with it */
+	enum work work;
 	msec_t repeat_after_ms; /* when to send the second copy; 0: never */
 	struct gate *gate;      /* or NULL */
-	void (*done)(struct exchange *exchange, const struct http_response *response);
+	void (*done)(struct cluster_request *request, const struct http_response *response);
 
 	unsigned copies_sent; /* at most */
 
@@ -59,7 +69,7 @@ struct exchange {
 	size_t failed, repeats;
 };
 
-void cluster_init(struct cluster *cluster, json_t *server, unsigned connections_per_lane);
+void cluster_init(struct cluster *cluster, json_t *server);
 void cluster_free(struct cluster *cluster);
 /* Its first address; "" if there is none. */
 const char *cluster_name(const struct cluster *cluster);
@@ -68,19 +78,19 @@ size_t cluster_size(const struct cluster *cluster);
 
 /* Both times of a request that is repeated grow for a server that has shown that it needs longer.
  */
-void exchange_send(struct exchange *exchange, struct cluster *cluster);
-/* To that address alone, if its `done` does not call exchange_fail_over(). */
-void exchange_send_to(struct exchange *exchange, struct cluster *cluster, size_t address);
+void cluster_send(struct cluster_request *request, struct cluster *cluster);
+/* To that address alone, if its `done` does not call cluster_fail_over(). */
+void cluster_send_to(struct cluster_request *request, struct cluster *cluster, size_t address);
 /*
  * Call it from `done` with every verdict. True if that was an outage and the request is still on
  * its way to some address, so that `done` will be called again. A request marked `once` goes on
  * only if it surely had no effect. Otherwise an outage's cause gains the address. A timeout becomes
  * TRANSIENT if that address has been serving other requests meanwhile.
  */
-bool exchange_fail_over(struct exchange *exchange, const struct http_response *response,
-			struct verdict *verdict);
+bool cluster_fail_over(struct cluster_request *request, const struct http_response *response,
+		       struct verdict *verdict);
 /* Cancels it if need be, and leaves it zeroed. */
-void exchange_reset(struct exchange *exchange);
+void cluster_request_reset(struct cluster_request *request);
 
 /* Takes it off the gate's list, and sends it; or else answers it with `refusal`. */
 void attempt_leave_gate(struct attempt *attempt, const struct http_response *refusal);

@@ -36,7 +36,7 @@ void remote_init(struct remote *remote, const struct provider_ops *ops,
 {
 	remote->provider.ops = ops;
 	remote->type = type;
-	cluster_init(&remote->cluster, server, type->most_calls ? type->most_calls : 128);
+	cluster_init(&remote->cluster, server);
 }
 
 void remote_free(struct remote *remote)
@@ -91,7 +91,7 @@ static void remote_call_free(struct remote_call *rc)
 	if (rc->release)
 		rc->release(rc);
 	timer_cancel(&rc->timer);
-	exchange_reset(&rc->exchange);
+	cluster_request_reset(&rc->request);
 	other_request_free(rc->other);
 	buf_free(&rc->credential.text);
 	json_decref(rc->reply.value);
@@ -323,7 +323,7 @@ void remote_ask_other_host(struct remote_call *rc, const struct http_request *re
 		return;
 	}
 	if (!remote->other_hosts)
-		remote->other_hosts = http_client_new(&(struct http_tls){ 0 }, 4);
+		remote->other_hosts = http_client_new(&(struct http_tls){ 0 });
 	rc->other = other = NEW(struct other_request);
 	*other = (struct other_request){ *request, rc, answered };
 	other->request.address = xstrdup(request->address);

@@ -33,7 +33,7 @@ struct remote_call {
 	struct remote *remote;
 	struct call *call;
 	const struct login_method *login; /* of the call's auth, or NULL */
-	struct exchange exchange;
+	struct cluster_request request;
 	struct verdict verdict;
 	/* But for what the verdict says. Its `value` and `login_state` are released with it. */
 	struct reply reply;

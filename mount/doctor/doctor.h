@@ -89,8 +89,7 @@ examiner examine_by_reading, examine_in_vault;
  */
 struct provider_checks {
 	examiner *examine; /* in place of examine_by_reading(), and also without a login */
-	/* True if it has reported on `identity` in place of a login, which would spend something.
-	 */
+	/* True if it has reported in place of a login, which would spend something. */
 	bool (*spare_login)(struct report *report, struct identity *identity);
 	/* For each address that answers, if sandboxes may register. */
 	void (*check_for_sandboxes)(struct report *report, json_t *server, json_t *address);

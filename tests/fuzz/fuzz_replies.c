@@ -29,17 +29,20 @@ static void as_vault(const struct http_response *response, const char *text)
 {
 	AUTO_JSON json_t *hidden = json_text(text);
 
-	for (enum vault_ask ask = VAULT_ASK_READ; ask <= VAULT_ASK_HEALTH; ask++) {
+	for (enum vault_purpose purpose = VAULT_TO_READ; purpose <= VAULT_TO_PROBE; purpose++) {
 		AUTO_QUERY struct query query = { 0 };
 		AUTO_ROUTE struct vault_route route = { 0 };
 		AUTO_ROUTE struct vault_route decoded = { 0 };
-		struct vault_question question = { ask, (enum vault_raw)(ask % 3), hidden, NULL };
-		struct vault_source source = { &query, (enum vault_engine)(ask % 4), ask > 3 };
+		struct vault_question question = { purpose, (enum vault_raw)(purpose % 3), hidden,
+						   NULL };
+		struct vault_source source = { &query, (enum vault_engine)(purpose % 4),
+					       purpose > 3 };
 		struct vault_answer answer;
 		struct lifetime lifetime;
 		struct reply reply = { 0 };
 
-		query_init(&query, PROVIDER_VAULT, (enum query_kind)((ask + 2) % 3), text, NULL);
+		query_init(&query, PROVIDER_VAULT, (enum query_kind)((purpose + 2) % 3), text,
+			   NULL);
 		vault_classify(&answer, &question, response);
 		check_verdict(&answer.verdict, response->status);
 		vault_read_grant(&reply, answer.body);

@@ -15,9 +15,9 @@ struct metadata_auth {
 	const char *url;
 };
 
-static void on_response(struct exchange *exchange, const struct http_response *response)
+static void on_response(struct cluster_request *request, const struct http_response *response)
 {
-	struct remote_call *rc = container_of(exchange, struct remote_call, exchange);
+	struct remote_call *rc = container_of(request, struct remote_call, request);
 	int status = response->status;
 
 	if (!verdict_from_transport(&rc->verdict, response))
@@ -26,7 +26,7 @@ static void on_response(struct exchange *exchange, const struct http_response *r
 			    : status == 404 ? OUTCOME_MISSING
 					    : OUTCOME_DENIED,
 			    "the stub says %d", status);
-	if (exchange_fail_over(exchange, response, &rc->verdict))
+	if (cluster_fail_over(request, response, &rc->verdict))
 		return;
 	rc->reply.value = json_pack("{s:o}", "data", http_json(response));
 	remote_finish(rc);
@@ -34,12 +34,12 @@ static void on_response(struct exchange *exchange, const struct http_response *r
 
 static void get(struct remote_call *rc, char *target)
 {
-	rc->exchange.request = (struct http_request){ .method = "GET", .timeout_ms = 10 * SECOND };
-	rc->exchange.target = target;
+	rc->request.http = (struct http_request){ .method = "GET", .timeout_ms = 10 * SECOND };
+	rc->request.target = target;
 	if (rc->call->token)
-		rc->exchange.headers[0] = xasprintf("Authorization: Basic %s", rc->call->token);
-	rc->exchange.done = on_response;
-	exchange_send(&rc->exchange, &rc->remote->cluster);
+		rc->request.headers[0] = xasprintf("Authorization: Basic %s", rc->call->token);
+	rc->request.done = on_response;
+	cluster_send(&rc->request, &rc->remote->cluster);
 }
 
 static void finish_login(struct remote_call *rc)

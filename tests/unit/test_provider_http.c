@@ -43,7 +43,7 @@ static void on_done(struct http_request *sent UNUSED, const struct http_response
 static void send_request(void)
 {
 	seen.done = false;
-	client = http_client_new(&(struct http_tls){ 0 }, 1);
+	client = http_client_new(&(struct http_tls){ 0 });
 	request = (struct http_request){ "GET", "unix://socket", "/", .timeout_ms = MINUTE,
 					 .done = on_done };
 	http_send(client, &request);

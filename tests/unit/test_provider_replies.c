@@ -29,7 +29,7 @@ static void response_free(struct http_response *response)
 	buf_free(&response->headers);
 }
 
-static struct vault_answer classify(enum vault_ask ask, int status, const char *body,
+static struct vault_answer classify(enum vault_purpose purpose, int status, const char *body,
 				    const char *hidden)
 {
 	AUTO_RESPONSE struct http_response response = response_of(status, body, NULL);
@@ -37,7 +37,7 @@ static struct vault_answer classify(enum vault_ask ask, int status, const char *
 	AUTO_JSON json_t *secrets = json_parse(hidden, strlen(hidden), &err);
 	struct vault_answer answer;
 
-	vault_classify(&answer, &(struct vault_question){ .ask = ask, .hidden = secrets },
+	vault_classify(&answer, &(struct vault_question){ .purpose = purpose, .hidden = secrets },
 		       &response);
 	json_decref(answer.body);
 	answer.body = NULL;
@@ -47,68 +47,68 @@ static struct vault_answer classify(enum vault_ask ask, int status, const char *
 static void every_vault_failure_has_its_class(void **state UNUSED)
 {
 	static const struct {
-		enum vault_ask ask;
+		enum vault_purpose purpose;
 		int status;
 		const char *body;
 		enum outcome outcome;
 	} cases[] = {
-		{ VAULT_ASK_READ, 404, "{\"errors\":[]}", OUTCOME_MISSING },
-		{ VAULT_ASK_READ, 404, ERRORS("no handler for route"), OUTCOME_MISSING },
-		{ VAULT_ASK_READ, 404,
+		{ VAULT_TO_READ, 404, "{\"errors\":[]}", OUTCOME_MISSING },
+		{ VAULT_TO_READ, 404, ERRORS("no handler for route"), OUTCOME_MISSING },
+		{ VAULT_TO_READ, 404,
 		  "{\"request_id\":\"\",\"data\":{\"data\":null,\"metadata\":{}}}",
 		  OUTCOME_MISSING },
-		{ VAULT_ASK_READ, 404,
+		{ VAULT_TO_READ, 404,
 		  "{\"request_id\":\"\",\"data\":null,\"warnings\":[\"Invalid path for a versioned "
 		  "K/V secrets engine\"]}",
 		  OUTCOME_DENIED },
-		{ VAULT_ASK_READ, 404, ERRORS("namespace not found"), OUTCOME_DENIED },
-		{ VAULT_ASK_READ, 400, ERRORS("unknown role: x"), OUTCOME_MISSING },
-		{ VAULT_ASK_READ, 400, ERRORS("Upgrading from non-versioned to versioned data"),
+		{ VAULT_TO_READ, 404, ERRORS("namespace not found"), OUTCOME_DENIED },
+		{ VAULT_TO_READ, 400, ERRORS("unknown role: x"), OUTCOME_MISSING },
+		{ VAULT_TO_READ, 400, ERRORS("Upgrading from non-versioned to versioned data"),
 		  OUTCOME_TRANSIENT },
-		{ VAULT_ASK_READ, 403, ERRORS("permission denied"), OUTCOME_DENIED },
-		{ VAULT_ASK_READ, 405, ERRORS("unsupported operation"), OUTCOME_DENIED },
-		{ VAULT_ASK_READ, 412, ERRORS("required index state not present"),
+		{ VAULT_TO_READ, 403, ERRORS("permission denied"), OUTCOME_DENIED },
+		{ VAULT_TO_READ, 405, ERRORS("unsupported operation"), OUTCOME_DENIED },
+		{ VAULT_TO_READ, 412, ERRORS("required index state not present"),
 		  OUTCOME_TRANSIENT },
-		{ VAULT_ASK_READ, 429, ERRORS("rate limit quota exceeded"), OUTCOME_TRANSIENT },
-		{ VAULT_ASK_READ, 500, ERRORS("dial tcp: connection refused"), OUTCOME_TRANSIENT },
-		{ VAULT_ASK_READ, 500,
+		{ VAULT_TO_READ, 429, ERRORS("rate limit quota exceeded"), OUTCOME_TRANSIENT },
+		{ VAULT_TO_READ, 500, ERRORS("dial tcp: connection refused"), OUTCOME_TRANSIENT },
+		{ VAULT_TO_READ, 500,
 		  ERRORS("local node not active but active cluster node not found"),
 		  OUTCOME_OUTAGE },
-		{ VAULT_ASK_READ, 502, ERRORS("upstream rate limited"), OUTCOME_TRANSIENT },
-		{ VAULT_ASK_READ, 503, ERRORS("Vault is sealed"), OUTCOME_OUTAGE },
-		{ VAULT_ASK_READ, 200, "{\"data\":{\"cut\":", OUTCOME_OUTAGE },
-		{ VAULT_ASK_READ, 200, "{\"status\":\"maintenance\"}", OUTCOME_FAILED },
-		{ VAULT_ASK_READ, 431, "431 Request Header Fields Too Large", OUTCOME_DENIED },
-		{ VAULT_ASK_WRITE, 204, "", OUTCOME_OK },
-		{ VAULT_ASK_LOGIN, 400, ERRORS("invalid role or secret ID"), OUTCOME_DENIED },
-		{ VAULT_ASK_RENEW, 400, ERRORS("lease not found"), OUTCOME_GONE },
-		{ VAULT_ASK_RENEW, 400, ERRORS("lease expired"), OUTCOME_GONE },
-		{ VAULT_ASK_RENEW, 400, ERRORS("failed to renew entry: role x does not exist"),
+		{ VAULT_TO_READ, 502, ERRORS("upstream rate limited"), OUTCOME_TRANSIENT },
+		{ VAULT_TO_READ, 503, ERRORS("Vault is sealed"), OUTCOME_OUTAGE },
+		{ VAULT_TO_READ, 200, "{\"data\":{\"cut\":", OUTCOME_OUTAGE },
+		{ VAULT_TO_READ, 200, "{\"status\":\"maintenance\"}", OUTCOME_FAILED },
+		{ VAULT_TO_READ, 431, "431 Request Header Fields Too Large", OUTCOME_DENIED },
+		{ VAULT_TO_WRITE, 204, "", OUTCOME_OK },
+		{ VAULT_TO_LOG_IN, 400, ERRORS("invalid role or secret ID"), OUTCOME_DENIED },
+		{ VAULT_TO_RENEW, 400, ERRORS("lease not found"), OUTCOME_GONE },
+		{ VAULT_TO_RENEW, 400, ERRORS("lease expired"), OUTCOME_GONE },
+		{ VAULT_TO_RENEW, 400, ERRORS("failed to renew entry: role x does not exist"),
 		  OUTCOME_GONE },
-		{ VAULT_ASK_RENEW, 400,
+		{ VAULT_TO_RENEW, 400,
 		  ERRORS("failed to renew entry: past the max TTL, cannot renew"), OUTCOME_FINAL },
-		{ VAULT_ASK_RENEW, 400, ERRORS("failed to renew entry: could not find role"),
+		{ VAULT_TO_RENEW, 400, ERRORS("failed to renew entry: could not find role"),
 		  OUTCOME_FINAL },
-		{ VAULT_ASK_RENEW, 400, ERRORS("lease is not renewable"), OUTCOME_FINAL },
-		{ VAULT_ASK_RENEW, 400, ERRORS("batch tokens cannot be renewed"), OUTCOME_FINAL },
-		{ VAULT_ASK_RENEW, 400, ERRORS("failed to renew entry: connection refused"),
+		{ VAULT_TO_RENEW, 400, ERRORS("lease is not renewable"), OUTCOME_FINAL },
+		{ VAULT_TO_RENEW, 400, ERRORS("batch tokens cannot be renewed"), OUTCOME_FINAL },
+		{ VAULT_TO_RENEW, 400, ERRORS("failed to renew entry: connection refused"),
 		  OUTCOME_TRANSIENT },
-		{ VAULT_ASK_RENEW, 400,
+		{ VAULT_TO_RENEW, 400,
 		  ERRORS("failed to persist lease entry: leadership lost while committing log"),
 		  OUTCOME_OUTAGE },
-		{ VAULT_ASK_RENEW, 404, "{\"errors\":[]}", OUTCOME_TRANSIENT },
-		{ VAULT_ASK_REVOKE, 204, "", OUTCOME_OK },
-		{ VAULT_ASK_REVOKE, 400, ERRORS("failed to revoke entry"), OUTCOME_TRANSIENT },
-		{ VAULT_ASK_REVOKE, 400, ERRORS("batch tokens cannot be revoked"), OUTCOME_DENIED },
-		{ VAULT_ASK_HEALTH, 200, "{\"sealed\":false}", OUTCOME_OK },
-		{ VAULT_ASK_HEALTH, 429, "{\"sealed\":false}", OUTCOME_TRANSIENT },
-		{ VAULT_ASK_HEALTH, 474, "{\"sealed\":false}", OUTCOME_OUTAGE },
-		{ VAULT_ASK_HEALTH, 501, "{\"sealed\":true}", OUTCOME_OUTAGE },
+		{ VAULT_TO_RENEW, 404, "{\"errors\":[]}", OUTCOME_TRANSIENT },
+		{ VAULT_TO_REVOKE, 204, "", OUTCOME_OK },
+		{ VAULT_TO_REVOKE, 400, ERRORS("failed to revoke entry"), OUTCOME_TRANSIENT },
+		{ VAULT_TO_REVOKE, 400, ERRORS("batch tokens cannot be revoked"), OUTCOME_DENIED },
+		{ VAULT_TO_PROBE, 200, "{\"sealed\":false}", OUTCOME_OK },
+		{ VAULT_TO_PROBE, 429, "{\"sealed\":false}", OUTCOME_TRANSIENT },
+		{ VAULT_TO_PROBE, 474, "{\"sealed\":false}", OUTCOME_OUTAGE },
+		{ VAULT_TO_PROBE, 501, "{\"sealed\":true}", OUTCOME_OUTAGE },
 	};
 
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
 		struct verdict verdict =
-			classify(cases[i].ask, cases[i].status, cases[i].body, "0").verdict;
+			classify(cases[i].purpose, cases[i].status, cases[i].body, "0").verdict;
 
 		if (verdict.outcome != cases[i].outcome)
 			fail_msg("%d %s: outcome %d", cases[i].status, cases[i].body,
@@ -128,9 +128,10 @@ static void a_strangers_answer_is_an_outage_whatever_its_status(void **state UNU
 
 		assert_null(nomad_classify(&verdict, QUERY_READ, &page, NULL));
 		assert_int_equal(verdict.outcome, OUTCOME_OUTAGE);
-		for (enum vault_ask ask = VAULT_ASK_READ; ask < VAULT_ASK_HEALTH; ask++) {
+		for (enum vault_purpose purpose = VAULT_TO_READ; purpose < VAULT_TO_PROBE;
+		     purpose++) {
 			for (size_t j = 0; j < ARRAY_LEN(bodies); j++) {
-				verdict = classify(ask, statuses[i], bodies[j], "0").verdict;
+				verdict = classify(purpose, statuses[i], bodies[j], "0").verdict;
 				assert_int_equal(verdict.outcome, OUTCOME_OUTAGE);
 				assert_null(strstr(verdict.cause, "not found"));
 			}
@@ -140,28 +141,28 @@ static void a_strangers_answer_is_an_outage_whatever_its_status(void **state UNU
 
 static void only_an_answer_that_may_hide_a_success_is_unsure(void **state UNUSED)
 {
-	assert_true(classify(VAULT_ASK_READ, 504, PAGE, "0").verdict.unsure);
-	assert_true(classify(VAULT_ASK_READ, 200, PAGE, "0").verdict.unsure);
-	assert_true(classify(VAULT_ASK_READ, 500, ERRORS("leadership lost"), "0").verdict.unsure);
-	assert_false(classify(VAULT_ASK_READ, 503, ERRORS("Vault is sealed"), "0").verdict.unsure);
-	assert_false(classify(VAULT_ASK_READ, 404, PAGE, "0").verdict.unsure);
+	assert_true(classify(VAULT_TO_READ, 504, PAGE, "0").verdict.unsure);
+	assert_true(classify(VAULT_TO_READ, 200, PAGE, "0").verdict.unsure);
+	assert_true(classify(VAULT_TO_READ, 500, ERRORS("leadership lost"), "0").verdict.unsure);
+	assert_false(classify(VAULT_TO_READ, 503, ERRORS("Vault is sealed"), "0").verdict.unsure);
+	assert_false(classify(VAULT_TO_READ, 404, PAGE, "0").verdict.unsure);
 }
 
 static void the_three_kinds_of_403_are_told_apart(void **state UNUSED)
 {
 	struct vault_answer dead = classify(
-		VAULT_ASK_READ, 403,
+		VAULT_TO_READ, 403,
 		ERRORS("2 errors occurred:\\n\\t* permission denied\\n\\t* invalid token\\n\\n"),
 		"0");
 	struct vault_answer policy =
-		classify(VAULT_ASK_READ, 403,
+		classify(VAULT_TO_READ, 403,
 			 ERRORS("1 error occurred:\\n\\t* permission denied\\n\\n"), "0");
 
 	assert_int_equal(dead.refusal, VAULT_REFUSED_TOKEN);
 	assert_string_equal(dead.verdict.cause, "permission denied; invalid token (403)");
 	assert_int_equal(policy.refusal, VAULT_REFUSED_POLICY);
 	assert_string_equal(policy.verdict.cause, "permission denied (403)");
-	assert_int_equal(classify(VAULT_ASK_READ, 403, ERRORS("permission denied"), "0").refusal,
+	assert_int_equal(classify(VAULT_TO_READ, 403, ERRORS("permission denied"), "0").refusal,
 			 VAULT_REFUSED_BARE);
 }
 
@@ -186,7 +187,7 @@ static void an_echo_is_hidden_however_it_was_changed(void **state UNUSED)
 
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
 		struct vault_answer answer =
-			classify(VAULT_ASK_WRITE, 400, cases[i][0], cases[i][1]);
+			classify(VAULT_TO_WRITE, 400, cases[i][0], cases[i][1]);
 
 		assert_string_equal(answer.verdict.cause, cases[i][2]);
 	}

@@ -8,7 +8,7 @@
 
 struct key_fetch {
 	struct cluster cluster;
-	struct exchange exchange;
+	struct cluster_request request;
 	struct timer cleanup;
 	void (*done)(const json_t *server, json_t *keys, const char *cause);
 };
@@ -31,18 +31,18 @@ static void clean_up(struct timer *timer)
 {
 	struct key_fetch *fetch = container_of(timer, struct key_fetch, cleanup);
 
-	exchange_reset(&fetch->exchange);
+	cluster_request_reset(&fetch->request);
 	cluster_free(&fetch->cluster);
 	free(fetch);
 }
 
-static void on_response(struct exchange *exchange, const struct http_response *response)
+static void on_response(struct cluster_request *request, const struct http_response *response)
 {
-	struct key_fetch *fetch = container_of(exchange, struct key_fetch, exchange);
+	struct key_fetch *fetch = container_of(request, struct key_fetch, request);
 	struct verdict verdict = { 0 };
 	AUTO_JSON json_t *keys = read_keys(response, &verdict);
 
-	if (exchange_fail_over(exchange, response, &verdict))
+	if (cluster_fail_over(request, response, &verdict))
 		return;
 	fetch->done(fetch->cluster.server, keys, verdict.cause);
 	timer_set(&fetch->cleanup, timer_now(), clean_up);
@@ -53,9 +53,8 @@ void nomad_fetch_keys(json_t *server, void (*done)(const json_t *, json_t *, con
 	struct key_fetch *fetch = NEW(struct key_fetch);
 
 	fetch->done = done;
-	cluster_init(&fetch->cluster, server, 1);
-	nomad_prepare(&fetch->exchange, xstrdup("/.well-known/jwks.json"), NULL, HTTP_READS,
-		      TIMEOUT);
-	fetch->exchange.done = on_response;
-	exchange_send(&fetch->exchange, &fetch->cluster);
+	cluster_init(&fetch->cluster, server);
+	nomad_prepare(&fetch->request, xstrdup("/.well-known/jwks.json"), NULL, WORK_READ, TIMEOUT);
+	fetch->request.done = on_response;
+	cluster_send(&fetch->request, &fetch->cluster);
 }

@@ -10,15 +10,15 @@
 /* For a JWT that Nomad accepts, though by this host's clock it has ended. */
 #define TTL_IN_DOUBT (30 * SECOND)
 
-void nomad_prepare(struct exchange *exchange, char *target, const char *token, enum http_lane lane,
+void nomad_prepare(struct cluster_request *request, char *target, const char *token, enum work work,
 		   msec_t timeout_ms)
 {
-	exchange_reset(exchange);
-	exchange->request =
-		(struct http_request){ .method = "GET", .lane = lane, .timeout_ms = timeout_ms };
-	exchange->target = target;
+	cluster_request_reset(request);
+	request->http = (struct http_request){ .method = "GET", .timeout_ms = timeout_ms };
+	request->work = work;
+	request->target = target;
 	if (token && *token)
-		exchange->headers[0] = xasprintf("X-Nomad-Token: %s", token);
+		request->headers[0] = xasprintf("X-Nomad-Token: %s", token);
 }
 
 static char *target_for(struct remote_call *rc, const struct query *query, const char *token)
@@ -28,25 +28,25 @@ static char *target_for(struct remote_call *rc, const struct query *query, const
 }
 
 static void ask(struct remote_call *rc, char *target, const char *token,
-		void (*done)(struct exchange *, const struct http_response *))
+		void (*done)(struct cluster_request *, const struct http_response *))
 {
 	struct cluster *cluster = &rc->remote->cluster;
-	enum http_lane lane = rc->call->op == CALL_PROBE ? HTTP_UNQUEUED : HTTP_READS;
+	enum work work = rc->call->op == CALL_PROBE ? WORK_OTHER : WORK_READ;
 
-	nomad_prepare(&rc->exchange, target, token, lane,
-		      lane == HTTP_READS ? TIMEOUT : PROBE_TIMEOUT);
-	rc->exchange.repeat_after_ms = REPEAT_AFTER;
-	rc->exchange.done = done;
-	exchange_send(&rc->exchange, cluster);
+	nomad_prepare(&rc->request, target, token, work,
+		      work == WORK_READ ? TIMEOUT : PROBE_TIMEOUT);
+	rc->request.repeat_after_ms = REPEAT_AFTER;
+	rc->request.done = done;
+	cluster_send(&rc->request, cluster);
 }
 
-static void on_token_tried(struct exchange *exchange, const struct http_response *response)
+static void on_token_tried(struct cluster_request *request, const struct http_response *response)
 {
-	struct remote_call *rc = container_of(exchange, struct remote_call, exchange);
+	struct remote_call *rc = container_of(request, struct remote_call, request);
 
 	json_decref(
 		nomad_classify(&rc->verdict, QUERY_LIST, response, buf_str(&rc->credential.text)));
-	if (!exchange_fail_over(exchange, response, &rc->verdict))
+	if (!cluster_fail_over(request, response, &rc->verdict))
 		rc->next(rc);
 }
 
@@ -130,13 +130,13 @@ static void on_token_reread(struct remote_call *rc)
 		finish_refused(rc);
 }
 
-static void on_fetched(struct exchange *exchange, const struct http_response *response)
+static void on_fetched(struct cluster_request *request, const struct http_response *response)
 {
-	struct remote_call *rc = container_of(exchange, struct remote_call, exchange);
+	struct remote_call *rc = container_of(request, struct remote_call, request);
 
 	rc->reply.value =
 		nomad_classify(&rc->verdict, rc->call->query->kind, response, rc->call->token);
-	if (exchange_fail_over(exchange, response, &rc->verdict))
+	if (cluster_fail_over(request, response, &rc->verdict))
 		return;
 	if (rc->verdict.outcome == OUTCOME_DENIED && response->status == 403)
 		remote_read_token(rc, on_token_reread);
@@ -159,12 +159,12 @@ static void fetch(struct remote_call *rc)
 		remote_fail(rc, OUTCOME_DENIED, BAD_PATH);
 }
 
-static void on_probed(struct exchange *exchange, const struct http_response *response)
+static void on_probed(struct cluster_request *request, const struct http_response *response)
 {
-	struct remote_call *rc = container_of(exchange, struct remote_call, exchange);
+	struct remote_call *rc = container_of(request, struct remote_call, request);
 
 	nomad_classify_probe(&rc->verdict, response);
-	if (exchange_fail_over(exchange, response, &rc->verdict))
+	if (cluster_fail_over(request, response, &rc->verdict))
 		return;
 	/* It was not answered, but other requests were. */
 	if (rc->verdict.outcome == OUTCOME_TRANSIENT)

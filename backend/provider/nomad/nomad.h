@@ -9,8 +9,8 @@ struct nomad {
 	struct nomad_settings settings;
 };
 
-/* Sets up a GET of `target`, which the exchange takes. */
-void nomad_prepare(struct exchange *exchange, char *target, const char *token, enum http_lane lane,
+/* Sets up a GET of `target`, which the request takes. */
+void nomad_prepare(struct cluster_request *request, char *target, const char *token, enum work work,
 		   msec_t timeout_ms);
 
 void nomad_watch(struct provider *provider, struct watch *watch);

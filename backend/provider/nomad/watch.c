@@ -26,7 +26,7 @@ struct watcher {
 	struct cluster *cluster;
 	struct address_watches *peers;
 	char *target, *token;
-	struct exchange exchange;
+	struct cluster_request request;
 	struct timer timer;
 	int64_t index;
 	unsigned failures;
@@ -49,9 +49,9 @@ static bool is_news(struct watcher *watcher, enum outcome outcome, const json_t 
 }
 
 /* The first answer is always news: the caller's copy may be older. So is a change of fortune. */
-static void on_answer(struct exchange *exchange, const struct http_response *response)
+static void on_answer(struct cluster_request *request, const struct http_response *response)
 {
-	struct watcher *watcher = container_of(exchange, struct watcher, exchange);
+	struct watcher *watcher = container_of(request, struct watcher, request);
 	int64_t index = http_header_number(response, "X-Nomad-Index");
 	struct verdict verdict;
 	AUTO_JSON json_t *value =
@@ -59,7 +59,7 @@ static void on_answer(struct exchange *exchange, const struct http_response *res
 	msec_t pause;
 	bool news;
 
-	if (exchange_fail_over(exchange, response, &verdict))
+	if (cluster_fail_over(request, response, &verdict))
 		return;
 	news = is_news(watcher, verdict.outcome, value);
 	if (index && (verdict.outcome == OUTCOME_OK || verdict.outcome == OUTCOME_MISSING)) {
@@ -83,9 +83,9 @@ static void ask(struct timer *timer)
 	char *target = xasprintf("%s&index=%" PRId64 "&wait=%" PRId64 "s", watcher->target,
 				 watcher->index, WAIT / SECOND);
 
-	nomad_prepare(&watcher->exchange, target, watcher->token, HTTP_UNQUEUED, TIMEOUT);
-	watcher->exchange.done = on_answer;
-	exchange_send(&watcher->exchange, watcher->cluster);
+	nomad_prepare(&watcher->request, target, watcher->token, WORK_OTHER, TIMEOUT);
+	watcher->request.done = on_answer;
+	cluster_send(&watcher->request, watcher->cluster);
 }
 
 static void poll_again(struct timer *timer)
@@ -170,7 +170,7 @@ void nomad_unwatch(struct provider *provider UNUSED, struct watch *watch)
 
 	if (!watcher)
 		return;
-	exchange_reset(&watcher->exchange);
+	cluster_request_reset(&watcher->request);
 	timer_cancel(&watcher->timer);
 	if (watch->poll_ms)
 		TAILQ_REMOVE(&watcher->peers->polling, watcher, link);

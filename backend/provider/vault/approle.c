@@ -173,7 +173,7 @@ static void unwrap(struct remote_call *rc)
 		.method = "POST",
 		.path = "sys/wrapping/unwrap",
 		.token = wrapper,
-		.ask = VAULT_ASK_LOGIN,
+		.purpose = VAULT_TO_LOG_IN,
 		.pace = VAULT_SPEND,
 	};
 
@@ -185,7 +185,7 @@ static void unwrap(struct remote_call *rc)
 	} else if (rc->verdict.outcome != OUTCOME_OK) {
 		remote_finish(rc);
 	} else if (!remote_refuses_token(rc, wrapper)) {
-		vault_ask(rc, &request, on_unwrapped);
+		vault_send_request(rc, &request, on_unwrapped);
 	}
 }
 

@@ -7,14 +7,14 @@
 
 static const struct {
 	const char *method, *on_itself, *on_accessor;
-	enum vault_ask ask;
+	enum vault_purpose purpose;
 } actions[] = {
 	[CALL_RENEW] = { "PUT", "auth/token/renew-self", "auth/token/renew-accessor",
-			 VAULT_ASK_RENEW },
+			 VAULT_TO_RENEW },
 	[CALL_REVOKE] = { "PUT", "auth/token/revoke-self", "auth/token/revoke-accessor",
-			  VAULT_ASK_REVOKE },
+			  VAULT_TO_REVOKE },
 	[CALL_CONFIRM] = { "GET", "auth/token/lookup-self", "auth/token/lookup-accessor",
-			   VAULT_ASK_RENEW },
+			   VAULT_TO_RENEW },
 };
 
 static const json_t *child_of(const struct remote_call *rc)
@@ -48,7 +48,7 @@ static void ask(struct remote_call *rc, bool on_itself, remote_step *answered)
 		.method = on_itself ? actions[call->op].method : "PUT",
 		.path = on_itself ? actions[call->op].on_itself : actions[call->op].on_accessor,
 		.token = on_itself ? json_get_str(child_of(rc), "client_token") : call->token,
-		.ask = actions[call->op].ask,
+		.purpose = actions[call->op].purpose,
 		.pace = VAULT_RENEWAL,
 		.on_itself = on_itself,
 	};
@@ -56,7 +56,7 @@ static void ask(struct remote_call *rc, bool on_itself, remote_step *answered)
 	if (!on_itself)
 		json_object_set(body, "accessor", json_object_get(child_of(rc), "accessor"));
 	request.body = request.hidden = json_object_size(body) ? body : NULL;
-	vault_ask(rc, &request, answered);
+	vault_send_request(rc, &request, answered);
 }
 
 /* OpenBao says no more of a dead token than of one that is bound to another network. */

@@ -89,7 +89,7 @@ static void detect(struct remote_call *rc)
 	buf_add_str(&target, "sys/internal/ui/mounts/");
 	http_add_encoded(&target, path, vault_path_len(path), "/");
 	request.path = buf_str(&target);
-	vault_ask(rc, &request, on_detected);
+	vault_send_request(rc, &request, on_detected);
 }
 
 /* What another path's or token's detection did not settle, this call asks for itself. */
@@ -170,7 +170,7 @@ static void conclude(struct remote_call *rc)
 	vault_explain_refusal(rc, on_explained);
 }
 
-static void hold_answer_back(struct vault_call *own)
+static void set_answer_aside(struct vault_call *own)
 {
 	free(own->doubted);
 	own->doubted = NEW(struct vault_answer);
@@ -203,10 +203,10 @@ static void follow_route(struct remote_call *rc, remote_step *answered)
 		body = route->versioned ? json_pack("{s:O}", "data", query->params)
 					: json_incref(query->params);
 		request.method = "PUT";
-		request.ask = VAULT_ASK_WRITE;
+		request.purpose = VAULT_TO_WRITE;
 		request.body = request.hidden = body;
 	}
-	vault_ask(rc, &request, answered);
+	vault_send_request(rc, &request, answered);
 }
 
 static void on_decoded_fetched(struct remote_call *rc)
@@ -231,7 +231,7 @@ static void try_decoded_path(struct remote_call *rc)
 		conclude(rc);
 		return;
 	}
-	hold_answer_back(own);
+	set_answer_aside(own);
 	vault_route_free(&own->route);
 	own->route = decoded;
 	follow_route(rc, on_decoded_fetched);
@@ -245,7 +245,7 @@ static void on_fetched(struct remote_call *rc)
 		try_decoded_path(rc);
 		return;
 	}
-	hold_answer_back(own);
+	set_answer_aside(own);
 	own->detected = true;
 	forget_mount(rc);
 	if (recall_mount(rc))

@@ -47,13 +47,13 @@ void vault_renew(struct remote_call *rc)
 		.path = rc->call->op == CALL_RENEW ? "sys/leases/renew" : "auth/token/renew-self",
 		.token = rc->call->token,
 		.body = body,
-		.ask = VAULT_ASK_RENEW,
+		.purpose = VAULT_TO_RENEW,
 		.pace = rc->call->op == CALL_RENEW ? VAULT_RENEWAL : VAULT_QUICK,
 	};
 
 	if (rc->call->op == CALL_RENEW)
 		json_object_set_new(body, "lease_id", json_text(rc->call->lease_id));
-	vault_ask(rc, &request, on_renewed);
+	vault_send_request(rc, &request, on_renewed);
 }
 
 static void ask_to_revoke(struct remote_call *rc, const char *path, json_t *body,
@@ -64,12 +64,12 @@ static void ask_to_revoke(struct remote_call *rc, const char *path, json_t *body
 		.path = path,
 		.token = rc->call->token,
 		.body = body,
-		.ask = VAULT_ASK_REVOKE,
+		.purpose = VAULT_TO_REVOKE,
 		.pace = VAULT_RENEWAL,
 		.on_itself = rc->call->op == CALL_TOKEN_REVOKE,
 	};
 
-	vault_ask(rc, &request, answered);
+	vault_send_request(rc, &request, answered);
 }
 
 static void finish_revocation(struct remote_call *rc)
@@ -136,8 +136,8 @@ void vault_confirm(struct remote_call *rc)
 		.path = "sys/leases/lookup",
 		.token = rc->call->token,
 		.body = body,
-		.ask = VAULT_ASK_RENEW,
+		.purpose = VAULT_TO_RENEW,
 	};
 
-	vault_ask(rc, &request, on_confirmed);
+	vault_send_request(rc, &request, on_confirmed);
 }

@@ -9,15 +9,15 @@
 #define CHECK_TIMEOUT (30 * SECOND)
 
 struct proxy_check {
-	struct exchange exchange;
+	struct cluster_request request;
 	bool asking;
 	msec_t holds_until;
 	LIST_HEAD(, attempt) waiting;
 };
 
-static void on_checked(struct exchange *exchange, const struct http_response *response)
+static void on_checked(struct cluster_request *request, const struct http_response *response)
 {
-	struct proxy_check *check = container_of(exchange, struct proxy_check, exchange);
+	struct proxy_check *check = container_of(request, struct proxy_check, request);
 	struct http_response refusal = { .failure = HTTP_BROKEN };
 	struct vault_answer answer;
 	bool passed;
@@ -45,18 +45,19 @@ static void on_checked(struct exchange *exchange, const struct http_response *re
 
 static void start_check(struct proxy_check *check, struct cluster *cluster, size_t address)
 {
-	struct exchange *exchange = &check->exchange;
+	struct cluster_request *request = &check->request;
 
 	check->asking = true;
-	exchange_reset(exchange);
-	exchange->request = (struct http_request){ .method = "GET",
-						   .lane = HTTP_UNQUEUED,
-						   .timeout_ms = CHECK_TIMEOUT };
-	exchange->target = xstrdup("/v1/auth/token/lookup-self");
-	exchange->headers[0] = xstrdup("X-Vault-Request: true");
-	exchange->headers[1] = xstrdup("X-Vault-Token: " VAULT_NO_TOKEN);
-	exchange->done = on_checked;
-	exchange_send_to(exchange, cluster, address);
+	cluster_request_reset(request);
+	request->http = (struct http_request){ .method = "GET",
+
+					       .timeout_ms = CHECK_TIMEOUT };
+	request->work = WORK_OTHER;
+	request->target = xstrdup("/v1/auth/token/lookup-self");
+	request->headers[0] = xstrdup("X-Vault-Request: true");
+	request->headers[1] = xstrdup("X-Vault-Token: " VAULT_NO_TOKEN);
+	request->done = on_checked;
+	cluster_send_to(request, cluster, address);
 }
 
 static bool admits(struct gate *gate, struct attempt *attempt)
@@ -81,6 +82,6 @@ void vault_gate_init(struct vault *vault)
 void vault_gate_free(struct vault *vault)
 {
 	for (size_t i = 0; i < cluster_size(&vault->remote.cluster); i++)
-		exchange_reset(&vault->checks[i].exchange);
+		cluster_request_reset(&vault->checks[i].request);
 	free(vault->checks);
 }

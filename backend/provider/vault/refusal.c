@@ -27,7 +27,7 @@ void vault_look_up(struct remote_call *rc, const char *token, remote_step *answe
 	struct vault_request request = { .path = "auth/token/lookup-self", .token = token };
 
 	rc->next = answered;
-	vault_ask(rc, &request, on_looked_up);
+	vault_send_request(rc, &request, on_looked_up);
 }
 
 /* `finding` is a look-up's verdict. When that is OK, its cause tells of the token's policies. */

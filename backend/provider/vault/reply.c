@@ -4,57 +4,57 @@
 
 #include <string.h>
 
-#define ANY_ASK (~0u)
-#define ASK(name) (1u << VAULT_ASK_##name)
-#define FETCHES (ASK(READ) | ASK(WRITE))
+#define ANY (~0u)
+#define TO(name) (1u << VAULT_TO_##name)
+#define FETCHES (TO(READ) | TO(WRITE))
 
 /* The first row that fits decides. A status of 0 and NULL words fit any. */
 static const struct rule {
-	unsigned asks;
+	unsigned purposes;
 	int status;
 	const char *words;
 	enum outcome outcome;
 	bool unsure;
 	enum reason reason;
 } rules[] = {
-	{ ANY_ASK, 0, "Vault is sealed", OUTCOME_OUTAGE, false, REASON_SEALED },
-	{ ANY_ASK, 503, NULL, OUTCOME_OUTAGE, false, REASON_NO_LEADER },
-	{ ANY_ASK, 500, "node not active", OUTCOME_OUTAGE, false, REASON_NO_LEADER },
-	{ ANY_ASK, 500, "Vault is in standby mode", OUTCOME_OUTAGE, false, REASON_NO_LEADER },
-	{ ANY_ASK, 0, "leadership lost", OUTCOME_OUTAGE, true, REASON_NO_LEADER },
-	{ ANY_ASK, 0, "node is not the leader", OUTCOME_OUTAGE, true, REASON_NO_LEADER },
-	{ ANY_ASK, 0, "error during forwarded RPC", OUTCOME_OUTAGE, true, REASON_NO_LEADER },
+	{ ANY, 0, "Vault is sealed", OUTCOME_OUTAGE, false, REASON_SEALED },
+	{ ANY, 503, NULL, OUTCOME_OUTAGE, false, REASON_NO_LEADER },
+	{ ANY, 500, "node not active", OUTCOME_OUTAGE, false, REASON_NO_LEADER },
+	{ ANY, 500, "Vault is in standby mode", OUTCOME_OUTAGE, false, REASON_NO_LEADER },
+	{ ANY, 0, "leadership lost", OUTCOME_OUTAGE, true, REASON_NO_LEADER },
+	{ ANY, 0, "node is not the leader", OUTCOME_OUTAGE, true, REASON_NO_LEADER },
+	{ ANY, 0, "error during forwarded RPC", OUTCOME_OUTAGE, true, REASON_NO_LEADER },
 	/* Vault Proxy's and Vault Agent's, when they cannot reach Vault. */
-	{ ANY_ASK, 500, "failed to get the response", OUTCOME_OUTAGE, true, REASON_UNREACHABLE },
-	{ ASK(RENEW), 0, "invalid accessor", .outcome = OUTCOME_GONE },
-	{ ANY_ASK, 403, NULL, .outcome = OUTCOME_DENIED },
+	{ ANY, 500, "failed to get the response", OUTCOME_OUTAGE, true, REASON_UNREACHABLE },
+	{ TO(RENEW), 0, "invalid accessor", .outcome = OUTCOME_GONE },
+	{ ANY, 403, NULL, .outcome = OUTCOME_DENIED },
 
-	{ ASK(RENEW), 400, "lease not found", .outcome = OUTCOME_GONE },
-	{ ASK(RENEW), 400, "lease expired", .outcome = OUTCOME_GONE },
-	{ ASK(RENEW), 400, "invalid lease", .outcome = OUTCOME_GONE },
-	{ ASK(RENEW), 400, "token not found", .outcome = OUTCOME_GONE },
-	{ ASK(RENEW), 0, "past the max TTL", .outcome = OUTCOME_FINAL },
-	{ ASK(RENEW), 400, "not renewable", .outcome = OUTCOME_FINAL },
-	{ ASK(RENEW), 400, "cannot be renewed", .outcome = OUTCOME_FINAL },
-	{ ASK(RENEW), 400, "could not find role", .outcome = OUTCOME_FINAL },
+	{ TO(RENEW), 400, "lease not found", .outcome = OUTCOME_GONE },
+	{ TO(RENEW), 400, "lease expired", .outcome = OUTCOME_GONE },
+	{ TO(RENEW), 400, "invalid lease", .outcome = OUTCOME_GONE },
+	{ TO(RENEW), 400, "token not found", .outcome = OUTCOME_GONE },
+	{ TO(RENEW), 0, "past the max TTL", .outcome = OUTCOME_FINAL },
+	{ TO(RENEW), 400, "not renewable", .outcome = OUTCOME_FINAL },
+	{ TO(RENEW), 400, "cannot be renewed", .outcome = OUTCOME_FINAL },
+	{ TO(RENEW), 400, "could not find role", .outcome = OUTCOME_FINAL },
 	/* It is Vault's own way into the database that is broken, not the leased user. */
-	{ ASK(RENEW), 400, "failed to connect", .outcome = OUTCOME_TRANSIENT },
-	{ ASK(RENEW), 400, "does not exist", .outcome = OUTCOME_GONE },
+	{ TO(RENEW), 400, "failed to connect", .outcome = OUTCOME_TRANSIENT },
+	{ TO(RENEW), 400, "does not exist", .outcome = OUTCOME_GONE },
 
-	{ ASK(REVOKE), 400, "cannot be revoked", .outcome = OUTCOME_DENIED },
+	{ TO(REVOKE), 400, "cannot be revoked", .outcome = OUTCOME_DENIED },
 
 	{ FETCHES, 404, "namespace not found", .outcome = OUTCOME_DENIED },
 	{ FETCHES, 404, NULL, .outcome = OUTCOME_MISSING },
 	{ FETCHES, 400, "unknown role", .outcome = OUTCOME_MISSING },
 	{ FETCHES, 400, "Upgrading from non-versioned", .outcome = OUTCOME_TRANSIENT },
 	{ FETCHES, 400, "Waiting for the primary", .outcome = OUTCOME_TRANSIENT },
-	{ FETCHES | ASK(LOGIN), 400, "connection refused", .outcome = OUTCOME_TRANSIENT },
-	{ FETCHES | ASK(LOGIN), 400, NULL, .outcome = OUTCOME_DENIED },
-	{ FETCHES | ASK(LOGIN), 404, NULL, .outcome = OUTCOME_DENIED },
-	{ FETCHES | ASK(LOGIN), 405, NULL, .outcome = OUTCOME_DENIED },
+	{ FETCHES | TO(LOG_IN), 400, "connection refused", .outcome = OUTCOME_TRANSIENT },
+	{ FETCHES | TO(LOG_IN), 400, NULL, .outcome = OUTCOME_DENIED },
+	{ FETCHES | TO(LOG_IN), 404, NULL, .outcome = OUTCOME_DENIED },
+	{ FETCHES | TO(LOG_IN), 405, NULL, .outcome = OUTCOME_DENIED },
 	{ FETCHES, 413, NULL, .outcome = OUTCOME_DENIED },
 
-	{ ANY_ASK, 0, NULL, .outcome = OUTCOME_TRANSIENT },
+	{ ANY, 0, NULL, .outcome = OUTCOME_TRANSIENT },
 };
 
 static bool is_envelope(const json_t *body)
@@ -108,7 +108,7 @@ static void classify_error(struct vault_answer *answer, const struct vault_quest
 {
 	const struct rule *rule = rules;
 
-	while (!(rule->asks & 1u << question->ask) ||
+	while (!(rule->purposes & 1u << question->purpose) ||
 	       (rule->status && rule->status != answer->status) ||
 	       (rule->words && !says(said, rule->words, question)))
 		rule++;
@@ -162,15 +162,16 @@ static bool is_raw(const struct vault_question *question, const struct http_resp
 static void classify_success(struct vault_answer *answer, const struct vault_question *question,
 			     const struct http_response *response)
 {
-	enum vault_ask ask = question->ask;
+	enum vault_purpose purpose = question->purpose;
 	bool empty = answer->status != 200 && !response->body.len;
 
-	if (empty ? ask == VAULT_ASK_WRITE || ask == VAULT_ASK_REVOKE : is_envelope(answer->body))
+	if (empty ? purpose == VAULT_TO_WRITE || purpose == VAULT_TO_REVOKE
+		  : is_envelope(answer->body))
 		return;
 	if (is_raw(question, response)) {
 		json_decref(answer->body);
 		answer->body = envelope_of_raw(&response->body);
-	} else if ((1u << ask & FETCHES) && (empty || answer->body)) {
+	} else if ((1u << purpose & FETCHES) && (empty || answer->body)) {
 		verdict_set(&answer->verdict, OUTCOME_FAILED, "the answer is not a secret (%d)",
 			    answer->status);
 	} else {
@@ -206,23 +207,23 @@ static void classify_health(struct vault_answer *answer, const struct http_respo
 void vault_classify(struct vault_answer *answer, const struct vault_question *question,
 		    const struct http_response *response)
 {
-	enum vault_ask ask = question->ask;
+	enum vault_purpose purpose = question->purpose;
 	AUTO_BUF struct buf said = { 0 };
 	AUTO_JSON json_t *body = NULL;
 
 	*answer = (struct vault_answer){ .status = response->status, .date = http_date(response) };
-	if ((ask != VAULT_ASK_HEALTH || response->failure != HTTP_ANSWERED) &&
+	if ((purpose != VAULT_TO_PROBE || response->failure != HTTP_ANSWERED) &&
 	    verdict_from_transport(&answer->verdict, response))
 		return;
 	body = http_json(response);
 	answer->body = json_is_object(body) ? json_incref(body) : NULL;
-	if (ask == VAULT_ASK_HEALTH)
+	if (purpose == VAULT_TO_PROBE)
 		classify_health(answer, response);
 	else if (answer->status / 100 == 2)
 		classify_success(answer, question, response);
 	else if (join_errors(&said, json_object_get(body, "errors")))
 		classify_error(answer, question, buf_str(&said));
-	else if (answer->status == 404 && (1u << ask & FETCHES) &&
+	else if (answer->status == 404 && (1u << purpose & FETCHES) &&
 		 json_object_get(body, "request_id") && is_envelope(body))
 		classify_absence(answer);
 	else

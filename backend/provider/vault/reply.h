@@ -4,20 +4,20 @@
 #include "backend/provider/verdict.h"
 
 /* One status means different things to different requests. */
-enum vault_ask {
-	VAULT_ASK_READ, /* or list */
-	VAULT_ASK_WRITE,
-	VAULT_ASK_LOGIN,
-	VAULT_ASK_RENEW, /* a lease or a token */
-	VAULT_ASK_REVOKE,
-	VAULT_ASK_HEALTH,
+enum vault_purpose {
+	VAULT_TO_READ, /* or list */
+	VAULT_TO_WRITE,
+	VAULT_TO_LOG_IN,
+	VAULT_TO_RENEW, /* a lease or a token */
+	VAULT_TO_REVOKE,
+	VAULT_TO_PROBE,
 };
 
 /* Whether an answer that is no envelope can be the value, as the field "raw". */
 enum vault_raw { VAULT_NEVER_RAW, VAULT_RAW_BY_TYPE, VAULT_PUBLISHED };
 
 struct vault_question {
-	enum vault_ask ask;
+	enum vault_purpose purpose;
 	enum vault_raw raw;
 	json_t *hidden; /* what the request carried and no message may; or NULL */
 	char *sent;     /* its path and body, which an error may echo; or NULL */

@@ -6,31 +6,31 @@
 #include <string.h>
 
 static const struct {
-	enum http_lane lane;
+	enum work work;
 	msec_t timeout_ms;
 	msec_t repeat_after_ms; /* 0: it is sent once */
 } paces[] = {
-	[VAULT_QUICK] = { HTTP_READS, 30 * SECOND, 5 * SECOND },
-	[VAULT_RENEWAL] = { HTTP_RENEWALS, 30 * SECOND, 5 * SECOND },
-	[VAULT_LOGIN] = { HTTP_READS, 30 * SECOND, 10 * SECOND },
-	[VAULT_SPEND] = { HTTP_READS, 60 * SECOND, 0 },
+	[VAULT_QUICK] = { WORK_READ, 30 * SECOND, 5 * SECOND },
+	[VAULT_RENEWAL] = { WORK_RENEWAL, 30 * SECOND, 5 * SECOND },
+	[VAULT_LOGIN] = { WORK_READ, 30 * SECOND, 10 * SECOND },
+	[VAULT_SPEND] = { WORK_READ, 60 * SECOND, 0 },
 	/* Vault itself gives up after 90 s. */
-	[VAULT_MINT] = { HTTP_WRITES, 95 * SECOND, 0 },
-	[VAULT_PROBE] = { HTTP_UNQUEUED, 10 * SECOND, 3 * SECOND },
+	[VAULT_MINT] = { WORK_WRITE, 95 * SECOND, 0 },
+	[VAULT_PROBE] = { WORK_OTHER, 10 * SECOND, 3 * SECOND },
 };
 
-static void on_response(struct exchange *exchange, const struct http_response *response)
+static void on_response(struct cluster_request *request, const struct http_response *response)
 {
-	struct remote_call *rc = container_of(exchange, struct remote_call, exchange);
+	struct remote_call *rc = container_of(request, struct remote_call, request);
 	struct vault_call *own = vault_call(rc);
 
 	json_decref(own->answer.body);
 	vault_classify(&own->answer, &own->question, response);
 	rc->verdict = own->answer.verdict;
-	if (exchange_fail_over(exchange, response, &rc->verdict))
+	if (cluster_fail_over(request, response, &rc->verdict))
 		return;
 	if (own->spends)
-		rc->reply.uses_spent += exchange->copies_sent;
+		rc->reply.uses_spent += request->copies_sent;
 	if (own->answer.date)
 		rc->reply.server_wall_ms = own->answer.date;
 	own->met_unknown_token |= own->answer.refusal == VAULT_REFUSED_TOKEN ||
@@ -41,57 +41,58 @@ static void on_response(struct exchange *exchange, const struct http_response *r
 static void add_headers(struct remote_call *rc, const struct vault_request *request)
 {
 	const char *namespace = vault_of(rc)->namespace;
-	char **headers = rc->exchange.headers;
+	char **headers = rc->request.headers;
 
 	headers[0] = xstrdup("X-Vault-Request: true");
 	if (request->token && *request->token && !remote_token_stands_in(rc, request->token))
 		headers[1] = xasprintf("X-Vault-Token: %s", request->token);
-	if (namespace && request->ask != VAULT_ASK_HEALTH)
+	if (namespace && request->purpose != VAULT_TO_PROBE)
 		headers[2] = xasprintf("X-Vault-Namespace: %s", namespace);
 	/* A caching proxy gives the lease or token that it has to any request that is the same. */
 	headers[3] = xasprintf("X-Request-Id: %s", digest_random().hex);
 }
 
-void vault_ask(struct remote_call *rc, const struct vault_request *request, remote_step *answered)
+void vault_send_request(struct remote_call *rc, const struct vault_request *request,
+			remote_step *answered)
 {
-	struct exchange *exchange = &rc->exchange;
+	struct cluster_request *outgoing = &rc->request;
 	struct vault_call *own = vault_call(rc);
 
-	exchange_reset(exchange);
-	exchange->done = on_response;
-	exchange->request = (struct http_request){
+	cluster_request_reset(outgoing);
+	outgoing->done = on_response;
+	outgoing->http = (struct http_request){
 		.method = request->method ? request->method : "GET",
-		.lane = paces[request->pace].lane,
 		.once = !paces[request->pace].repeat_after_ms,
 		.timeout_ms = paces[request->pace].timeout_ms,
 		.reread_tls =
 			rc->call->op == CALL_LOGIN && rc->login && rc->login->needs_client_cert,
 	};
-	exchange->repeat_after_ms = paces[request->pace].repeat_after_ms;
+	outgoing->work = paces[request->pace].work;
+	outgoing->repeat_after_ms = paces[request->pace].repeat_after_ms;
 	if (request->on_itself || (rc->remote->cluster.sandboxed && request->pace != VAULT_PROBE))
-		exchange->gate = &vault_of(rc)->gate;
-	exchange->target = xasprintf("/v1/%s", request->path);
+		outgoing->gate = &vault_of(rc)->gate;
+	outgoing->target = xasprintf("/v1/%s", request->path);
 	add_headers(rc, request);
 	if (request->body) {
 		struct buf body = { 0 };
 
 		json_write(&body, request->body);
-		exchange->body = buf_take(&body);
+		outgoing->body = buf_take(&body);
 	}
 
 	json_decref(own->question.hidden);
 	free(own->question.sent);
 	own->question = (struct vault_question){
-		.ask = request->ask,
+		.purpose = request->purpose,
 		.raw = request->raw,
 		.hidden = json_pack("[o, O*]", json_text(request->token), request->hidden),
 		.sent = xasprintf("%s %s %s", rc->call->query ? rc->call->query->path : "",
 				  own->route.shown ? own->route.shown : "",
-				  exchange->body ? exchange->body : ""),
+				  outgoing->body ? outgoing->body : ""),
 	};
 	own->spends = !request->is_free && request->token && streq(request->token, rc->call->token);
 	own->answered = answered;
-	exchange_send(exchange, &rc->remote->cluster);
+	cluster_send(outgoing, &rc->remote->cluster);
 }
 
 static void on_login_answered(struct remote_call *rc)
@@ -120,7 +121,7 @@ void vault_post_login(struct remote_call *rc, json_t *body, json_t *hidden, enum
 		.token = rc->remote->cluster.sandboxed ? VAULT_NO_TOKEN : NULL,
 		.body = body,
 		.hidden = hidden,
-		.ask = VAULT_ASK_LOGIN,
+		.purpose = VAULT_TO_LOG_IN,
 		.pace = pace,
 	};
 
@@ -136,5 +137,5 @@ void vault_post_login(struct remote_call *rc, json_t *body, json_t *hidden, enum
 	buf_add_str(&path, path.data[path.len - 1] == '/' ? "login" : "/login");
 	request.path = buf_str(&path);
 	rc->next = answered;
-	vault_ask(rc, &request, on_login_answered);
+	vault_send_request(rc, &request, on_login_answered);
 }

@@ -14,7 +14,7 @@ static void on_health(struct remote_call *rc)
 	struct vault_request request = { .path = "sys/internal/ui/mounts", .pace = VAULT_PROBE };
 
 	if (rc->verdict.outcome == OUTCOME_TRANSIENT)
-		vault_ask(rc, &request, on_leader_probed);
+		vault_send_request(rc, &request, on_leader_probed);
 	else
 		remote_finish(rc);
 }
@@ -23,11 +23,11 @@ static void probe(struct remote_call *rc)
 {
 	struct vault_request request = {
 		.path = "sys/health",
-		.ask = VAULT_ASK_HEALTH,
+		.purpose = VAULT_TO_PROBE,
 		.pace = VAULT_PROBE,
 	};
 
-	vault_ask(rc, &request, on_health);
+	vault_send_request(rc, &request, on_health);
 }
 
 static void begin(struct remote_call *rc)

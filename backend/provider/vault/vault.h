@@ -42,7 +42,7 @@ struct vault_call {
 	struct vault_mount mount;
 	struct vault_route route;
 	msec_t mount_seen_at;
-	struct vault_answer *doubted; /* a "no" that is held back while the mount is checked */
+	struct vault_answer *doubted; /* a "no" that is set aside while the mount is checked */
 	bool detected; /* this call has asked about its mount, or waited for one that did */
 	bool repeated; /* it has begun again, for a token that was not known at first */
 	struct lifetime lifetime;
@@ -70,7 +70,7 @@ struct vault_request {
 	const char *path;   /* encoded, after "/v1/" */
 	const char *token;
 	json_t *body, *hidden; /* borrowed; `hidden` is kept out of messages, as the token is */
-	enum vault_ask ask;
+	enum vault_purpose purpose;
 	enum vault_raw raw;
 	enum vault_pace pace;
 	bool is_free;   /* Vault counts no use of the token for it */
@@ -88,7 +88,8 @@ static inline struct vault *vault_of(struct remote_call *rc)
 }
 
 /* Sends a request, then runs `answered`. */
-void vault_ask(struct remote_call *rc, const struct vault_request *request, remote_step *answered);
+void vault_send_request(struct remote_call *rc, const struct vault_request *request,
+			remote_step *answered);
 /* Asks about `token`. The verdict is OK for a live token, and BAD_TOKEN for a dead one. */
 void vault_look_up(struct remote_call *rc, const char *token, remote_step *answered);
 /* Runs `explained`, having first turned a 403 into DENIED or BAD_TOKEN. */

@@ -1,14 +1,16 @@
 /*
  * provider-call SERVER CALL...: drives a provider without the lease engine, and prints each reply
  * as a line of JSON. SERVER is as in provider.h. A CALL is an object with "op" and any of "auth",
- * "login_state", "token", "lease_id", "value", "path", "kind" and "params"; "times" sends that many
- * at once.
+ * "login_state", "token", "lease_id", "value", "path", "kind" and "params". "times" sends that
+ * many, side by side as far as the engine would.
  */
 #include "backend/base/loop.h"
-#include "backend/provider/provider.h"
+#include "backend/provider/table.h"
 
 #include <stdio.h>
 #include <string.h>
+
+#define MOST_OPEN 64
 
 static const char *const ops[] = { "login", "token-renew", "token-revoke", "fetch",
 				   "renew", "revoke",      "probe",        "confirm" };
@@ -64,6 +66,7 @@ static void make_calls(struct provider *provider, const json_t *server, json_t *
 	size_t times = (size_t)json_get_int(json, "times", 1);
 	AUTO_FREE struct call *calls = xcalloc(times, sizeof(*calls));
 	AUTO_QUERY struct query query = { 0 };
+	unsigned most_calls;
 	struct call call = {
 		.auth = json_object_get(json, "auth"),
 		.login_state = json_object_get(json, "login_state"),
@@ -79,9 +82,13 @@ static void make_calls(struct provider *provider, const json_t *server, json_t *
 	if (!json_object_get(json, "kind"))
 		json_object_set_new(json, "kind", json_string("read"));
 	call.query = query_from_json(&query, json) ? &query : NULL;
-	for (unanswered = 0; unanswered < times; unanswered++) {
-		calls[unanswered] = call;
-		provider->ops->send(provider, &calls[unanswered]);
+	most_calls = provider_type(query.provider)->most_calls;
+	for (size_t i = 0; i < times; i++) {
+		while (unanswered >= (most_calls ? most_calls : MOST_OPEN))
+			loop_turn();
+		unanswered++;
+		calls[i] = call;
+		provider->ops->send(provider, &calls[i]);
 	}
 	while (unanswered)
 		loop_turn();
