@@ -53,9 +53,7 @@ static void lock_and_read(struct job *job)
 	struct stat info;
 	struct err err;
 
-	file->fd = make_directory()
-			   ? open(file->path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600)
-			   : -1;
+	file->fd = make_directory() ? disk_open(file->path, O_RDWR | O_CREAT | O_NOFOLLOW) : -1;
 	/* Its last holder may have removed it. */
 	file->busy = file->fd >= 0 && (flock(file->fd, LOCK_EX | LOCK_NB) < 0 ||
 				       fstat(file->fd, &info) < 0 || !info.st_nlink);

@@ -5,7 +5,7 @@
 #include "fs/task/spec.h"
 #include "mount/cli/command.h"
 #include "mount/config/config.h"
-#include "mount/notify/supplies.h"
+#include "mount/notify/spec_files.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -87,7 +87,7 @@ static bool read_for_sandbox(void *context, const char *name, struct buf *out)
 			return true;
 		}
 	}
-	return json_object_get(context, "files") && supplies_read(name, out, &ignored) == 0;
+	return json_object_get(context, "files") && spec_files_read(name, out, &ignored) == 0;
 }
 
 /* In two rounds, as over the socket: the first finds out which files it names. */
@@ -105,7 +105,7 @@ static int check_sandbox(const char *path)
 		return command_fail(EXIT_USAGE, &err);
 	sandbox.text = buf_str(&text);
 	sandbox.len = text.len;
-	supplies_open(path, NULL);
+	spec_files_open(path, NULL);
 	for (int round = 0; round < 2 && !task; round++) {
 		json_t *files;
 

@@ -106,8 +106,8 @@ diagnosed() {
 		destination = "seen"
 		data = "{{ env \"STUB_HTTP_TOKEN\" }}|{{ env \"STUB_KEY_2\" }}|{{ env \"STUB_SHELF\" }}"
 	} }'
-	export STUB_HTTP_TOKEN=$TOKEN STUB_KEY_2=hidden STUB_SHELF=top STUB_HTTP_TOKENS=kept
-	run -0 leasefs run -c leasefs.hcl -- sh -c 'env; cat "$LEASEFS_DIR/seen"'
+	run -0 env "STUB_HTTP_TOKEN=$TOKEN" STUB_KEY_2=hidden STUB_SHELF=top STUB_HTTP_TOKENS=kept \
+		leasefs run -c leasefs.hcl -- sh -c 'env; cat "$LEASEFS_DIR/seen"'
 	assert_contains "$output" '||top'
 	assert_contains "$output" STUB_HTTP_TOKENS=kept
 	refute_contains "$output" "$TOKEN"
