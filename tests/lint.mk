@@ -4,9 +4,9 @@ TREE := backend fs mount tests packaging docs .ci
 C_FILES = $(shell find $(wildcard $(TREE)) -name '*.[ch]' | sort)
 SCRIPTS = $(shell find $(wildcard $(TREE)) -name corpus -prune -o -type f -print | sort | xargs awk \
 	'FILENAME ~ /\.(bats|bash|sh)$$/ || /^\043!.*\/(ba)?sh$$/ { print FILENAME } { nextfile }')
-LINTS := lint-format lint-includes lint-self lint-shell lint-man lint-tidy
+LINTS := lint-circles lint-format lint-includes lint-self lint-shell lint-man lint-tidy
 
-.PHONY: format lint lint-circles $(LINTS)
+.PHONY: format lint $(LINTS)
 
 format: ## Format the C files
 	@clang-format -i $(C_FILES)

@@ -133,6 +133,7 @@ static void start_afresh(void)
 void log_output_set_pace(enum log_pace wanted, void (*on_loss)(size_t lines))
 {
 	report_loss = on_loss;
+	mem_complain = log_output;
 	if (pace == LOG_WAITS) {
 		start_afresh();
 		pthread_atfork(NULL, NULL, start_afresh);

@@ -1,19 +1,25 @@
 #include "backend/base/mem.h"
 
-#include "backend/base/log_output.h"
-
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #define SMALL 1024
+
+static void write_directly(const char *line, size_t len, bool urgent UNUSED)
+{
+	(void)!write(STDERR_FILENO, line, len);
+}
+
+void (*mem_complain)(const char *line, size_t len, bool urgent) = write_directly;
 
 static void *checked(void *memory)
 {
 	static const char complaint[] = "leasefs: out of memory\n";
 
 	if (!memory) {
-		log_output(complaint, sizeof(complaint) - 1, true);
+		mem_complain(complaint, sizeof(complaint) - 1, true);
 		abort();
 	}
 	return memory;

@@ -36,4 +36,7 @@ bool streq(const char *a, const char *b);
 /* What follows `prefix` in `text`, or NULL if `text` does not start with it. */
 const char *str_after(const char *text, const char *prefix);
 
+/* Writes the last words of a process that is out of memory. The log replaces it. */
+extern void (*mem_complain)(const char *line, size_t len, bool urgent);
+
 void mem_cleanup(void *pointer_to_pointer);

@@ -51,13 +51,21 @@ struct taskdir {
 	LIST_HEAD(, waiting_open) waiting;
 };
 
-/* session.c */
-extern struct session_hooks session_hooks;
+/* kernel.c */
+extern struct session_hooks kernel_hooks;
+void kernel_attach(struct fuse_session *session, const struct session_hooks *hooks);
+/* Once the requests that the last worker left are answered. */
+void kernel_has_resumed(void);
+/* Has the kernel ask again for a node's owner and mode. */
+void kernel_forget_attributes(uint64_t node);
 /* The request being handled. */
-const struct fuse_in_header *session_request(void);
-void session_replay(const struct fuse_in_header *request);
+const struct fuse_in_header *kernel_request(void);
+void kernel_replay(const struct fuse_in_header *request);
 /* Whether that request was left by the last worker. */
-bool session_is_resuming(void);
+bool kernel_is_resuming(void);
+void reply_stale(fuse_req_t req);
+/* Tells the hooks, and the reader if `error` is not 0. */
+void report_open(fuse_req_t req, const struct taskdir *dir, const struct node *node, int error);
 
 /* ops.c */
 void ops_fill(struct fuse_lowlevel_ops *ops);
@@ -66,12 +74,6 @@ void ops_fill(struct fuse_lowlevel_ops *ops);
 void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file);
 void op_opendir(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file);
 void op_release(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file);
-/* Closes it, and ends the pin that it may be. */
-void ops_close(struct handle *handle);
-void ops_restore_pins(void);
-void reply_stale(fuse_req_t req);
-/* Tells the hooks, and the reader if `error` is not 0. */
-void report_open(fuse_req_t req, const struct taskdir *dir, const struct node *node, int error);
 
 /* ops_change.c: the publisher's changes, and the refusal of all others. */
 void ops_add_changes(struct fuse_lowlevel_ops *ops);
@@ -108,13 +110,24 @@ void layout_generation(struct taskdir *dir);
 void layout_finish(struct taskdir *dir);
 /* Stages status.json as it is now; NULL if the linked one is the same and `always` is false. */
 struct node *layout_stage_status(struct taskdir *dir, bool always);
-struct node *layout_meta_directory(const struct taskdir *dir);
 /* The directory that holds the tasks of `place`, or NULL while there is none. */
 struct node *layout_parent(enum taskdir_place place);
 
 /* taskdir.c */
 /* Brings status.json up to date, if that is what `name` in `parent` is. */
 void taskdir_before_lookup(struct node *parent, const char *name);
+
+/* pins.c */
+/* The task that an open of `node` pins a generation of, or NULL. */
+struct taskdir *pins_task_of(const struct node *node);
+/* 0, or an errno. */
+int pins_add(struct taskdir *dir, const struct node *node, pid_t thread, pid_t process);
+/* Closes any handle, and ends the pin that it may be. */
+void pins_close(struct handle *handle);
+void pins_restore(void);
+
+/* meaning.c */
+struct node *taskdir_meta_directory(const struct taskdir *dir);
 /* The path of a node within its task, or within its generation's directory. */
 void taskdir_path(const struct taskdir *dir, const struct node *node, struct buf *path);
 /* Whether it is, or stands for, `env` or `.environ`. */

@@ -59,7 +59,7 @@ static void give_directory(struct node *node, const struct node_attributes *want
 	node->record->mode = wanted->mode;
 	node->record->uid = wanted->uid;
 	node->record->gid = wanted->gid;
-	session_forget_attributes(node->record->id);
+	kernel_forget_attributes(node->record->id);
 }
 
 /* These return NULL if `parent` is NULL or the name is not free yet. */
@@ -147,11 +147,6 @@ struct node *layout_parent(enum taskdir_place place)
 	return place == TASKDIR_IN_SANDBOXES ? tree_child(root, TASKDIR_SANDBOXES) : root;
 }
 
-struct node *layout_meta_directory(const struct taskdir *dir)
-{
-	return dir->root ? tree_child(dir->root, META_DIRECTORY) : NULL;
-}
-
 /* The directory of an earlier task of this name may still be bound, where its owners are at home.
  */
 static void unpark(const struct pass *pass)
@@ -191,7 +186,7 @@ static struct node *stage_status(const struct pass *pass, struct node *meta, con
 
 struct node *layout_stage_status(struct taskdir *dir, bool always)
 {
-	struct node *meta = layout_meta_directory(dir), *linked = tree_child(meta, STATUS_FILE);
+	struct node *meta = taskdir_meta_directory(dir), *linked = tree_child(meta, STATUS_FILE);
 	AUTO_JSON json_t *status = task_status(dir->task);
 	AUTO_BUF struct buf text = { 0 };
 	struct pass pass = begin_pass(dir);
@@ -271,7 +266,7 @@ static void remove_unmarked(const struct pass *pass, struct node *directory)
 	for (struct node *child = TAILQ_FIRST(&directory->listing), *next; child; child = next) {
 		next = TAILQ_NEXT(child, link);
 		if (child->record->flags & NODE_UNLISTED ||
-		    child == layout_meta_directory(pass->dir))
+		    child == taskdir_meta_directory(pass->dir))
 			continue;
 		if (child->mark != wanted_mark)
 			publish_remove(child, &pass->dir->batch);
@@ -329,7 +324,7 @@ void layout_generation(struct taskdir *dir)
 {
 	struct pass pass = begin_pass(dir);
 	struct node_attributes hidden = pass.directory;
-	struct node *meta = layout_meta_directory(dir), *snapshot;
+	struct node *meta = taskdir_meta_directory(dir), *snapshot;
 	AUTO_FREE char *name = xasprintf(GENERATION_PREFIX "%" PRIu64, task_generation(dir->task));
 
 	hidden.flags = NODE_UNLISTED;

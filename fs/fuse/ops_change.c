@@ -47,7 +47,7 @@ static void op_remove(fuse_req_t req, fuse_ino_t parent_id, const char *name)
 
 	if (!node || !(node->record->flags & NODE_DOOMED) ||
 	    !publish_is_publisher(fuse_req_ctx(req)->pid)) {
-		fuse_reply_err(req, !node && session_is_resuming() ? 0 : EROFS);
+		fuse_reply_err(req, !node && kernel_is_resuming() ? 0 : EROFS);
 		return;
 	}
 	if (!(node->record->flags & NODE_UNLISTED))

@@ -52,7 +52,7 @@ static void end_pins_of_others(const struct taskdir *dir, const struct node *dir
 		if (handles[i]->node != directory->record->id || uid == 0 ||
 		    uid == tree_private_directory().uid || uid == task_spec(dir->task)->uid)
 			continue;
-		ops_close(handles[i]);
+		pins_close(handles[i]);
 	}
 }
 
@@ -82,7 +82,7 @@ static void narrow(const struct taskdir *dir, struct node *node)
 		if (S_ISDIR(record->mode) && record->generation && node->opens)
 			end_pins_of_others(dir, node);
 		record->mode &= kept;
-		session_forget_attributes(record->id);
+		kernel_forget_attributes(record->id);
 	}
 	TAILQ_FOREACH(child, &node->listing, link)
 		narrow(dir, child);
@@ -113,7 +113,7 @@ static void revoke_beneath(const struct taskdir *dir, struct node *node)
 
 void owners_revoke_older(struct taskdir *dir)
 {
-	struct node *meta = layout_meta_directory(dir), *child;
+	struct node *meta = taskdir_meta_directory(dir), *child;
 
 	if (!meta || dir->revoked == dir->publishing)
 		return;

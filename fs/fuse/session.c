@@ -31,35 +31,9 @@ struct session_memory {
 	} in_hand;
 };
 
-struct session_hooks session_hooks;
-
-static struct fuse_session *session;
 static struct session_memory *memory;
-static const struct fuse_in_header *current_request;
 static struct io kernel_io;
 static int64_t linger_us;
-/* Nodes whose attributes changed before the session began. */
-static uint64_t *changed_early;
-static size_t changed_early_count;
-
-const struct fuse_in_header *session_request(void)
-{
-	return current_request;
-}
-
-bool session_is_resuming(void)
-{
-	return !kernel_io.ready;
-}
-
-void session_replay(const struct fuse_in_header *request)
-{
-	struct fuse_buf buffer = { .size = request->len, .mem = (void *)request };
-
-	current_request = request;
-	fuse_session_process_buf(session, &buffer);
-	current_request = NULL;
-}
 
 static void handle_in_hand(void)
 {
@@ -72,7 +46,7 @@ static void handle_in_hand(void)
 		arena_fence();
 		memory->init.header.len = request->len;
 	}
-	session_replay(request);
+	kernel_replay(request);
 	arena_fence();
 	request->len = 0;
 }
@@ -97,7 +71,7 @@ static void on_request(struct io *io, uint32_t events UNUSED)
 			linger_until = microseconds() + linger_us;
 		} else if (errno == ENODEV || errno == ECONNABORTED) {
 			loop_unwatch(io);
-			session_hooks.ended();
+			kernel_hooks.ended();
 			return;
 		} else if (microseconds() >= linger_until) {
 			return;
@@ -121,7 +95,7 @@ static void resume(int fuse_fd, bool after_faults)
 		memory->in_hand.header.len && memory->in_hand.header.opcode == FUSE_INIT;
 
 	if (memory->init.header.len && !init_in_hand)
-		session_replay(&memory->init.header);
+		kernel_replay(&memory->init.header);
 	waiting_replay_all();
 	if (memory->in_hand.header.len && after_faults && !init_in_hand)
 		refuse_in_hand(fuse_fd);
@@ -146,9 +120,9 @@ int session_start(int fuse_fd, const struct session_hooks *hooks, bool after_fau
 	struct fuse_args args = FUSE_ARGS_INIT(1, argv);
 	AUTO_FREE char *device = xasprintf("/dev/fd/%d", fuse_fd);
 	struct fuse_lowlevel_ops ops = { 0 };
+	struct fuse_session *session;
 	cpu_set_t processors;
 
-	session_hooks = *hooks;
 	/* On one processor, polling would only keep the reader from running. */
 	if (sched_getaffinity(0, sizeof(processors), &processors) == 0 &&
 	    CPU_COUNT(&processors) > 1)
@@ -161,18 +135,9 @@ int session_start(int fuse_fd, const struct session_hooks *hooks, bool after_fau
 	if (!session || fuse_session_mount(session, device) < 0 ||
 	    fcntl(fuse_fd, F_SETFL, O_NONBLOCK) < 0)
 		return err_set(err, "cannot start a FUSE session");
+	kernel_attach(session, hooks);
 	resume(fuse_fd, after_faults);
 	loop_watch(&kernel_io, fuse_fd, EPOLLIN, on_request);
-	while (changed_early_count)
-		session_forget_attributes(changed_early[--changed_early_count]);
+	kernel_has_resumed();
 	return 0;
-}
-
-/* Attributes alone: that takes no lock which a waiting request could hold. */
-void session_forget_attributes(uint64_t node)
-{
-	if (kernel_io.ready)
-		fuse_lowlevel_notify_inval_inode(session, node, -1, 0);
-	else
-		*PUSH(changed_early, changed_early_count) = node;
 }

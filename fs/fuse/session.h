@@ -24,6 +24,3 @@ struct session_hooks {
  */
 int session_start(int fuse_fd, const struct session_hooks *hooks, bool after_faults,
 		  struct err *err);
-
-/* Has the kernel ask again for a node's owner and mode. */
-void session_forget_attributes(uint64_t node);

@@ -80,7 +80,8 @@ static void on_publish(struct task_observer *observer)
 
 static void on_retire(struct task_observer *observer, uint64_t generation)
 {
-	struct node *meta = layout_meta_directory(container_of(observer, struct taskdir, observer));
+	struct node *meta =
+		taskdir_meta_directory(container_of(observer, struct taskdir, observer));
 	AUTO_FREE char *name = xasprintf(GENERATION_PREFIX "%" PRIu64, generation);
 	struct node *directory = meta ? tree_child(meta, name) : NULL;
 
@@ -103,7 +104,7 @@ static void announce(struct taskdir *dir)
 {
 	struct announcement now = { task_state(dir->task), task_ready(dir->task),
 				    task_withheld(dir->task) };
-	struct node *meta = layout_meta_directory(dir);
+	struct node *meta = taskdir_meta_directory(dir);
 
 	if (!meta || !(meta->record->flags & NODE_SEEN)) {
 		dir->has_announced = false;
@@ -135,7 +136,7 @@ void taskdir_before_lookup(struct node *parent, const char *name)
 	const struct node *linked = tree_child(parent, name);
 	struct node *staged;
 
-	if (!dir || parent != layout_meta_directory(dir))
+	if (!dir || parent != taskdir_meta_directory(dir))
 		return;
 	if (linked && linked->record->id == dir->fresh_status &&
 	    timer_now() < dir->fresh_status_at + STATUS_CACHE_TIME)
@@ -151,39 +152,6 @@ void taskdir_before_lookup(struct node *parent, const char *name)
 	dir->fresh_status_at = timer_now();
 }
 
-void taskdir_path(const struct taskdir *dir, const struct node *node, struct buf *path)
-{
-	const struct node *top = dir->root;
-	const char *stands_for = str_after(node->record->name, PLACEHOLDER_PREFIX);
-
-	if (node->record->generation)
-		for (top = node; top->parent->record->generation;)
-			top = top->parent;
-	tree_path(stands_for ? node->parent : node, top, path);
-	if (stands_for && *stands_for)
-		buf_printf(path, "%s%s", path->len ? "/" : "", stands_for);
-}
-
-bool taskdir_holds_variables(const struct taskdir *dir, const struct node *node)
-{
-	const char *name = node->record->name;
-
-	if (node->parent && node->parent == layout_meta_directory(dir))
-		return streq(name, ENV_FILE) || streq(name, PLACEHOLDER_PREFIX ENV_FILE);
-	return node->parent && node->record->generation &&
-	       !node->parent->parent->record->generation && streq(name, ENVIRON_FILE);
-}
-
-struct block_view taskdir_block(const struct taskdir *dir, const struct node *node)
-{
-	AUTO_BUF struct buf path = { 0 };
-
-	if (taskdir_holds_variables(dir, node))
-		return task_environment(dir->task);
-	taskdir_path(dir, node, &path);
-	return task_block_at(dir->task, buf_str(&path));
-}
-
 void taskdir_load_tree(uid_t owner, gid_t group)
 {
 	tree_load(&(struct node_attributes){ .mode = S_IFDIR | 0755, .uid = owner, .gid = group });
@@ -191,7 +159,7 @@ void taskdir_load_tree(uid_t owner, gid_t group)
 
 static void adopt_generations(struct taskdir *dir)
 {
-	struct node *meta = layout_meta_directory(dir), *child;
+	struct node *meta = taskdir_meta_directory(dir), *child;
 
 	if (meta)
 		TAILQ_FOREACH(child, &meta->listing, link)
@@ -254,7 +222,7 @@ static void remove_unowned(const struct node *parent)
 
 void taskdir_resume(void)
 {
-	ops_restore_pins();
+	pins_restore();
 	remove_unowned(layout_parent(TASKDIR_IN_ROOT));
 	remove_unowned(layout_parent(TASKDIR_IN_SANDBOXES));
 }
@@ -262,7 +230,7 @@ void taskdir_resume(void)
 void taskdir_close(struct taskdir *dir)
 {
 	/* One last event, so that a notifier looks and finds the task gone. */
-	if (layout_meta_directory(dir) && dir->place != TASKDIR_IS_ROOT)
+	if (taskdir_meta_directory(dir) && dir->place != TASKDIR_IS_ROOT)
 		publish_link(layout_stage_status(dir, true), NULL);
 	task_close(dir->task);
 	dir->task = NULL;

@@ -89,7 +89,7 @@ static struct waiting_record *remember(msec_t deadline)
 	struct waiting_record *record = arena_alloc(ARENA_WAITING_OPEN, sizeof(*record));
 
 	record->deadline = deadline;
-	record->header = *session_request();
+	record->header = *kernel_request();
 	record->header.len = sizeof(record->header) + sizeof(record->open_flags);
 	arena_commit(record);
 	return record;
@@ -146,7 +146,7 @@ void waiting_replay_all(void)
 	for (size_t i = 0; i < count; i++) {
 		replaying = records[i];
 		if (!waiting_has(replaying->header.unique))
-			session_replay(&replaying->header);
+			kernel_replay(&replaying->header);
 		arena_free(records[i]);
 	}
 	replaying = NULL;

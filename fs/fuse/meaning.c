@@ -1,0 +1,40 @@
+/* What a node is to its task. */
+#include "fs/fuse/internal.h"
+
+struct node *taskdir_meta_directory(const struct taskdir *dir)
+{
+	return dir->root ? tree_child(dir->root, META_DIRECTORY) : NULL;
+}
+
+void taskdir_path(const struct taskdir *dir, const struct node *node, struct buf *path)
+{
+	const struct node *top = dir->root;
+	const char *stands_for = str_after(node->record->name, PLACEHOLDER_PREFIX);
+
+	if (node->record->generation)
+		for (top = node; top->parent->record->generation;)
+			top = top->parent;
+	tree_path(stands_for ? node->parent : node, top, path);
+	if (stands_for && *stands_for)
+		buf_printf(path, "%s%s", path->len ? "/" : "", stands_for);
+}
+
+bool taskdir_holds_variables(const struct taskdir *dir, const struct node *node)
+{
+	const char *name = node->record->name;
+
+	if (node->parent && node->parent == taskdir_meta_directory(dir))
+		return streq(name, ENV_FILE) || streq(name, PLACEHOLDER_PREFIX ENV_FILE);
+	return node->parent && node->record->generation &&
+	       !node->parent->parent->record->generation && streq(name, ENVIRON_FILE);
+}
+
+struct block_view taskdir_block(const struct taskdir *dir, const struct node *node)
+{
+	AUTO_BUF struct buf path = { 0 };
+
+	if (taskdir_holds_variables(dir, node))
+		return task_environment(dir->task);
+	taskdir_path(dir, node, &path);
+	return task_block_at(dir->task, buf_str(&path));
+}
