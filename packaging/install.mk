@@ -18,6 +18,7 @@ INSTALL_FILES = $(foreach program,leasefs leasefs-notify leasefs-runtime,$(BUILD
 	$(patsubst %.in,%,$(call into,packaging/snippets/*,$(DATADIR)/leasefs)) \
 	packaging/mount.fuse.leasefs.in:$(SBINDIR)/mount.fuse.leasefs \
 	$(foreach unit,leasefs.service leasefs-cleanup.service,packaging/systemd/$(unit).in:$(UNITDIR)/$(unit)) \
+	packaging/sysusers.conf:$(PREFIX)/lib/sysusers.d/leasefs.conf \
 	$(foreach section,1 5 8,$(call into,docs/*.$(section),$(DATADIR)/man/man$(section))) \
 	$(call into,README.md docs/*.md packaging/alerts.yml,$(DOCDIR)) \
 	$(foreach file,$(shell find docs/examples -type f),$(file):$(DOCDIR)/$(file:docs/%=%)) \
@@ -41,6 +42,8 @@ install: all ## Install under PREFIX (/usr/local), below DESTDIR if that is set
 	@$(call for_each,$(INSTALL_FILES),$(put))
 	@$(call for_each,$(INSTALL_SETTINGS),test -e "$$to" || $(put))
 	@echo "Installed in $(DESTDIR)$(PREFIX). A running daemon moves to it with: leasefs upgrade"
+	@test -n "$(DESTDIR)" || getent passwd leasefs >/dev/null || \
+		echo "A daemon that root starts wants a user for its worker: useradd --system --user-group leasefs"
 
 uninstall: ## Remove what install put there; edited settings and the state stay
 	@$(call for_each,$(INSTALL_FILES),rm -f "$$to")

@@ -236,14 +236,6 @@ json_t *json_written(json_t *value)
 	return json_stringn_nocheck(text.data, text.len);
 }
 
-json_t *json_reread(json_t *value)
-{
-	const char *text = json_digits(value);
-	struct err err;
-
-	return text ? json_parse(text, strlen(text), &err) : json_incref(value);
-}
-
 const char *json_get_str(const json_t *object, const char *key)
 {
 	const json_t *member = json_object_get(object, key);

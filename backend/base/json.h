@@ -29,12 +29,10 @@ void json_write(struct buf *out, const json_t *value);
 const char *json_digits(const json_t *value);
 
 /*
- * Takes `value`, and gives its text in a form that json_write() copies and only json_reread()
- * reads. For the parts of a large document, which as text take a tenth of the memory.
+ * Takes `value`, and gives its text in a form that json_write() copies. For the parts of a large
+ * document, which as text take a tenth of the memory.
  */
 json_t *json_written(json_t *value);
-/* A new reference to what `value` was before json_written(), or to `value` if it never was. */
-json_t *json_reread(json_t *value);
 
 /* A member of the wanted type; otherwise NULL, `fallback` or false. `object` may be NULL. */
 const char *json_get_str(const json_t *object, const char *key);

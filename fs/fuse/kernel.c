@@ -83,8 +83,8 @@ void report_open(fuse_req_t req, const struct taskdir *dir, const struct node *n
 	if (dir->task && !holds_no_secret(node)) {
 		taskdir_path(dir, node, &path);
 		kernel_hooks.opened(dir->name, buf_str(&path),
-				     generation ? generation : task_generation(dir->task),
-				     reader->uid, reader->pid, error);
+				    generation ? generation : task_generation(dir->task),
+				    reader->uid, reader->pid, error);
 	}
 	if (error)
 		fuse_reply_err(req, error);

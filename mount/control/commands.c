@@ -63,9 +63,9 @@ static void handle_status(struct control_request *request)
 
 static void handle_info(struct control_request *request)
 {
-	control_reply(request,
-		      json_pack("{s:o, s:O}", "mountpoint", json_text(tasks_launch()->mountpoint),
-				"provider", json_object_get(tasks_config(), "provider")));
+	control_reply(request, json_pack("{s:O*, s:o, s:O}", "unconfined", host->unconfined,
+					 "mountpoint", json_text(tasks_launch()->mountpoint),
+					 "provider", json_object_get(tasks_config(), "provider")));
 }
 
 static void handle_config(struct control_request *request)

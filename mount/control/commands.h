@@ -18,6 +18,7 @@ struct commands_host {
 	void (*hand_over)(int client);
 	/* 0 if the keeper has died. */
 	pid_t (*keeper_pid)(void);
+	json_t *unconfined; /* as in struct worker_start */
 };
 
 /* Serves the control socket `listener`, to `owner` and root. */

@@ -4,6 +4,7 @@
 #include "backend/base/file.h"
 #include "backend/base/limits.h"
 #include "backend/store/disk.h"
+#include "mount/doctor/confinement.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -89,6 +90,7 @@ static void check_kernel(struct report *report)
 		{ SYS_memfd_create, "memfd_create", "3.17", NULL },
 		{ SYS_open_tree, "open_tree", "5.2", NULL },
 		{ SYS_pidfd_open, "pidfd_open", "5.3", NULL },
+		{ SYS_openat2, "openat2", "5.6", NULL },
 		{ SYS_mount_setattr, "mount_setattr", "5.12",
 		  ", which `attach` and sandbox_socket need" },
 	};
@@ -162,4 +164,5 @@ void doctor_check_host(struct doctor *doctor)
 	check_kernel(&doctor->report);
 	check_locked_memory(&doctor->report);
 	check_state_dir(&doctor->report, doctor->state_dir);
+	doctor_check_confinement(doctor);
 }

@@ -22,6 +22,10 @@
 /* Nomad's tasks run as this. */
 #define NOBODY 65534
 
+#define AS_ROOT "it runs as root, without capabilities"
+#define NO_LANDLOCK "it has no Landlock rules"
+#define NO_SECCOMP "it has no seccomp filter"
+
 static int capabilities(long call, struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3])
 {
 	return (int)syscall(
@@ -68,10 +72,9 @@ static bool can_become(const struct account *account)
 	return child > 0 && waitpid(child, &status, 0) == child && status == 0;
 }
 
-static int find_account(const char *state_dir, struct account *account, struct err *err)
+static int find_user(struct account *account, struct err *err)
 {
 	const struct passwd *user = getpwnam(WORKER_USER);
-	AUTO_BUF struct buf list = { 0 };
 
 	if (!user)
 		return err_set(err, "there is no user " WORKER_USER);
@@ -80,30 +83,47 @@ static int find_account(const char *state_dir, struct account *account, struct e
 		return err_set(err, "the user " WORKER_USER " has root's or nobody's uid or group");
 	if (!can_become(account))
 		return err_set(err, "the keeper lacks CAP_SETUID, CAP_SETGID or CAP_KILL");
-	/* It is made from records that only root has written. */
-	if (file_list_read(state_dir, FILE_LIST_LASTING, &list, err) < 0)
-		return -1;
-	return share_state(state_dir, account, "", err);
+	return 0;
 }
 
 struct account confine_choose_account(const char *state_dir)
 {
 	struct account own = { .uid = geteuid(), .gid = getegid() }, other;
+	AUTO_BUF struct buf list = { 0 };
 	struct err ignored;
 
 	if (own.uid != 0)
 		return own;
-	if (find_account(state_dir, &other, &own.why_root) == 0)
+	/* That list is made from records, while only root has written them. */
+	if (find_user(&other, &own.why_root) == 0 &&
+	    file_list_read(state_dir, FILE_LIST_LASTING, &list, &own.why_root) == 0 &&
+	    share_state(state_dir, &other, "", &own.why_root) == 0)
 		return other;
 	share_state(state_dir, &own, "", &ignored);
 	return own;
 }
 
-static void lacks(struct worker_start *start, const char *what, const char *why)
+static void lacks(json_t *gaps, const char *what, const struct err *why)
 {
-	AUTO_FREE char *sentence = xasprintf("%s: %s", what, why);
+	AUTO_FREE char *sentence = xasprintf("%s: %s", what, why->text);
 
-	json_array_append_new(start->unconfined, json_text(sentence));
+	json_array_append_new(gaps, json_text(sentence));
+}
+
+json_t *confine_foresee(void)
+{
+	json_t *gaps = json_array();
+	struct account account;
+	struct err why;
+	AUTO_CLOSE int rules = -1;
+
+	if (geteuid() == 0 && find_user(&account, &why) < 0)
+		lacks(gaps, AS_ROOT, &why);
+	if ((rules = landlock_for_renderer(&why)) < 0)
+		lacks(gaps, NO_LANDLOCK, &why);
+	if (prctl(PR_GET_SECCOMP) < 0 && err_sys(&why, "seccomp is not available"))
+		lacks(gaps, NO_SECCOMP, &why);
+	return gaps;
 }
 
 int confine_worker(const struct account *account, struct worker_start *start, struct err *err)
@@ -120,11 +140,11 @@ int confine_worker(const struct account *account, struct worker_start *start, st
 	if (access(state_dir, F_OK) < 0 && errno == EACCES && fchdir(state) == 0)
 		start->state_dir = "/proc/self/cwd";
 	if (account->uid == 0)
-		lacks(start, "it runs as root, without capabilities", account->why_root.text);
+		lacks(start->unconfined, AS_ROOT, &account->why_root);
 	if (landlock_enforce(rules, &why) < 0)
-		lacks(start, "it has no Landlock rules", why.text);
+		lacks(start->unconfined, NO_LANDLOCK, &why);
 	if (syscalls_restrict(FILTER_WORKER, &why) < 0)
-		lacks(start, "it has no seccomp filter", why.text);
+		lacks(start->unconfined, NO_SECCOMP, &why);
 	return 0;
 }
 

@@ -17,6 +17,10 @@ struct account {
 /* WORKER_USER for a root keeper, with whom it shares `state_dir`; failing that, its own. */
 struct account confine_choose_account(const char *state_dir);
 
+/* The `unconfined` that a worker started from this process would have, its state directory aside.
+ */
+json_t *confine_foresee(void);
+
 /* It sets `state_dir` and `unconfined` in `start`. */
 int confine_worker(const struct account *account, struct worker_start *start, struct err *err);
 /* It keeps CAP_DAC_OVERRIDE, since it renames in every task's directory beneath `root`. */

@@ -2,11 +2,9 @@
 #include "mount/report/metrics.h"
 
 #include "backend/base/text.h"
-#include "fs/task/task.h"
 #include "mount/report/audit.h"
 
 #include <string.h>
-#include <time.h>
 
 #define OUTCOMES (OUTCOME_FAILED + 1)
 
@@ -77,10 +75,9 @@ static struct provider_counts {
 	struct request_counts requests[ARRAY_LEN(operations)];
 } counts[PROVIDER_KINDS];
 
-struct metrics_snapshot {
-	json_t *status;
-	uint64_t audit_dropped;
-	struct provider_counts counts[PROVIDER_KINDS];
+/* For each family, its samples in order: from what follows its name on a line to the value. */
+struct metrics_page {
+	json_t *samples[FAMILIES];
 };
 
 static void count_request(struct request_counts *requests, const struct engine_event *event)
@@ -114,21 +111,6 @@ void metrics_lease(const struct engine_event *event)
 	}
 }
 
-struct metrics_snapshot *metrics_take(json_t *status)
-{
-	struct metrics_snapshot *snapshot = NEW(struct metrics_snapshot);
-
-	snapshot->status = status;
-	snapshot->audit_dropped = audit_dropped();
-	memcpy(snapshot->counts, counts, sizeof(counts));
-	return snapshot;
-}
-
-/* For each family, an object from what follows its name on a line to the value. */
-struct page {
-	json_t *samples[FAMILIES];
-};
-
 /* Names and values in turn. */
 #define LABELS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
@@ -147,7 +129,7 @@ static void add_label(struct buf *out, const char *name, const char *value)
 	buf_add_char(out, '"');
 }
 
-static void add_part(struct page *page, enum family family, const char *suffix,
+static void add_part(struct metrics_page *page, enum family family, const char *suffix,
 		     const char *const *labels, double value)
 {
 	AUTO_BUF struct buf key = { 0 };
@@ -167,33 +149,30 @@ static void add_part(struct page *page, enum family family, const char *suffix,
 	json_object_set_new_nocheck(page->samples[family], buf_str(&key), json_real(value));
 }
 
-static void add(struct page *page, enum family family, const char *const *labels, double value)
+static void add(struct metrics_page *page, enum family family, const char *const *labels,
+		double value)
 {
 	add_part(page, family, "", labels, value);
 }
 
-static void add_secret(struct page *page, const char *task, const json_t *secret)
+static void add_secret(struct metrics_page *page, const char *task,
+		       const struct task_secret *secret)
 {
-	const char *provider = json_get_str(secret, "provider"),
-		   *path = json_get_str(secret, "path");
-	const char *expires = json_get_str(secret, "expires_at");
-	struct tm end = { 0 };
+	const char *provider = provider_name(secret->query->provider), *path = secret->query->path;
 
 	add(page, SECRET_STATE,
 	    LABELS("task", task, "provider", provider, "path", path, "state",
-		   json_get_str(secret, "state")),
+		   secret_state_name(secret->state)),
 	    1);
-	if (expires && strptime(expires, "%Y-%m-%dT%H:%M:%S", &end))
+	if (secret->end < NEVER)
 		add(page, SECRET_EXPIRY, LABELS("task", task, "provider", provider, "path", path),
-		    (double)(timegm(&end) * SECOND - clock_wall()) / SECOND);
+		    (double)(secret->end - clock_now()) / SECOND);
 }
 
-static void add_task(struct page *page, json_t *written)
+void metrics_add_task(struct metrics_page *page, const struct metrics_task *task)
 {
-	AUTO_JSON json_t *task = json_reread(written);
-	const char *name = json_get_str(task, "name"), *state = json_get_str(task, "state");
-	const json_t *labels = json_object_get(task, "labels"), *secret;
-	size_t index;
+	const char *name = task->name, *state = secret_state_name(task->state);
+	const json_t *labels = task->labels;
 
 	if (json_object_size(labels))
 		add(page, TASK_LABELS,
@@ -204,15 +183,14 @@ static void add_task(struct page *page, json_t *written)
 		    1);
 	add(page, TASKS, LABELS("state", state), 1);
 	add(page, TASK_STATE, LABELS("task", name, "state", state), 1);
-	add(page, TASK_READY, LABELS("task", name), json_get_bool(task, "ready"));
-	add(page, TASK_GENERATION, LABELS("task", name),
-	    (double)json_get_int(task, "generation", 0));
-	add(page, TASK_BEHIND, LABELS("task", name), json_get_bool(task, "environment_behind"));
-	json_array_foreach(json_object_get(task, "secrets"), index, secret)
-		add_secret(page, name, secret);
+	add(page, TASK_READY, LABELS("task", name), task->ready);
+	add(page, TASK_GENERATION, LABELS("task", name), (double)task->generation);
+	add(page, TASK_BEHIND, LABELS("task", name), task->environment_behind);
+	for (size_t i = 0; i < task->secret_count; i++)
+		add_secret(page, name, &task->secrets[i]);
 }
 
-static void add_server(struct page *page, const json_t *server)
+static void add_server(struct metrics_page *page, const json_t *server)
 {
 	const char *const *labels = LABELS("provider", json_get_str(server, "provider"), "address",
 					   json_get_str(server, "address"));
@@ -221,7 +199,7 @@ static void add_server(struct page *page, const json_t *server)
 	add(page, REVOCATIONS_DUE, labels, (double)json_get_int(server, "revocations_due", 0));
 }
 
-static void add_requests(struct page *page, const char *provider, const char *operation,
+static void add_requests(struct metrics_page *page, const char *provider, const char *operation,
 			 const struct request_counts *requests)
 {
 	const char *const *labels = LABELS("provider", provider, "operation", operation);
@@ -246,7 +224,7 @@ static void add_requests(struct page *page, const char *provider, const char *op
 }
 
 /* The totals are there from the start, so that increase() sees their first step. */
-static void add_provider(struct page *page, enum provider_kind kind,
+static void add_provider(struct metrics_page *page, enum provider_kind kind,
 			 const struct provider_counts *own)
 {
 	const char *const *labels = LABELS("provider", provider_name(kind));
@@ -261,35 +239,31 @@ static void add_provider(struct page *page, enum provider_kind kind,
 			add_requests(page, provider_name(kind), operations[i], &own->requests[i]);
 }
 
-static void fill_page(struct page *page, const struct metrics_snapshot *snapshot)
+struct metrics_page *metrics_take(uint32_t worker_restarts, json_t *servers)
 {
-	json_t *status = snapshot->status, *element;
+	struct metrics_page *page = NEW(struct metrics_page);
+	json_t *server;
 	size_t index;
 
+	for (size_t i = 0; i < FAMILIES; i++)
+		page->samples[i] = json_object();
 	add(page, BUILD_INFO, LABELS("version", LEASEFS_VERSION), 1);
-	add(page, WORKER_RESTARTS, NULL, (double)json_get_int(status, "worker_restarts", 0));
-	add(page, AUDIT_DROPPED, NULL, (double)snapshot->audit_dropped);
+	add(page, WORKER_RESTARTS, NULL, worker_restarts);
+	add(page, AUDIT_DROPPED, NULL, (double)audit_dropped());
 	for (enum secret_state state = 0; state <= SECRET_FAILED; state++)
 		add(page, TASKS, LABELS("state", secret_state_name(state)), 0);
-	json_array_foreach(json_object_get(status, "tasks"), index, element)
-		add_task(page, element);
-	json_array_foreach(json_object_get(status, "servers"), index, element)
-		add_server(page, element);
+	json_array_foreach(servers, index, server)
+		add_server(page, server);
+	json_decref(servers);
 	for (enum provider_kind kind = 0; kind < PROVIDER_KINDS; kind++)
-		add_provider(page, kind, &snapshot->counts[kind]);
+		add_provider(page, kind, &counts[kind]);
+	return page;
 }
 
-void metrics_write(struct buf *out, struct metrics_snapshot *snapshot)
+void metrics_write(struct buf *out, struct metrics_page *page)
 {
-	struct page page;
-
-	for (size_t i = 0; i < FAMILIES; i++)
-		page.samples[i] = json_object();
-	fill_page(&page, snapshot);
-	json_decref(snapshot->status);
-	free(snapshot);
 	for (size_t i = 0; i < FAMILIES; i++) {
-		AUTO_JSON json_t *samples = page.samples[i];
+		AUTO_JSON json_t *samples = page->samples[i];
 		const char *name = families[i].name, *key;
 		const json_t *value;
 
@@ -298,4 +272,5 @@ void metrics_write(struct buf *out, struct metrics_snapshot *snapshot)
 		json_object_foreach(samples, key, value)
 			buf_printf(out, "leasefs_%s%s %.15g\n", name, key, json_real_value(value));
 	}
+	free(page);
 }

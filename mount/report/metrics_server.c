@@ -8,7 +8,8 @@
 #include "backend/base/loop.h"
 #include "mount/ipc/ask.h"
 #include "mount/ipc/file_list.h"
-#include "mount/tasks/status.h"
+#include "mount/tasks/history.h"
+#include "mount/tasks/walk.h"
 
 #include <errno.h>
 #include <string.h>
@@ -39,7 +40,8 @@ struct client {
 
 struct making {
 	struct job job;
-	struct metrics_snapshot *snapshot;
+	struct tasks_walk walk;
+	struct metrics_page *samples;
 	struct response *page;
 	msec_t started_at, reuse_until;
 };
@@ -123,7 +125,7 @@ static void write_page(struct job *job)
 	struct making *making = container_of(job, struct making, job);
 	AUTO_BUF struct buf text = { 0 };
 
-	metrics_write(&text, making->snapshot);
+	metrics_write(&text, making->samples);
 	making->page = response_new("200 OK", buf_str(&text));
 }
 
@@ -140,20 +142,32 @@ static void on_page_written(struct job *job)
 			start_sending(client, server.page);
 }
 
-static void on_status(void *context, json_t *status)
+static void sample_task(struct tasks_walk *walk, const struct task_entry *entry)
 {
-	struct making *making = context;
+	AUTO_FREE struct task_secret *secrets = NULL;
+	size_t count = task_secrets(entry->task, &secrets);
 
-	making->snapshot = metrics_take(status);
+	metrics_add_task(container_of(walk, struct making, walk)->samples,
+			 &(struct metrics_task){ entry->name, task_spec(entry->task)->labels,
+						 task_state(entry->task), task_ready(entry->task),
+						 task_environment_behind(entry->task),
+						 task_generation(entry->task), secrets, count });
+}
+
+static void on_sampled(struct tasks_walk *walk)
+{
+	struct making *making = container_of(walk, struct making, walk);
+
 	making->reuse_until =
 		making->started_at + (clock_now() - making->started_at) * REUSE_FACTOR;
 	job_submit(JOB_COMPUTE, &making->job);
 }
 
-/* A client waits for the page unwatched. Only the snapshot is taken on the loop. */
+/* A client waits for the page unwatched. Only the samples are taken on the loop. */
 static void send_page(struct client *client)
 {
-	static struct making making = { .job = { .run = write_page, .done = on_page_written } };
+	static struct making making = { .job = { .run = write_page, .done = on_page_written },
+					.walk = { .each = sample_task, .done = on_sampled } };
 
 	if (server.page) {
 		start_sending(client, server.page);
@@ -164,7 +178,9 @@ static void send_page(struct client *client)
 		return;
 	server.is_making = true;
 	making.started_at = clock_now();
-	status_gather(on_status, &making);
+	making.samples =
+		metrics_take(history_get()->restarts, engine_servers_status(tasks_engine()));
+	walk_start(&making.walk);
 }
 
 static void refuse(struct client *client, const char *status, const char *advice)

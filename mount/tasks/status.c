@@ -1,18 +1,15 @@
 #include "mount/tasks/status.h"
 
-#include "backend/base/timer.h"
-#include "mount/tasks/tasks.h"
+#include "mount/tasks/walk.h"
 
 #include <string.h>
 
-#define TASKS_PER_STEP 8
 /* Or a mistyped "db" would name some allocation. */
 #define SHORTEST_ALLOC_PREFIX 4
 
 struct gathering {
-	json_t *names, *tasks;
-	size_t next;
-	struct timer timer;
+	struct tasks_walk walk;
+	json_t *tasks;
 	void (*done)(void *context, json_t *status);
 	void *context;
 };
@@ -35,9 +32,8 @@ static json_t *document(json_t *tasks)
 	return document;
 }
 
-static void add_task(json_t *tasks, const char *name)
+static void add_task(json_t *tasks, const struct task_entry *entry)
 {
-	const struct task_entry *entry = tasks_find(name);
 	char text[CLOCK_TEXT_SIZE];
 	msec_t linger_ends;
 	json_t *status;
@@ -60,7 +56,7 @@ static void add_labelled(json_t *tasks, const char *label, const char *value, si
 		const char *own = json_get_str(task_spec(all[i]->task)->labels, label);
 
 		if (own && strncmp(own, value, compared) == 0)
-			add_task(tasks, all[i]->name);
+			add_task(tasks, all[i]);
 	}
 }
 
@@ -68,7 +64,7 @@ json_t *status_of_tasks(const char *name)
 {
 	AUTO_JSON json_t *tasks = json_array();
 
-	add_task(tasks, name);
+	add_task(tasks, tasks_find(name));
 	if (!json_array_size(tasks))
 		add_labelled(tasks, "job", name, strlen(name) + 1);
 	if (!json_array_size(tasks) && strlen(name) >= SHORTEST_ALLOC_PREFIX)
@@ -76,33 +72,24 @@ json_t *status_of_tasks(const char *name)
 	return json_array_size(tasks) ? document(json_incref(tasks)) : NULL;
 }
 
-/* By name, since a task may end meanwhile. */
-static void step(struct timer *timer)
+static void gather_task(struct tasks_walk *walk, const struct task_entry *entry)
 {
-	struct gathering *gathering = container_of(timer, struct gathering, timer);
-	size_t count = json_array_size(gathering->names);
+	add_task(container_of(walk, struct gathering, walk)->tasks, entry);
+}
 
-	for (int i = 0; i < TASKS_PER_STEP && gathering->next < count; i++)
-		add_task(gathering->tasks,
-			 json_string_value(json_array_get(gathering->names, gathering->next++)));
-	if (gathering->next < count) {
-		timer_set(timer, timer_now(), step);
-		return;
-	}
+static void on_gathered(struct tasks_walk *walk)
+{
+	AUTO_FREE struct gathering *gathering = container_of(walk, struct gathering, walk);
+
 	gathering->done(gathering->context, document(gathering->tasks));
-	json_decref(gathering->names);
-	free(gathering);
 }
 
 void status_gather(void (*done)(void *context, json_t *status), void *context)
 {
-	AUTO_FREE struct task_entry **all = tasks_all();
 	struct gathering *gathering = NEW(struct gathering);
 
 	*gathering = (struct gathering){
-		.names = json_array(), .tasks = json_array(), .done = done, .context = context
+		{ .each = gather_task, .done = on_gathered }, json_array(), done, context
 	};
-	for (size_t i = 0; all[i]; i++)
-		json_array_append_new(gathering->names, json_text(all[i]->name));
-	timer_set(&gathering->timer, timer_now(), step);
+	walk_start(&gathering->walk);
 }

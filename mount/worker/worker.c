@@ -295,7 +295,7 @@ static int open_state(struct err *err)
 static int start(struct err *err)
 {
 	static const struct session_hooks hooks = { audit_open, on_unmounted };
-	static const struct commands_host commands = {
+	static struct commands_host commands = {
 		.reload = reload_start,
 		.unmount = unmount,
 		.has_finished = has_finished,
@@ -329,6 +329,7 @@ static int start(struct err *err)
 		return -1;
 	status_start(describe_processes);
 	reload_init(configure);
+	commands.unconfined = given.unconfined;
 	commands_start(given.fds[KEPT_CONTROL], given.owner, &commands);
 	if (!launch.is_run) {
 		reload_settle();

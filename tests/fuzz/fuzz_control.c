@@ -124,9 +124,10 @@ static void start(void)
 	static struct io never_wait;
 	static struct engine_host engine_host = { .open_provider = open_silent_provider,
 						  .instance = "daemon" };
-	static const struct commands_host commands = { refuse_reload,  ignore_unmount, has_finished,
-						       ignore_removal, hang_up,        hang_up,
-						       no_keeper };
+	static const struct commands_host commands = { refuse_reload, ignore_unmount,
+						       has_finished,  ignore_removal,
+						       hang_up,       hang_up,
+						       no_keeper,     NULL };
 	struct tasks_setup setup = {
 		&launch, "/nonexistent", 0, 0, { .compute = compute }, { ignore_labels, ignore_end }
 	};

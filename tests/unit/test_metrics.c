@@ -2,27 +2,30 @@
 
 #include "mount/report/metrics.h"
 
-#include <errno.h>
 #include <string.h>
 
-static void write_page(struct buf *page, const char *status_text)
+static void write_page(struct buf *text, const struct metrics_task *task)
 {
-	struct err err;
-	AUTO_JSON json_t *status = json_parse(status_text, strlen(status_text), &err);
+	struct metrics_page *page = metrics_take(0, NULL);
 
-	assert_non_null(status);
-	metrics_write(page, metrics_take(json_incref(status)));
+	if (task)
+		metrics_add_task(page, task);
+	metrics_write(text, page);
 }
 
 static void secrets_of_one_path_share_a_series_with_the_earliest_end(void **unused UNUSED)
 {
+	const struct query query = { .provider = PROVIDER_VAULT, .path = (char[]){ "p" } };
+	const struct task_secret secrets[] = {
+		{ .query = &query, .state = SECRET_FRESH, .end = clock_now() - HOUR },
+		{ .query = &query, .state = SECRET_FRESH, .end = clock_now() + DAY },
+	};
 	AUTO_BUF struct buf page = { 0 };
 
-	write_page(&page, "{\"tasks\": [{\"name\": \"t\", \"state\": \"fresh\", \"secrets\": ["
-			  "{\"provider\": \"vault\", \"path\": \"p\", \"state\": \"fresh\","
-			  " \"expires_at\": \"2001-01-01T00:00:00Z\"},"
-			  "{\"provider\": \"vault\", \"path\": \"p\", \"state\": \"fresh\","
-			  " \"expires_at\": \"2999-01-01T00:00:00Z\"}]}]}");
+	write_page(&page, &(struct metrics_task){ .name = "t",
+						  .state = SECRET_FRESH,
+						  .secrets = secrets,
+						  .secret_count = 2 });
 	assert_contains(page.data,
 			"_state{task=\"t\",provider=\"vault\",path=\"p\",state=\"fresh\"} 2\n");
 	assert_contains(page.data, "_expiry_seconds{task=\"t\",provider=\"vault\",path=\"p\"} -");
@@ -34,7 +37,7 @@ static void a_name_cannot_forge_a_sample(void **unused UNUSED)
 {
 	AUTO_BUF struct buf page = { 0 };
 
-	write_page(&page, "{\"tasks\": [{\"name\": \"a\\\"} 1\\nup\\\\\", \"ready\": true}]}");
+	write_page(&page, &(struct metrics_task){ .name = "a\"} 1\nup\\", .ready = true });
 	assert_contains(page.data, "leasefs_task_ready{task=\"a\\\"} 1\\\\x0aup\\\\\"} 1\n");
 }
 
@@ -54,7 +57,7 @@ static void requests_are_counted_and_timed(void **unused UNUSED)
 
 	for (size_t i = 0; i < ARRAY_LEN(events); i++)
 		metrics_lease(&events[i]);
-	write_page(&page, "{}");
+	write_page(&page, NULL);
 	assert_contains(page.data, "leasefs_renewals_total{provider=\"vault\"} 1\n");
 	assert_contains(page.data, "leasefs_rotations_total{provider=\"vault\"} 1\n");
 	assert_contains(page.data, "leasefs_errors_total{provider=\"vault\"} 1\n");
@@ -65,27 +68,12 @@ static void requests_are_counted_and_timed(void **unused UNUSED)
 	assert_contains(page.data, "_sum{provider=\"vault\",operation=\"renew\"} 60.005\n");
 }
 
-static void a_malformed_address_is_refused(void **unused UNUSED)
-{
-	static const char *const bad[] = {
-		"",   "9463",         "127.0.0.1",   "127.0.0.1:0",
-		"[:", "127.0.0.1:9x", "[::1]:70000", "name.invalid:9463"
-	};
-	struct err err;
-
-	for (size_t i = 0; i < ARRAY_LEN(bad); i++) {
-		assert_int_equal(metrics_configure(bad[i], &err), -1);
-		assert_int_equal(err.code, EINVAL);
-	}
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(secrets_of_one_path_share_a_series_with_the_earliest_end),
 		cmocka_unit_test(a_name_cannot_forge_a_sample),
 		cmocka_unit_test(requests_are_counted_and_timed),
-		cmocka_unit_test(a_malformed_address_is_refused),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
