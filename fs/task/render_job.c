@@ -115,8 +115,12 @@ static enum template_result run_template(struct render_job *render, struct block
 {
 	enum template_result result;
 
-	if (job->spec->template)
+	if (!render->spec->sandboxed)
 		return template_render(job->spec->template, input, made, err);
+	if (!render->host->renderer) {
+		err_set(err, "a sandbox's templates are run only by the daemon");
+		return TEMPLATE_FAILED;
+	}
 	result = render->host->renderer->render(&render->rendering, job->spec, input, made, err);
 	job->renderer_failed = err->code == ECHILD || err->code == ETIME;
 	/* It may have died before it asked, which is no reason to give up a lease. */

@@ -170,7 +170,9 @@ static int decode_template(const struct task_spec *spec, struct block_spec *bloc
 	block->is_template = true;
 	block->origin = origin;
 	block->sets_env = json_get_bool(block->json, "env");
-	block->template = parse_template(block->json, origin, spec->sandboxed, 0, err);
+	if (spec->sandboxed)
+		return 0;
+	block->template = parse_template(block->json, origin, false, 0, err);
 	return block->template ? 0 : -1;
 }
 

@@ -100,7 +100,7 @@ const char *change_mode_name(enum change_mode mode);
  *   format, name, uid, gid, sandboxed, provider     always
  *   user, has_user, has_group, kill_signal, startup_timeout_ms and the like
  *   env, inherited   the `env` block, and beneath it the caller's variables as task_spec_bytes()
- *   auth             {"vault", "nomad"}: see provider.h
+ *   auth             by the provider's name: see provider.h
  *   blocks           each has a "name", and "template" (task_spec_bytes()), "path" or "token"
  *   origins          a task_spec_origin() for each template in turn; apart, so that moving a block
  *                    in its file does not change it

@@ -37,7 +37,7 @@ struct task_host {
 	void (*compute)(struct job *job);
 	/* Names the task that the calling thread works on, or NULL. May be NULL itself. */
 	void (*in_hand)(const char *name);
-	const struct task_renderer *renderer; /* may be NULL if no task is a sandbox's */
+	const struct task_renderer *renderer; /* if NULL, a sandbox's templates fail */
 };
 
 /* Whoever shows the task. Only task_published() and calls that read may be made from these. */

@@ -1,6 +1,5 @@
 #include "fs/template/env_file.h"
 #include "fs/template/eval.h"
-#include "fs/template/survey.h"
 
 static const char *keep(struct pool *pool, const char *text)
 {
@@ -49,17 +48,6 @@ bool template_host_files(const struct template *template,
 		if (*at->path)
 			found(context, at->path);
 	return template->computed_paths > 0;
-}
-
-bool template_computes_variables(const struct template *template)
-{
-	const struct template_options *options = &template->options;
-	CLEANUP(survey_free) struct survey survey = { 0 };
-
-	if (options->env)
-		survey_make(&survey, template->source.data, template->source.len,
-			    options->left_delimiter, options->right_delimiter);
-	return survey.computes_variables;
 }
 
 enum template_result template_render(const struct template *template,

@@ -49,8 +49,6 @@ bool template_is_variable_name(const char *name, size_t len);
  * no secret may supply its name. Returns the pattern that it matches, such as "LD_*", or NULL.
  */
 const char *template_variable_steers(const char *name);
-/* Whether it is an env file in which an action prints names, or whole lines. */
-bool template_computes_variables(const struct template *template);
 
 enum template_answer {
 	TEMPLATE_VALUE,

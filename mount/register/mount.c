@@ -1,7 +1,6 @@
 #include "mount/register/mount.h"
 
 #include "backend/base/file.h"
-#include "mount/register/client.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -50,10 +49,9 @@ static int write_order(const struct sandbox_mount *mount, struct err *err)
 
 int sandbox_mount_start(struct sandbox_mount *mount, struct err *err)
 {
-	const struct sandbox_client *client =
-		container_of(mount->process, struct sandbox_client, process);
 	AUTO_CLOSE int order = write_order(mount, err);
-	const struct question question = { KEEPER_BIND, .fds = { { client->io.fd, order }, 2 } };
+	const struct question question = { KEEPER_BIND,
+					   .fds = { { mount->connection, order }, 2 } };
 
 	mount->asking.done = on_answer;
 	mount->started_at = timer_now();

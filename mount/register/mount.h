@@ -13,6 +13,7 @@ struct sandbox_link {
 struct sandbox_mount {
 	/* Set by the caller, and read only during sandbox_mount_start(). */
 	const struct sandbox_process *process;
+	int connection;     /* to that process, by which the keeper knows it */
 	const char *source; /* the task's directory; NULL only examines the mount point */
 	int descriptor;     /* the number of the process's, on a directory that it owns */
 	bool executable;    /* the task has files that may be run */

@@ -22,6 +22,9 @@
 #define CHANGE_INTERVAL_MS SECOND
 /* A mount costs a fork, so a caller waits this long after one that failed, or to repeat one. */
 #define MOUNT_PAUSE_MS 250
+/* A renderer that takes longer than the first is replaced by one that holds up no other spec. */
+#define FIRST_PARSE_LIMIT_MS SECOND
+#define PARSE_LIMIT_MS (30 * SECOND)
 
 struct registration {
 	struct sandbox_client *client;
@@ -31,7 +34,7 @@ struct registration {
 	struct buf needs;
 	struct err err;
 	enum verdict verdict; /* of a refusal that is delayed */
-	bool is_parsed, added;
+	bool is_parsed, added, renderer_failed;
 
 	struct job job;
 	struct keys_wait keys;
@@ -287,9 +290,16 @@ static void on_keys(struct keys_wait *wait)
 static void parse(struct job *job)
 {
 	struct registration *request = container_of(job, struct registration, job);
+	struct render_process process;
 
-	request->spec = sandbox_spec_read(&request->client->request, &request->caller,
-					  &request->needs, &request->err);
+	render_process_start(&process, NULL);
+	process.channel.deadline =
+		clock_awake() + (job->slow ? PARSE_LIMIT_MS : FIRST_PARSE_LIMIT_MS);
+	sandbox_spec_send(&process, &request->client->request, &request->caller);
+	request->spec =
+		sandbox_spec_receive(&process, &request->caller, &request->needs, &request->err);
+	request->renderer_failed = process.channel.failed;
+	render_process_end(&process, request->caller.name);
 }
 
 /* A spec counts towards its uid's budget from when it is parsed. Returns 0, or the verdict. */
@@ -334,16 +344,24 @@ static void on_parsed(struct job *job)
 {
 	struct registration *request = container_of(job, struct registration, job);
 
-	TAILQ_REMOVE(&unparsed, request, link);
+	if (!job->slow) {
+		TAILQ_REMOVE(&unparsed, request, link);
+		if (!TAILQ_EMPTY(&unparsed))
+			job_submit(JOB_COMPUTE, &TAILQ_FIRST(&unparsed)->job);
+	}
+	if (!job->slow && request->renderer_failed && request->err.code == ETIME) {
+		job->slow = true;
+		job_submit(JOB_COMPUTE, job);
+		return;
+	}
 	TAILQ_INSERT_TAIL(&parsed, request, link);
 	request->is_parsed = true;
-	if (!TAILQ_EMPTY(&unparsed))
-		job_submit(JOB_COMPUTE, &TAILQ_FIRST(&unparsed)->job);
 	if (request->needs.len) {
 		sandbox_client_answer(request->client, &request->needs);
 		release(request);
 	} else if (!request->spec) {
-		refuse(request, VERDICT_BAD_SPEC);
+		/* Any other refusal would end a running task that has only sent a new token. */
+		refuse(request, request->renderer_failed ? VERDICT_TRY_AGAIN : VERDICT_BAD_SPEC);
 	} else {
 		prove(request);
 	}
@@ -376,6 +394,7 @@ static void serve(struct sandbox_client *client)
 		.job = { .run = parse, .done = on_parsed, .sandboxed = true },
 		.keys.done = on_keys,
 		.mount.process = &client->process,
+		.mount.connection = client->io.fd,
 		.mount.descriptor = protocol_find_number(&client->request, TAG_MOUNT_POINT),
 	};
 	if (client->request.type != MESSAGE_REGISTER || cookie.len != PROTOCOL_COOKIE_BYTES ||

@@ -1,49 +1,38 @@
 #include "mount/register/spec.h"
 
-#include "mount/config/config.h"
+#include "mount/register/spec_check.h"
 
 #include <ctype.h>
-#include <errno.h>
+#include <limits.h>
 #include <string.h>
 
-#define LONGEST_SPEC_NAME 256
 #define LONGEST_LABEL 48
 
-static bool read_sent_file(void *request, const char *name, struct buf *out)
+static void put_id_map(struct channel *channel, const char *map)
 {
-	struct protocol_bytes data = protocol_find_file(request, name);
-
-	buf_add(out, data.data, data.len);
-	return data.data != NULL;
+	channel_put(channel, map != NULL);
+	if (map)
+		channel_put_text(channel, map);
 }
 
-/* Points into `text`. */
-static char **split_variables(char *text, size_t len)
+void sandbox_spec_send(struct render_process *process, const struct protocol_message *request,
+		       const struct sandbox_caller *caller)
 {
-	char **variables = NULL;
-	size_t count = 0;
-
-	for (size_t at = 0; at < len; at += strlen(text + at) + 1)
-		if (strchr(text + at, '='))
-			*PUSH(variables, count) = text + at;
-	*PUSH(variables, count) = NULL;
-	return variables;
+	channel_put(&process->channel, RENDER_PARSE);
+	channel_put_bytes(&process->channel, request->fields.data, request->fields.len);
+	put_id_map(&process->channel, caller->uid_map);
+	put_id_map(&process->channel, caller->gid_map);
 }
 
-static void ask_for(const json_t *files, struct buf *needs, struct err *err)
+static void get_needs(struct channel *channel, struct buf *needs)
 {
-	json_t *file;
-	size_t index;
-
-	if (json_array_size(files) > PROTOCOL_FILES) {
-		err_set(err, "the spec names more than the limit of %d files", PROTOCOL_FILES);
-		return;
-	}
 	protocol_begin(needs, MESSAGE_NEED_FILES);
-	json_array_foreach(files, index, file)
-		protocol_add_str(needs,
-				 json_get_str(file, "login") ? TAG_CREDENTIAL_NAME : TAG_FILE_NAME,
-				 json_get_str(file, "name"));
+	for (int64_t left = channel_get(channel, 1, PROTOCOL_FILES); left; left--) {
+		bool is_credential = channel_get(channel, false, true);
+		AUTO_FREE char *name = channel_get_text(channel, PATH_MAX);
+
+		protocol_add_str(needs, is_credential ? TAG_CREDENTIAL_NAME : TAG_FILE_NAME, name);
+	}
 }
 
 static void stamp(json_t *task, const struct sandbox_caller *caller)
@@ -58,39 +47,34 @@ static void stamp(json_t *task, const struct sandbox_caller *caller)
 	json_object_set_new(task, "uid", json_integer(caller->uid));
 	json_object_set_new(task, "gid", json_integer(caller->gid));
 	json_object_set_new(task, "name", json_string(name));
+	json_object_set_new(task, "sandboxed", json_true());
 }
 
-struct task_spec *sandbox_spec_read(const struct protocol_message *request,
-				    const struct sandbox_caller *caller, struct buf *needs,
-				    struct err *err)
+struct task_spec *sandbox_spec_receive(struct render_process *process,
+				       const struct sandbox_caller *caller, struct buf *needs,
+				       struct err *err)
 {
-	struct protocol_bytes name = protocol_find(request, TAG_SPEC_NAME);
-	struct protocol_bytes text = protocol_find(request, TAG_SPEC);
-	struct protocol_bytes environment = protocol_find(request, TAG_ENVIRONMENT);
-	AUTO_FREE char *spec_name =
-		xmemdup(name.data, name.len < LONGEST_SPEC_NAME ? name.len : LONGEST_SPEC_NAME);
-	AUTO_FREE char *spec_text = xmemdup(text.data, text.len);
-	AUTO_FREE char *variable_text = xmemdup(environment.data, environment.len);
-	AUTO_FREE char **variables = split_variables(variable_text, environment.len);
-	struct config_sandbox sandbox = {
-		.name = *spec_name ? spec_name : "spec",
-		.text = spec_text,
-		.len = text.len,
-		.environment = variables,
-		.uid_map = caller->uid_map,
-		.gid_map = caller->gid_map,
-		.read = read_sent_file,
-		.context = (void *)request,
-	};
-	AUTO_JSON json_t *files = NULL;
-	AUTO_JSON json_t *task = config_load_sandboxed(&sandbox, &files, err);
+	struct channel *channel = &process->channel;
+	enum render_message type = render_process_next(process);
+	AUTO_FREE char *refusal = NULL;
+	AUTO_JSON json_t *task = NULL;
 
-	if (!task && err->code == ENOENT)
-		ask_for(files, needs, err);
-	if (!task)
-		return NULL;
-	stamp(task, caller);
-	return task_spec_decode(task, err);
+	if (type == RENDER_NEEDS)
+		get_needs(channel, needs);
+	else if (type == RENDER_REFUSED)
+		refusal = channel_get_text(channel, sizeof(err->text));
+	else if (channel_expect(channel, type == RENDER_SPEC))
+		task = channel_get_json(channel, LIMIT_SANDBOX_HELD_BYTES, sandbox_spec_may_parse);
+	if (channel->failed) {
+		buf_free(needs);
+		*err = channel->err;
+	} else if (!task) {
+		err_set(err, "%s", refusal ? refusal : "the spec names files that were not sent");
+	} else if (sandbox_spec_check(task, caller->uid_map, caller->gid_map, err) == 0) {
+		stamp(task, caller);
+		return task_spec_decode(task, err);
+	}
+	return NULL;
 }
 
 static const char *placed_block(const struct task_spec *spec, struct protocol_bytes name)

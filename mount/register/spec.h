@@ -1,9 +1,13 @@
-/* From a REGISTER message to a task's spec. Nothing in the message is trusted. Any thread. */
+/*
+ * From a REGISTER message to a task's spec, by way of a renderer. Neither the message nor the
+ * renderer is trusted. Any thread.
+ */
 #pragma once
 
 #include "fs/task/spec.h"
 #include "mount/ipc/protocol.h"
 #include "mount/register/mount.h"
+#include "mount/render/client.h"
 
 /* What only the daemon may say of a caller. */
 struct sandbox_caller {
@@ -14,10 +18,15 @@ struct sandbox_caller {
 	char *uid_map, *gid_map; /* see config.h */
 };
 
-/* On NULL, `needs` holds a NEED_FILES message if the spec names files that were not sent. */
-struct task_spec *sandbox_spec_read(const struct protocol_message *request,
-				    const struct sandbox_caller *caller, struct buf *needs,
-				    struct err *err);
+void sandbox_spec_send(struct render_process *process, const struct protocol_message *request,
+		       const struct sandbox_caller *caller);
+/*
+ * Blocks. On NULL, `needs` holds a NEED_FILES message if the spec names files that were not sent,
+ * and the process's channel has failed if the spec may not be to blame.
+ */
+struct task_spec *sandbox_spec_receive(struct render_process *process,
+				       const struct sandbox_caller *caller, struct buf *needs,
+				       struct err *err);
 
 /* Returns how many links `request` asks for, or -1. Their names point into `spec`. */
 int sandbox_spec_links(const struct protocol_message *request, const struct task_spec *spec,

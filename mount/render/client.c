@@ -89,7 +89,8 @@ static uint64_t send_to_server(struct channel *channel, int socket)
 	if (!channel->failed) {
 		number = server_number;
 		if (wire_send(server, "", 1, &(struct wire_fds){ { socket }, 1 }) < 0)
-			channel_fail(channel, ECHILD, "the server of renderers has ended");
+			channel_fail(channel, errno == EAGAIN ? ETIME : ECHILD,
+				     "the server of renderers takes no request");
 	}
 	pthread_mutex_unlock(&lock);
 	return number;

@@ -9,12 +9,6 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#ifdef __SANITIZE_ADDRESS__
-#define LAST_CLOSED STDOUT_FILENO /* UBSan reports on standard error */
-#else
-#define LAST_CLOSED STDERR_FILENO
-#endif
-
 static const struct {
 	int resource;
 	rlim_t most;
@@ -46,9 +40,7 @@ static const int always[] = {
 	SCMP_SYS(exit_group),
 #ifdef __SANITIZE_ADDRESS__ /* which must be able to write its report */
 	SCMP_SYS(sigaltstack),
-	SCMP_SYS(dup),
 	SCMP_SYS(write),
-	SCMP_SYS(close),
 #endif
 };
 
@@ -101,9 +93,11 @@ int render_confine(int socket, struct err *err)
 	int result = filter ? add_rules(filter, socket) : -ENOMEM;
 
 	close_all_but(&socket, 1);
-	for (int fd = STDIN_FILENO; fd <= LAST_CLOSED; fd++)
+#ifndef __SANITIZE_ADDRESS__ /* UBSan reports on standard error */
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		if (fd != socket)
 			close(fd);
+#endif
 	if (lower_limits(err) < 0) {
 		seccomp_release(filter);
 		return -1;

@@ -132,7 +132,7 @@ static enum template_result render(struct task_rendering *rendering, const struc
 	}
 	channel = &process->channel;
 	/* The renderer keeps the time limit itself, and counts neither parsing nor lookups. */
-	channel->deadline = clock_awake() + 2 * input->time_limit_ms + SECOND;
+	channel->deadline = clock_awake() + 2 * input->time_limit_ms;
 	channel_put(channel, RENDER_TEMPLATE);
 	channel_put_json(channel, block->json);
 	channel_put_json(channel, block->origin);

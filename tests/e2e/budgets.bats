@@ -2,6 +2,7 @@
 # What a sandbox makes the daemon hold or compute is bounded, and delays no task of the host's.
 # shellcheck disable=SC2016
 load lib/harness
+load lib/renderer
 load lib/sandbox
 
 setup_file() {
@@ -99,12 +100,17 @@ MILLION='{{ printf `%01000000d` 0 }}'
 	slow='{{ range loop 9000 }}{{ $_ := sha256Hex (printf `%01000000d` 0) }}{{ end }}'
 	template t "$slow" >slow.hcl
 	worker=$(worker_pid)
-	busy() { grep -qs ') R' "/proc/$worker"/task/*/stat; }
+	busy() { pgrep -P "$(render_server_pid)" --runstates R; }
 	background slow sandbox_task slow true
 	eventually sandbox_name task
+	# The first try is short. The second would take 5 s.
+	eventually busy
+	first=$(busy) || true
+	eventually prints_other_than "$first" busy
 	consistently -t 1 busy
 	signal KILL "$(sandbox_pid task)"
 	eventually prints '' sandbox_names
+	eventually -t 2 refute renderer_pids
 	ticks() { awk '{ print $14 + $15 }' "/proc/$worker/stat"; }
 	before=$(ticks)
 	consistently -t 1 at_most $((before + 20)) ticks

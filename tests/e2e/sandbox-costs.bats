@@ -2,6 +2,7 @@
 # seconds: 30
 # shellcheck disable=SC2016 # templates have variables of their own
 load lib/harness
+load lib/renderer
 load lib/sandbox
 
 setup_file() {
@@ -39,15 +40,21 @@ last_pid() {
 	cat /proc/sys/kernel/ns_last_pid
 }
 
-# fails_within MIB TEXT TEMPLATE: its rendering fails with TEXT, and the worker grows no more.
+# What a renderer has before it has read anything.
+IDLE_RENDERER_MIB=4
+
+# fails_within MIB TEXT TEMPLATE: its rendering fails with TEXT, and neither the worker nor
+# a renderer grows more.
 fails_within() {
 	rm -f daemon.log
-	sandbox_daemon_start
+	sandbox_daemon_start 'log_level = "debug"'
 	measure_from_here
 	template t "$3" >web.hcl
 	background web sandbox_task web true
 	eventually mentions "$2" daemon_field 'tasks[0].files[0].error'
 	assert at_most "$1" growth_mib
+	eventually at_least 2 count_lines daemon.log 'a renderer used'
+	assert at_most $(($1 + IDLE_RENDERER_MIB)) renderers_peak_mib
 	stop web KILL
 	daemon_stop
 }
@@ -83,7 +90,7 @@ dense() {
 }
 
 @test "parsed templates count, and the parser stops at a sandbox's limit" {
-	sandbox_daemon_start
+	sandbox_daemon_start 'log_level = "debug"'
 	measure_from_here
 	{
 		echo "env { A = \"$(repeat 50000 .a)\" }"
@@ -92,6 +99,7 @@ dense() {
 	run -2 sandbox_task web true
 	assert_contains "$output" "a sandbox's limit of 32 MiB"
 	assert at_most 48 growth_mib
+	eventually at_most 48 renderers_peak_mib
 }
 
 @test "a spec that its uid has no room for is refused before it is a task" {

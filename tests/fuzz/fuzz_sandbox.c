@@ -1,6 +1,7 @@
 /* The sandbox protocol: bytes from a stranger, all the way to a task's spec. */
-#include "mount/notify/supplies.h"
+#include "mount/notify/spec_files.h"
 #include "mount/register/spec.h"
+#include "mount/render/renderer.h"
 
 #include <string.h>
 
@@ -18,8 +19,30 @@ static void check_confined(const struct task_spec *spec)
 			abort();
 	for (size_t i = 0; i < spec->block_count; i++)
 		if (spec->blocks[i].uid != 1234 || spec->blocks[i].gid != 1234 ||
-		    (!spec->blocks[i].template && spec->blocks[i].query.provider == PROVIDER_LOCAL))
+		    (!spec->blocks[i].is_template &&
+		     spec->blocks[i].query.provider == PROVIDER_LOCAL))
 			abort();
+}
+
+/* Both ends of the channel, in one process. The worker takes whatever an honest renderer says. */
+static struct task_spec *read_spec(const struct protocol_message *message,
+				   const struct sandbox_caller *caller, struct buf *needs)
+{
+	struct render_process process = { .channel.fd = -1 };
+	struct channel renderer = { .fd = -1 };
+	struct task_spec *spec;
+	struct err err;
+
+	sandbox_spec_send(&process, message, caller);
+	buf_add(&renderer.in, process.channel.out.data, process.channel.out.len);
+	renderer_serve(&renderer);
+	buf_add(&process.channel.in, renderer.out.data, renderer.out.len);
+	spec = sandbox_spec_receive(&process, caller, needs, &err);
+	if (!spec && str_after(err.text, "the renderer gave"))
+		abort();
+	channel_free(&renderer);
+	channel_free(&process.channel);
+	return spec;
 }
 
 static void read_request(const struct buf *bytes)
@@ -35,7 +58,7 @@ static void read_request(const struct buf *bytes)
 	if (protocol_decode(bytes, &message, &err) != 0)
 		return;
 	protocol_find_number(&message, TAG_MOUNT_POINT);
-	spec = sandbox_spec_read(&message, &caller, &needs, &err);
+	spec = read_spec(&message, &caller, &needs);
 	if (spec) {
 		check_confined(spec);
 		sandbox_spec_links(&message, spec, links, &err);
