@@ -40,12 +40,12 @@ enum protocol_type {
 	MESSAGE_REGISTER = 1,
 	MESSAGE_NEED_FILES, /* with each FILE_NAME and CREDENTIAL_NAME that the spec has */
 	MESSAGE_MOUNTED,    /* with the task's name as TEXT */
-	MESSAGE_REFUSED,    /* with TEXT and VERDICT; the daemon then hangs up */
+	MESSAGE_REFUSED,    /* with TEXT and REFUSAL; the daemon then hangs up */
 };
 
 enum protocol_tag {
 	TAG_TEXT = 1,
-	TAG_VERDICT,
+	TAG_REFUSAL,
 	TAG_SPEC_NAME,
 	TAG_SPEC,
 	TAG_ENVIRONMENT, /* NUL-separated */
@@ -60,11 +60,11 @@ enum protocol_tag {
 			*/
 };
 
-enum verdict {
-	VERDICT_FAILED = 1,
-	VERDICT_BAD_SPEC,
-	VERDICT_TRY_AGAIN,
-	VERDICT_REOPEN, /* the descriptor was on an ended task's mount, which is now gone */
+enum refusal {
+	REFUSAL_FAILED = 1,
+	REFUSAL_BAD_SPEC,
+	REFUSAL_TRY_AGAIN,
+	REFUSAL_REOPEN, /* the descriptor was on an ended task's mount, which is now gone */
 };
 
 /* Points into a message. `data` is NULL for a field that is absent. */

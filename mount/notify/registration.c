@@ -92,20 +92,20 @@ static void fail(int exit_code)
 static void take_refusal(const struct protocol_message *message)
 {
 	struct protocol_bytes text = protocol_find(message, TAG_TEXT);
-	int verdict = protocol_find_number(message, TAG_VERDICT);
+	int refusal = protocol_find_number(message, TAG_REFUSAL);
 
 	err_set(&self.trouble, "%.*s", (int)text.len, text.data ? text.data : "");
-	if (verdict == VERDICT_REOPEN)
+	if (refusal == REFUSAL_REOPEN)
 		fd_close(&self.mount_point);
-	if (verdict == VERDICT_TRY_AGAIN || verdict == VERDICT_REOPEN ||
+	if (refusal == REFUSAL_TRY_AGAIN || refusal == REFUSAL_REOPEN ||
 	    (self.mounted && self.outdated)) {
 		retry_later();
-	} else if (verdict == VERDICT_BAD_SPEC && spec_files_take_back()) {
+	} else if (refusal == REFUSAL_BAD_SPEC && spec_files_take_back()) {
 		/* Or a bad template would keep new credentials from the daemon. */
 		log_warn("keeping the last good templates: %s", self.trouble.text);
 		retry_later();
 	} else {
-		fail(verdict == VERDICT_BAD_SPEC ? NOTIFY_EXIT_USAGE : NOTIFY_EXIT_FAILURE);
+		fail(refusal == REFUSAL_BAD_SPEC ? NOTIFY_EXIT_USAGE : NOTIFY_EXIT_FAILURE);
 	}
 }
 

@@ -63,12 +63,12 @@ static void drop(struct sandbox_client *client)
 	free(client);
 }
 
-static void send_refusal(int fd, enum verdict verdict, const struct err *why)
+static void send_refusal(int fd, enum refusal refusal, const struct err *why)
 {
 	AUTO_BUF struct buf message = { 0 };
 
 	protocol_begin(&message, MESSAGE_REFUSED);
-	protocol_add_number(&message, TAG_VERDICT, verdict);
+	protocol_add_number(&message, TAG_REFUSAL, refusal);
 	protocol_add_str(&message, TAG_TEXT, why->text);
 	send(fd, message.data, message.len, MSG_NOSIGNAL);
 }
@@ -91,12 +91,12 @@ static void log_refusal(const struct sandbox_process *process, const struct err 
 	unsaid = 0;
 }
 
-void sandbox_client_refuse(struct sandbox_client *client, enum verdict verdict,
+void sandbox_client_refuse(struct sandbox_client *client, enum refusal refusal,
 			   const struct err *why)
 {
-	if (verdict != VERDICT_REOPEN)
+	if (refusal != REFUSAL_REOPEN)
 		log_refusal(&client->process, why);
-	send_refusal(client->io.fd, verdict, why);
+	send_refusal(client->io.fd, refusal, why);
 	drop(client);
 }
 
@@ -106,7 +106,7 @@ static void on_deadline(struct timer *timer)
 
 	err_set(&why, "no whole request came within %d s", (int)(MESSAGE_TIMEOUT_MS / SECOND));
 	sandbox_client_refuse(container_of(timer, struct sandbox_client, deadline),
-			      VERDICT_TRY_AGAIN, &why);
+			      REFUSAL_TRY_AGAIN, &why);
 }
 
 static void start_deadline(struct sandbox_client *client)
@@ -200,11 +200,11 @@ static void on_readable(struct io *io, uint32_t events UNUSED)
 	buf_commit(&client->in, (size_t)got);
 	lacking = protocol_decode(&client->in, &client->request, &why);
 	if (lacking < 0) {
-		sandbox_client_refuse(client, why.code == EFBIG ? VERDICT_BAD_SPEC : VERDICT_FAILED,
+		sandbox_client_refuse(client, why.code == EFBIG ? REFUSAL_BAD_SPEC : REFUSAL_FAILED,
 				      &why);
 	} else if (use_of(client, LARGE_REQUEST_BYTES) &&
 		   make_room(LARGE_REQUEST_BYTES, &client->process, client, &why) < 0) {
-		sandbox_client_refuse(client, VERDICT_TRY_AGAIN, &why);
+		sandbox_client_refuse(client, REFUSAL_TRY_AGAIN, &why);
 	} else if (lacking > 0) {
 		start_deadline(client);
 	} else {
@@ -247,33 +247,33 @@ void sandbox_clients_drop(const struct sandbox_process *process, const struct sa
 	}
 }
 
-/* Returns 0, or the verdict. */
-static enum verdict admit(int fd, struct sandbox_process *process, struct err *why)
+/* Returns 0, or the refusal. */
+static enum refusal admit(int fd, struct sandbox_process *process, struct err *why)
 {
 	if (sandbox_process_of_peer(fd, process, why) < 0)
-		return why->code == EPERM || why->code == EACCES ? VERDICT_FAILED
-								 : VERDICT_TRY_AGAIN;
+		return why->code == EPERM || why->code == EACCES ? REFUSAL_FAILED
+								 : REFUSAL_TRY_AGAIN;
 	if (process->on_host) {
 		err_set(why, "the caller is in the host's mount namespace, not in a sandbox; use "
 			     "`leasefs run` there");
-		return VERDICT_FAILED;
+		return REFUSAL_FAILED;
 	}
-	return make_room(STRANGERS, process, NULL, why) < 0 ? VERDICT_TRY_AGAIN : 0;
+	return make_room(STRANGERS, process, NULL, why) < 0 ? REFUSAL_TRY_AGAIN : 0;
 }
 
 static void on_connection(int fd)
 {
 	struct sandbox_process process = { .pidfd = -1 };
 	struct sandbox_client *client;
-	enum verdict verdict;
+	enum refusal refusal;
 	struct err why;
 
 	/* An out-of-band byte could carry descriptors past read_plain(). */
 	setsockopt(fd, SOL_SOCKET, SO_OOBINLINE, &(int){ 1 }, sizeof(int));
-	verdict = admit(fd, &process, &why);
-	if (verdict) {
+	refusal = admit(fd, &process, &why);
+	if (refusal) {
 		log_refusal(&process, &why);
-		send_refusal(fd, verdict, &why);
+		send_refusal(fd, refusal, &why);
 		hang_up(fd);
 		fd_close(&process.pidfd);
 		return;

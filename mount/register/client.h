@@ -31,7 +31,7 @@ int sandbox_listen(const char *path, void (*serve)(struct sandbox_client *), str
 
 /* After these two the client may be gone. */
 void sandbox_client_answer(struct sandbox_client *client, const struct buf *message);
-void sandbox_client_refuse(struct sandbox_client *client, enum verdict verdict,
+void sandbox_client_refuse(struct sandbox_client *client, enum refusal refusal,
 			   const struct err *why);
 
 /* Hangs up on `process`, but for `keep`, which may be NULL. */

@@ -33,7 +33,7 @@ struct registration {
 	struct task_spec *spec;
 	struct buf needs;
 	struct err err;
-	enum verdict verdict; /* of a refusal that is delayed */
+	enum refusal refusal; /* one that is delayed */
 	bool is_parsed, added, renderer_failed;
 
 	struct job job;
@@ -60,20 +60,20 @@ static void release(struct registration *request)
 	free(request);
 }
 
-static void refuse(struct registration *request, enum verdict verdict)
+static void refuse(struct registration *request, enum refusal refusal)
 {
-	sandbox_client_refuse(request->client, verdict, &request->err);
+	sandbox_client_refuse(request->client, refusal, &request->err);
 	release(request);
 }
 
 /* Sets `*task` to the caller's task or NULL. If that may not be touched, refuses and returns -1. */
 static int recognise(struct registration *request, struct sandbox_task **task)
 {
-	enum verdict verdict = VERDICT_FAILED;
+	enum refusal refusal = REFUSAL_FAILED;
 
 	*task = sandbox_task_of(&request->client->process);
 	if (tasks_are_stopping()) {
-		verdict = VERDICT_TRY_AGAIN;
+		refusal = REFUSAL_TRY_AGAIN;
 		err_set(&request->err, "the daemon is stopping");
 	} else if (*task &&
 		   ((*task)->process.uid != request->client->process.uid ||
@@ -85,7 +85,7 @@ static int recognise(struct registration *request, struct sandbox_task **task)
 		   sandbox_task_check_room(request->client->process.uid, &request->err) == 0) {
 		return 0;
 	}
-	refuse(request, verdict);
+	refuse(request, refusal);
 	return -1;
 }
 
@@ -97,7 +97,7 @@ static void answer(struct registration *request)
 
 	if (!task) {
 		err_set(&request->err, "the caller has ended");
-		refuse(request, VERDICT_FAILED);
+		refuse(request, REFUSAL_FAILED);
 		return;
 	}
 	sandbox_clients_drop(&client->process, client);
@@ -112,9 +112,9 @@ static void on_pause_over(struct timer *timer)
 {
 	struct registration *request = container_of(timer, struct registration, delay);
 	struct sandbox_task *task = sandbox_task_of(&request->client->process);
-	bool ends = task && request->added && request->verdict != VERDICT_TRY_AGAIN;
+	bool ends = task && request->added && request->refusal != REFUSAL_TRY_AGAIN;
 
-	refuse(request, request->verdict);
+	refuse(request, request->refusal);
 	if (ends)
 		sandbox_task_end(task);
 }
@@ -123,9 +123,9 @@ static void refuse_mount(struct registration *request, const struct err *why)
 {
 	/* An overloaded host looks the same as a mount point that hangs. */
 	if (why->code == ETIMEDOUT)
-		request->verdict = VERDICT_TRY_AGAIN;
+		request->refusal = REFUSAL_TRY_AGAIN;
 	else
-		request->verdict = why->code == EAGAIN ? VERDICT_REOPEN : VERDICT_FAILED;
+		request->refusal = why->code == EAGAIN ? REFUSAL_REOPEN : REFUSAL_FAILED;
 	err_set(&request->err, "%s: %s",
 		request->mount.link_count ? "cannot mount a link" : "cannot use the mount point",
 		why->text);
@@ -138,7 +138,7 @@ static void start_mount(struct registration *request, const char *source,
 	request->mount.source = source;
 	request->mount.done = done;
 	if (sandbox_mount_start(&request->mount, &request->err) < 0)
-		refuse(request, VERDICT_TRY_AGAIN);
+		refuse(request, REFUSAL_TRY_AGAIN);
 }
 
 static void on_mounted(struct sandbox_mount *mount, const struct err *err)
@@ -172,7 +172,7 @@ static void mount_task(struct registration *request, struct sandbox_task *task)
 		count = err_set(&request->err, "more than the limit of %d mounted links",
 				PROTOCOL_LINKS_IN_ALL);
 	if (count < 0) {
-		refuse(request, VERDICT_FAILED);
+		refuse(request, REFUSAL_FAILED);
 	} else if (request->client->has_task && !count) {
 		answer(request);
 	} else {
@@ -202,7 +202,7 @@ static void add(struct registration *request)
 	if (task)
 		mount_task(request, task);
 	else
-		refuse(request, VERDICT_FAILED);
+		refuse(request, REFUSAL_FAILED);
 }
 
 static void on_delay(struct timer *timer);
@@ -213,7 +213,7 @@ static void update(struct registration *request, struct sandbox_task *task)
 
 	if (!streq(request->spec->name, task->name)) {
 		err_set(&request->err, "task %s cannot change its name", task->name);
-		refuse(request, VERDICT_BAD_SPEC);
+		refuse(request, REFUSAL_BAD_SPEC);
 	} else if (json_equal(task_spec(entry->task)->json, request->spec->json)) {
 		mount_task(request, task);
 	} else if (timer_now() < task->changed_at + CHANGE_INTERVAL_MS) {
@@ -232,7 +232,7 @@ static void resume(struct registration *request, struct sandbox_task *task)
 
 	if (sandbox_task_resume(task, &request->client->process, request->cookie, &request->err) <
 	    0) {
-		refuse(request, VERDICT_FAILED);
+		refuse(request, REFUSAL_FAILED);
 		return;
 	}
 	task_spec_amend(request->spec, name);
@@ -302,8 +302,8 @@ static void parse(struct job *job)
 	render_process_end(&process, request->caller.name);
 }
 
-/* A spec counts towards its uid's budget from when it is parsed. Returns 0, or the verdict. */
-static enum verdict check_budget(struct registration *request)
+/* A spec counts towards its uid's budget from when it is parsed. Returns 0, or the refusal. */
+static enum refusal check_budget(struct registration *request)
 {
 	const struct sandbox_process *process = &request->client->process;
 	const struct sandbox_task *own = sandbox_task_of(process);
@@ -314,28 +314,28 @@ static enum verdict check_budget(struct registration *request)
 	size_t waiting = 0;
 
 	if (task_check_budget(request->spec, replaced, 0, &request->err) < 0)
-		return own ? VERDICT_BAD_SPEC : VERDICT_FAILED;
+		return own ? REFUSAL_BAD_SPEC : REFUSAL_FAILED;
 	TAILQ_FOREACH(other, &parsed, link) {
 		if (other == request || !other->spec || other->client->process.uid != process->uid)
 			continue;
 		if (sandbox_process_same(&other->client->process, process)) {
 			err_set(&request->err, "the caller has another request in progress");
-			return VERDICT_TRY_AGAIN;
+			return REFUSAL_TRY_AGAIN;
 		}
 		waiting += other->spec->weight;
 	}
 	return task_check_budget(request->spec, replaced, waiting, &request->err) < 0
-		       ? VERDICT_TRY_AGAIN
+		       ? REFUSAL_TRY_AGAIN
 		       : 0;
 }
 
 static void prove(struct registration *request)
 {
 	bool decided = sandbox_identity_prove(request->spec);
-	enum verdict verdict = check_budget(request);
+	enum refusal refusal = check_budget(request);
 
-	if (verdict)
-		refuse(request, verdict);
+	if (refusal)
+		refuse(request, refusal);
 	else if (decided || !nomad_keys_await(&request->keys))
 		examine(request);
 }
@@ -361,7 +361,7 @@ static void on_parsed(struct job *job)
 		release(request);
 	} else if (!request->spec) {
 		/* Any other refusal would end a running task that has only sent a new token. */
-		refuse(request, request->renderer_failed ? VERDICT_TRY_AGAIN : VERDICT_BAD_SPEC);
+		refuse(request, request->renderer_failed ? REFUSAL_TRY_AGAIN : REFUSAL_BAD_SPEC);
 	} else {
 		prove(request);
 	}
@@ -400,7 +400,7 @@ static void serve(struct sandbox_client *client)
 	if (client->request.type != MESSAGE_REGISTER || cookie.len != PROTOCOL_COOKIE_BYTES ||
 	    request->mount.descriptor < 0) {
 		err_set(&request->err, "the request is malformed");
-		refuse(request, VERDICT_FAILED);
+		refuse(request, REFUSAL_FAILED);
 	} else if (recognise(request, &task) == 0) {
 		TAILQ_INSERT_TAIL(&unparsed, request, link);
 		if (TAILQ_FIRST(&unparsed) == request)
