@@ -127,3 +127,22 @@ over() {
 	eventually -t 10 is_clean
 	assert mentions 8443 ss -Htn state established
 }
+
+# daemon_reads SETTING...: a daemon with that vault block gets a secret.
+daemon_reads() {
+	config <<<"vault { $* }
+		task \"web\" { secret \"s\" { path = \"kv/app\" } }"
+	daemon_start
+	eventually prints fresh status_of web '.secrets[0].state'
+	daemon_stop
+}
+
+@test "the daemon uses a directory of CAs, and a socket, that only root can reach" {
+	mkdir -m 700 private private/cas
+	install -m 600 "$TLS/ca.pem" private/cas
+	mkfifo private/cas/fifo
+	daemon_reads "address = \"https://127.0.0.1:8443\" ca_path = \"$T/private/cas\""
+	background socket fault-proxy "$T/private/sock" 8200 "$T/none"
+	daemon_reads "address = \"unix://$T/private/sock\""
+	assert at_least 1 count_lines "$T/socket.log" kv/data/app
+}

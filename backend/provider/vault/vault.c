@@ -126,9 +126,8 @@ static const struct provider_variable variables[] = {
 	{ 0 },
 };
 
-#define NEW_SECRET_ID                                                                              \
-	"check role_id_file, and make a new secret ID: "                                           \
-	"vault write -f auth/approle/role/ROLE/secret-id"
+static const char new_secret_id[] = "check role_id_file, and make a new secret ID: "
+				    "vault write -f auth/approle/role/ROLE/secret-id";
 
 const struct provider_type vault_type = {
 	.name = "vault",
@@ -153,5 +152,5 @@ const struct provider_type vault_type = {
 	.hints.remedies[REASON_NOT_INITIALISED] = "initialise it: vault operator init",
 	.hints.remedies[REASON_LOCKED_OUT] =
 		"check the auth block's mount; `vault read sys/locked-users` lists lockouts",
-	.hints.remedies[REASON_WRONG_CREDENTIAL] = NEW_SECRET_ID,
+	.hints.remedies[REASON_WRONG_CREDENTIAL] = new_secret_id,
 };
