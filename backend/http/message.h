@@ -61,7 +61,6 @@ struct http_address {
 int http_address_parse(struct http_address *address, const char *text, struct err *err);
 /* Loopback, or a socket. */
 bool http_address_is_local(const struct http_address *address);
-/* Whether a no_proxy list, which may be NULL, has it: by domain, IP or network, and perhaps port.
- */
+/* Whether a no_proxy list, or NULL, has it: by domain, IP or network, and perhaps port. */
 bool http_address_is_listed(const struct http_address *address, const char *no_proxy);
 void http_address_free(struct http_address *address);

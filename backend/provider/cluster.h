@@ -76,8 +76,7 @@ const char *cluster_name(const struct cluster *cluster);
 /* How many addresses it has; at least 1. */
 size_t cluster_size(const struct cluster *cluster);
 
-/* Both times of a request that is repeated grow for a server that has shown that it needs longer.
- */
+/* Both times of a repeated request grow for a server that has shown that it needs longer. */
 void cluster_send(struct cluster_request *request, struct cluster *cluster);
 /* To that address alone, if its `done` does not call cluster_fail_over(). */
 void cluster_send_to(struct cluster_request *request, struct cluster *cluster, size_t address);

@@ -117,8 +117,7 @@ static void on_successor_tried(struct remote_call *rc)
 		finish_refused(rc);
 }
 
-/* A dead token and a denied one get the same 403. A new login helps only if there is a new token.
- */
+/* A dead token and a denied one get the same 403. Only with a new token does a login help. */
 static void on_token_reread(struct remote_call *rc)
 {
 	const char *token = buf_str(&rc->credential.text);

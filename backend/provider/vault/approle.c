@@ -189,8 +189,7 @@ static void unwrap(struct remote_call *rc)
 	}
 }
 
-/* IDs are UUIDs unless an operator chose them, and a short choice may look like the start of one.
- */
+/* IDs are UUIDs unless an operator chose them, and a short one may look like a UUID's start. */
 static bool was_read_whole(struct remote_call *rc)
 {
 	const struct credential *id = &rc->credential;

@@ -28,8 +28,7 @@ size_t vault_path_len(const char *path);
 
 /* False, with nothing to free, for a path that would lead elsewhere than it says. */
 bool vault_route(struct vault_route *route, const struct query *query, struct vault_mount mount);
-/* The same with each %XX after the mount decoded, as consul-template reads it. False without any.
- */
+/* The same with each %XX after the mount decoded, as in consul-template. False without any. */
 bool vault_route_decoded(struct vault_route *route, const struct query *query,
 			 struct vault_mount mount);
 void vault_route_free(struct vault_route *route);

@@ -147,8 +147,7 @@ static json_t *envelope_of_raw(const struct buf *raw)
 			 "binary", "raw");
 }
 
-/* A proxy's "back soon" may be plain text or JSON too, so those count only where Vault gives them.
- */
+/* A proxy's "back soon" may be plain text or JSON too, so those count only at Vault's paths. */
 static bool is_raw(const struct vault_question *question, const struct http_response *response)
 {
 	const char *type = http_header(response, "Content-Type");
