@@ -82,6 +82,11 @@ void harden_lock_in_advance(void *shared, size_t len)
 
 	if (!lock_is_unlimited() || limit_on(RLIMIT_MEMLOCK) == RLIM_INFINITY)
 		return;
+#ifdef __SANITIZE_ADDRESS__
+	/* It has a heap of its own, and ignores locks. */
+	all_locked = true;
+	return;
+#endif
 	use_only_the_heap();
 	if (limit_on(RLIMIT_AS) == RLIM_INFINITY && limit_on(RLIMIT_DATA) == RLIM_INFINITY) {
 		/* More than is free, so that the heap grows. */
@@ -109,7 +114,7 @@ bool harden_lock_memory(void)
 	/* Fixed, or glibc raises it and keeps what a burst used; locked pages cannot be trimmed
 	 * later. */
 	mallopt(M_MMAP_THRESHOLD, 64 * 1024);
-	all_locked = lock_is_unlimited() && mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) == 0;
+	all_locked |= lock_is_unlimited() && mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) == 0;
 	if (all_locked || heap_locked_to)
 		return true;
 	use_only_the_heap();

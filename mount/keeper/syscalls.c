@@ -20,14 +20,14 @@ static const struct group {
 	unsigned filters;
 	const char *names;
 } groups[] = {
-	{ ALL,
-	  "close exit exit_group restart_syscall rt_sigreturn sigreturn newfstatat fstatat64 statx "
-	  "recv recvfrom send sendto sendmsg" },
+	{ ALL, "getpid close exit exit_group restart_syscall rt_sigreturn sigreturn newfstatat "
+	       "fstatat64 statx "
+	       "recv recvfrom send sendto sendmsg" },
 	{ FILTER_PUBLISHER, "openat2 renameat renameat2 unlinkat" },
 	{ NOT_PUBLISHER,
 	  "brk mmap mmap2 munmap mremap mprotect madvise mlock2 mlockall "
 	  "futex futex_time64 set_robust_list rseq sched_yield sched_getaffinity "
-	  "getpid getppid gettid getuid geteuid getgid getegid getuid32 geteuid32 getgid32 "
+	  "getppid gettid getuid geteuid getgid getegid getuid32 geteuid32 getgid32 "
 	  "getegid32 "
 	  "getrlimit ugetrlimit getrusage sysinfo uname getrandom "
 	  "rt_sigaction rt_sigprocmask sigaltstack signalfd4 "

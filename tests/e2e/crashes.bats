@@ -126,8 +126,8 @@ quick_worker_pid() {
 		  }
 		}
 	EOT
-	# Every worker faults as the template opens its file.
-	background daemon strace -f -o /dev/null -P input -e trace=openat -e inject=openat:signal=SEGV \
+	# Every worker faults as the template reads its file.
+	background daemon strace -f -o /dev/null -P input -e trace=read -e inject=read:signal=SEGV \
 		leasefs mount -f -c leasefs.hcl "$MNT"
 	eventually prints failed status_of poison .state
 	assert mentions 'set aside' status_of poison '.files[0].error'

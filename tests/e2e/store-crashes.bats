@@ -83,7 +83,7 @@ at_every_step() {
 # steps WORD...: the command's syncs, renames and removals, each with the last part of its path.
 steps() {
 	strace -qyo trace -e 'trace=/^(fsync|rename|unlink)' leasefs "$@" >/dev/null &&
-		sed -nE 's/^(fsync|rename|unlink).*[/]([^/">]+)[">].*/\1 \2/p' trace |
+		sed -nE 's/^(fsync|rename|unlink).*[/"]([^/">]+)[">].*/\1 \2/p' trace |
 		sed -E 's/\.new-.*/new/; s/[0-9a-f]{16}\.key/key/' | paste -sd,
 }
 
