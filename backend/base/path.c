@@ -385,14 +385,15 @@ int path_open_parent(const char *path, const char **name, struct err *err)
 
 int path_connect(const char *path, struct err *err)
 {
-	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	AUTO_CLOSE int fd = -1;
 
 	if (delegate)
 		return delegate(path, PATH_CONNECT, err);
 	errno = ENAMETOOLONG;
 	if (snprintf(address.sun_path, sizeof(address.sun_path), "%s", path) >=
 		    (int)sizeof(address.sun_path) ||
+	    (fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) < 0 ||
 	    connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
 		return err_sys(err, "%s", path);
 	return fd_take(&fd);

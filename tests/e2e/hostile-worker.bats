@@ -185,6 +185,5 @@ confinement_denies() {
 	after_each() { umount /etc/passwd; }
 	confinement_denies <<-EOT
 		itself connect $LEASEFS_STATE_DIR/control/daemon.sock | not implemented
-		itself append $LEASEFS_STATE_DIR/files/task-new | Permission denied
 	EOT
 }

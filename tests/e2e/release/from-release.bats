@@ -3,6 +3,7 @@
 # shellcheck disable=SC2016 # the templates' and the tasks' own
 load ../lib/harness
 load ../lib/leases
+load ../lib/load
 load ../lib/sandbox
 
 setup_file() {
@@ -51,6 +52,20 @@ start_release() {
 	spec boxed <<<"secret \"db\" { splay = \"0s\", path = \"database/creds/$ROLE\" }"
 	PATH=$T/bin:$PATH sandbox_start boxed
 	eventually at_least 1 login_successes "$LOGINS"
+	mkdir -m 700 private && vault_token app >private/token && echo text >private/text
+	cat >added.hcl <<-EOT
+		task "added" {
+		  vault {
+		    auth "token" { file = "$T/private/token" }
+		  }
+		  template {
+		    destination = "out"
+		    data        = "{{ file \`$T/private/text\` }}{{ (secret \`kv1/optional\`).Data.key }}"
+		  }
+		}
+	EOT
+	bin/leasefs task add added.hcl
+	bin/leasefs wait added
 	every_file >before
 	assert grep -q kv/nothing before
 }
@@ -58,6 +73,7 @@ start_release() {
 nothing_has_changed() {
 	eventually leasefs status --check
 	leasefs refresh web
+	leasefs refresh added
 	consistently -t 5 eval 'every_file | diff before -'
 	assert prints '0 1 1 2' echo "$(login_failures "$LOGINS") $(task_starts "$LOGINS")" \
 		"$(count_lines out/boxed.starts) $(minted_users "$ROLE")"
@@ -65,6 +81,10 @@ nothing_has_changed() {
 
 the_next_change_is_made_as_now() {
 	assert_ne "$(status_of web '.secrets[] | select(.path == "ssh/sign/r") | .expires_at')" null
+	assert prints "$(id -u leasefs)" daemon_field worker_uid
+	echo next >private/text
+	leasefs refresh added
+	assert grep -q next "$MNT/added/out"
 	kv_put_json kv1/app '{"key": "next", "nothing": null}'
 	eventually prints 2 task_starts "$LOGINS"
 	refute test -e "$MNT/web/kv/nothing"
@@ -89,4 +109,49 @@ the_next_change_is_made_as_now() {
 	eventually at_least 2 eval 'sandbox_names | wc -l'
 	nothing_has_changed
 	the_next_change_is_made_as_now
+}
+
+start_release_under_load() {
+	mkdir bin && install_from "$REPO/build/release/build" && cp "$REPO/build/release/build/leasefs-notify" bin/
+	counter_config
+	background daemon bin/leasefs mount -f -c leasefs.hcl "$MNT"
+	eventually leasefs wait web
+	leasefs wait steady
+	lease=$(status_of steady '.secrets[0].lease_id')
+	PATH=$T/bin:$PATH load_start
+}
+
+load_goes_on() {
+	eventually at_least $(($(stat -c %s floor) + 3)) stat -c %s floor
+	load_stop
+	assert prints "$lease" status_of steady '.secrets[0].lease_id'
+}
+
+@test "readers and the release's notifiers notice nothing of an upgrade" {
+	start_release_under_load
+	install_from "$BIN"
+	leasefs upgrade
+	assert prints "$(id -u leasefs)" daemon_field worker_uid
+	load_goes_on
+}
+
+@test "an upgrade that fails once the state is shared leaves the release serving and storing" {
+	need strace
+	start_release_under_load
+	install_from "$PLAIN_BIN"
+	# Only a new worker makes this call.
+	background strace strace -fp "$(keeper_pid)" -o /dev/null -e inject=landlock_restrict_self:signal=KILL
+	eventually grep -q attached strace.log
+	run -1 leasefs upgrade
+	assert_contains "$output" 'the old one goes on serving'
+	stop strace
+	assert prints leasefs stat -c %G "$LEASEFS_STATE_DIR/state"
+	load_goes_on
+	leasefs rotate steady
+	lease=$(status_of steady '.secrets[0].lease_id')
+	leasefs upgrade
+	daemon_stop
+	daemon_start
+	eventually prints "$lease" status_of steady '.secrets[0].lease_id'
+	refute grep -q 'cannot store' daemon.log
 }
