@@ -73,7 +73,7 @@ limit_renderers() {
 	eventually refute renderer_pids
 	change web slow-5d2b8e4f-its-own
 	echo slow-5d2b8e4f-its-own >own
-	caught() { signal_renderer STOP && memory-scan own "$RENDERER" && grep -q 'VmRSS' "/proc/$RENDERER/status"; }
+	caught() { signal_renderer STOP && memory-scan own "$RENDERER"; }
 	# Past the first, short try, a renderer is given seconds.
 	eventually signal_renderer 0
 	first=$RENDERER
@@ -83,6 +83,7 @@ limit_renderers() {
 	assert_match "$(readlink "/proc/$RENDERER"/fd/*)" '^socket:\[[0-9]+\]$'
 	assert grep -qE '^Max address space +536870912 +536870912 ' "/proc/$RENDERER/limits"
 	assert grep -qE '^Max cpu time +30 +30 ' "/proc/$RENDERER/limits"
+	assert grep -qE '^VmLck:\s+[1-9]' "/proc/$RENDERER/status"
 	refute grep -E 'memfd:|rw-s' "/proc/$RENDERER/maps"
 	printf '%s\n' 7f3a9c1e-only-the-other "$(<other.token)" "$(<web.token)" "$VAULT_TOKEN" >others
 	assert memory-scan others "$WORKER" >/dev/null
