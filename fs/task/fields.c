@@ -47,16 +47,17 @@ char *fields_file_name(const json_t *fields, const char *key, size_t len)
 	return buf_take(&name);
 }
 
-static bool is_listed(const json_t *names, const char *key, size_t len)
+/* An object with `names` as its keys: searching a long list for each field would take minutes. */
+static json_t *set_of(const json_t *names)
 {
+	json_t *set = json_object();
 	const json_t *name;
 	size_t index;
 
 	json_array_foreach(names, index, name)
-		if (json_is_string(name) && json_string_length(name) == len &&
-		    memcmp(json_string_value(name), key, len) == 0)
-			return true;
-	return false;
+		json_object_setn_nocheck(set, json_string_value(name), json_string_length(name),
+					 json_true());
+	return set;
 }
 
 static bool decode_base64(struct buf *data)
@@ -83,7 +84,8 @@ static bool decode_base64(struct buf *data)
 struct source_value {
 	const struct block_spec *block;
 	json_t *fields;
-	const json_t *binary; /* fields that the provider itself carries as base64 */
+	const json_t *binary; /* the set of fields that the provider itself carries as base64 */
+	const json_t *base64; /* and of those that the block decodes */
 	bool is_default;
 };
 
@@ -96,8 +98,8 @@ static int field_bytes(const struct source_value *from, const char *key, size_t 
 		buf_add(out, json_string_value(field), json_string_length(field));
 	else
 		json_write(out, field);
-	if ((is_listed(from->binary, key, len) && !decode_base64(out)) ||
-	    (is_listed(from->block->base64, key, len) && !decode_base64(out)))
+	if ((json_object_getn(from->binary, key, len) && !decode_base64(out)) ||
+	    (json_object_getn(from->base64, key, len) && !decode_base64(out)))
 		return err_set(err, "field \"%s\" is not base64", key);
 	if (out->len > LIMIT_FILE_BYTES)
 		return err_set(err, "field \"%s\" is larger than the limit of %lu MiB for a file",
@@ -230,9 +232,12 @@ int fields_render(const struct block_spec *block, json_t *value, struct output *
 		  struct err *err)
 {
 	AUTO_JSON json_t *fields = fields_of(block, value);
+	AUTO_JSON json_t *binary = set_of(json_object_get(value, "binary"));
+	AUTO_JSON json_t *base64 = set_of(block->base64), *chosen = set_of(block->fields);
 	const struct source_value from = { .block = block,
 					   .fields = fields,
-					   .binary = json_object_get(value, "binary"),
+					   .binary = binary,
+					   .base64 = base64,
 					   .is_default = !value };
 	const char *key;
 	json_t *field;
@@ -246,7 +251,7 @@ int fields_render(const struct block_spec *block, json_t *value, struct output *
 		AUTO_FREE char *name = fields_file_name(fields, key, len);
 		char *path;
 
-		if (json_is_null(field) || (block->fields && !is_listed(block->fields, key, len)))
+		if (json_is_null(field) || (block->fields && !json_object_getn(chosen, key, len)))
 			continue;
 		path = block->is_file ? xstrdup(block->name)
 				      : xasprintf("%s/%s", block->name, name);
