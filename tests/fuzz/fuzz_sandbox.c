@@ -1,5 +1,5 @@
 /* The sandbox protocol: bytes from a stranger, all the way to a task's spec. */
-#include "mount/notify/spec_files.h"
+#include "backend/provider/credential.h"
 #include "mount/register/spec.h"
 #include "mount/render/renderer.h"
 
