@@ -126,15 +126,17 @@ int open_listed(struct keeper *keeper, struct request_in_hand *request, struct e
 int settle_lists(struct keeper *keeper, struct request_in_hand *request, struct err *err)
 {
 	AUTO_BUF struct buf all = { 0 }, kept = { 0 };
-	bool keeps = false;
+	bool keeps = true, found = false;
 	int fd;
 
 	if (file_read_whole(keeper->fds[KEPT_FILES], &all, err) < 0 ||
 	    !file_list_has(&all, USE_CONFIG, request->message.text))
 		return -1;
 	for (const char *entry = NULL; (entry = file_list_next(&all, entry));) {
-		if (*entry == USE_CONFIG)
-			keeps = !kept.len && streq(entry + 1, request->message.text);
+		if (*entry == USE_CONFIG) {
+			keeps = !found && streq(entry + 1, request->message.text);
+			found |= keeps;
+		}
 		if (keeps)
 			buf_add(&kept, entry, strlen(entry) + 1);
 	}

@@ -113,10 +113,11 @@ static int open_the_rest(struct keeper *keeper, json_t *config, struct err *err)
 	/* In the keeper, so that a successor worker needs nothing from the disk. */
 	if (libcurl_load(err) < 0)
 		return -1;
+	if ((fds[KEPT_FILES] = file_list_keep(&(struct buf){ 0 }, err)) < 0)
+		return -1;
 	old_lists_convert(keeper->launch.state_dir, json_get_str(config, "key_file"),
-			  fds[KEPT_ARENA]);
-	if ((fds[KEPT_ARENA] < 0 && (fds[KEPT_ARENA] = arena_create(err)) < 0) ||
-	    (fds[KEPT_FILES] = file_list_keep(&(struct buf){ 0 }, err)) < 0)
+			  fds[KEPT_ARENA], fds[KEPT_FILES]);
+	if (fds[KEPT_ARENA] < 0 && (fds[KEPT_ARENA] = arena_create(err)) < 0)
 		return -1;
 	fds[KEPT_CONFIG] = lists_for_config(keeper->launch.state_dir, config, fds[KEPT_FILES], err);
 	return fds[KEPT_CONFIG] < 0 ? -1 : 0;

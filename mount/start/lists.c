@@ -114,14 +114,20 @@ static char *list_of_task(const char *name)
 	return xasprintf(FILE_LIST_TASK "%s", digest_bytes(NULL, name, strlen(name)).hex);
 }
 
+void lists_of_task(json_t *task, struct buf *own, struct buf *lasting)
+{
+	config_each_provider_file(task, lists_add_host_file, own);
+	config_each_provider_file(task, lists_add_host_file, lasting);
+	add_templates(task, own);
+}
+
 int lists_for_added_task(const char *state_dir, json_t *task, bool *is_new, struct err *err)
 {
 	AUTO_FREE char *name = list_of_task(json_get_str(task, "name"));
-	AUTO_BUF struct buf own = { 0 }, before = { 0 };
+	AUTO_BUF struct buf own = { 0 }, lasting = { 0 }, before = { 0 };
 
-	config_each_provider_file(task, lists_add_host_file, &own);
-	remember(state_dir, &own);
-	add_templates(task, &own);
+	lists_of_task(task, &own, &lasting);
+	remember(state_dir, &lasting);
 	*is_new = file_list_read(state_dir, name, &before, err) < 0 && err->code == ENOENT;
 	if (own.len && file_list_extend(state_dir, name, &own, err) < 0)
 		return err_wrap(err, "cannot list the files of task %s for the keeper",

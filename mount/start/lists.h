@@ -19,4 +19,5 @@ void lists_forget_task(const char *state_dir, const char *name);
 
 /* For old_lists.c. */
 void lists_of_config(json_t *config, struct buf *own, struct buf *lasting);
+void lists_of_task(json_t *task, struct buf *own, struct buf *lasting);
 void lists_add_host_file(void *list, const char *path, enum host_file_kind kind);

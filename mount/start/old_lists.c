@@ -1,6 +1,7 @@
 #include "mount/start/old_lists.h"
 
 #include "backend/base/arena.h"
+#include "backend/base/file.h"
 #include "backend/base/log.h"
 #include "backend/provider/table.h"
 #include "backend/store/disk.h"
@@ -19,11 +20,10 @@
 
 struct conversion {
 	const char *state_dir, *key_file;
-	int arena;
+	int arena, files;
 	bool is_running;
-	struct buf lasting;
-	int result;
-	struct err err;
+	struct buf lasting, of_tasks;
+	json_t *added;
 };
 
 static void take_record(struct conversion *conversion, const char *name, json_t *record)
@@ -33,15 +33,15 @@ static void take_record(struct conversion *conversion, const char *name, json_t 
 	const json_t *server = json_object_get(login, "server");
 	json_t *spec = json_object_get(record, "spec");
 	enum provider_kind provider;
-	bool is_new;
 
 	if (provider_parse(json_get_str(server, "provider"), &provider))
 		provider_each_file(provider, server, json_object_get(login, "auth"),
 				   lists_add_host_file, &conversion->lasting);
 	if (str_after(name, "added-") && json_get_str(spec, "name") &&
-	    !json_get_bool(record, "sandbox") &&
-	    lists_for_added_task(conversion->state_dir, spec, &is_new, &conversion->err) < 0)
-		conversion->result = -1;
+	    !json_get_bool(record, "sandbox")) {
+		lists_of_task(spec, &conversion->of_tasks, &conversion->lasting);
+		json_array_append(conversion->added, spec);
+	}
 }
 
 static void take_sealed(void *conversion, const char *name, const struct buf *data)
@@ -106,12 +106,25 @@ static bool was_shared(const char *state_dir)
 
 static int convert(struct conversion *conversion, struct err *err)
 {
-	bool is_roots = !was_shared(conversion->state_dir);
+	bool is_roots = !was_shared(conversion->state_dir), is_new;
+	json_t *task;
+	size_t index;
+	int result = 0;
 
+	conversion->added = json_array();
 	if ((conversion->arena >= 0 && (is_roots || conversion->is_running) &&
-	     read_arena(conversion, err) < 0) ||
-	    (is_roots && read_disk(conversion, err) < 0) || conversion->result < 0)
+	     read_arena(conversion, err) < 0))
 		return -1;
+	if (is_roots)
+		result = read_disk(conversion, err);
+	/* For as long as this daemon runs, should the disk take none of it. */
+	file_write_all(conversion->files, buf_str(&conversion->lasting), conversion->lasting.len);
+	file_write_all(conversion->files, buf_str(&conversion->of_tasks), conversion->of_tasks.len);
+	if (result < 0)
+		return -1;
+	json_array_foreach(conversion->added, index, task)
+		if (lists_for_added_task(conversion->state_dir, task, &is_new, err) < 0)
+			return -1;
 	return file_list_extend(conversion->state_dir, FILE_LIST_LASTING, &conversion->lasting,
 				err);
 }
@@ -120,32 +133,34 @@ static int convert(struct conversion *conversion, struct err *err)
 static bool convert_in_child(struct conversion conversion)
 {
 	pid_t child = signal(SIGCHLD, SIG_DFL) == SIG_ERR ? -1 : fork();
+	struct err err;
 	int status;
 
-	if (child == 0 && convert(&conversion, &conversion.err) == 0)
+	if (child == 0 && convert(&conversion, &err) == 0)
 		_exit(EXIT_SUCCESS);
 	if (child == 0) {
 		log_at(conversion.is_running ? LOG_LEVEL_ERROR : LOG_LEVEL_DEBUG,
-		       "cannot list the files that stored tasks and leases need: %s",
-		       conversion.err.text);
+		       "cannot list the files that stored tasks and leases need: %s", err.text);
 		_exit(EXIT_FAILURE);
 	}
 	return child > 0 && waitpid(child, &status, 0) == child && status == 0;
 }
 
-void old_lists_convert(const char *state_dir, const char *key_file, int arena)
+void old_lists_convert(const char *state_dir, const char *key_file, int arena, int files)
 {
 	AUTO_BUF struct buf list = { 0 };
 	struct err err;
 
-	if (file_list_read(state_dir, FILE_LIST_LASTING, &list, &err) < 0 && err.code == ENOENT)
-		convert_in_child(
-			(struct conversion){ state_dir, key_file, arena, .is_running = false });
+	if (file_list_read(state_dir, FILE_LIST_LASTING, &list, &err) < 0 && err.code == ENOENT &&
+	    convert_in_child(
+		    (struct conversion){ state_dir, key_file, arena, files, .is_running = false }))
+		(void)!ftruncate(files, 0);
 }
 
 int old_lists_convert_running(const char *state_dir, int arena, struct err *err)
 {
-	return convert_in_child((struct conversion){ state_dir, NULL, arena, .is_running = true })
+	return convert_in_child(
+		       (struct conversion){ state_dir, NULL, arena, -1, .is_running = true })
 		       ? 0
 		       : err_set(err, "cannot list the files that the running tasks need");
 }

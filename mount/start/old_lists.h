@@ -8,9 +8,10 @@
 
 /*
  * At each start, before the state directory is shared. `arena` is one that an earlier daemon left,
- * or -1. If it fails, the worker stays root and it is tried again at the next start.
+ * or -1. If it fails, what it found is in `files`, an empty KEPT_FILES; the worker stays root; and
+ * it is tried again at the next start.
  */
-void old_lists_convert(const char *state_dir, const char *key_file, int arena);
+void old_lists_convert(const char *state_dir, const char *key_file, int arena, int files);
 
 /* For the trial of an upgrade from a running daemon of format 1. */
 int old_lists_convert_running(const char *state_dir, int arena, struct err *err);

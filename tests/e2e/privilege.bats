@@ -227,7 +227,7 @@ file_task() {
 
 @test "unmount also clears the mount of a worker whose keeper was killed" {
 	daemon_start
-	signal daemon KILL
+	signal KILL daemon
 	eventually prints 0 daemon_field keeper_pid
 	leasefs store put app key=two
 	eventually prints two cat "$MNT/web/app/key"
