@@ -112,6 +112,7 @@ the_next_change_is_made_as_now() {
 }
 
 start_release_under_load() {
+	unset VAULT_ADDR VAULT_TOKEN
 	mkdir bin && install_from "$REPO/build/release/build" && cp "$REPO/build/release/build/leasefs-notify" bin/
 	counter_config
 	background daemon bin/leasefs mount -f -c leasefs.hcl "$MNT"
