@@ -4,7 +4,7 @@ TREE := backend fs mount tests packaging docs .ci
 C_FILES = $(shell find $(wildcard $(TREE)) -name '*.[ch]' | sort)
 SCRIPTS = $(shell find $(wildcard $(TREE)) -name corpus -prune -o -type f -print | sort | xargs awk \
 	'FILENAME ~ /\.(bats|bash|sh)$$/ || /^\043!.*\/(ba)?sh$$/ { print FILENAME } { nextfile }')
-LINTS := lint-circles lint-format lint-includes lint-self lint-shell lint-man lint-tidy
+LINTS := lint-size lint-circles lint-format lint-includes lint-self lint-shell lint-man lint-tidy
 
 .PHONY: format lint $(LINTS)
 
@@ -29,6 +29,11 @@ lint-circles: $(call objects,$(BUILD)/obj,$(SOURCES) $(MAINS))
 
 lint-self:
 	@tests/lint/test
+
+# So that an auditor can read it in a day.
+lint-size:
+	@test "$$(cat mount/keeper/* mount/ipc/* | wc -l)" -lt 4500 || \
+		{ echo "mount/keeper and mount/ipc must stay under 4,500 lines together"; exit 1; }
 
 lint-shell:
 	@shellcheck $(SCRIPTS)
