@@ -1,16 +1,13 @@
-/*
- * Only a thread can write without waiting to every kind of file: O_NONBLOCK would reach all who
- * share standard error, and does nothing for a disk. The thread lives while there is a backlog.
- */
+/* Through a spool, since O_NONBLOCK would reach all who share standard error. */
 #include "backend/base/log_output.h"
 
 #include "backend/base/limits.h"
 #include "backend/base/log.h"
-#include "backend/base/thread.h"
+#include "backend/base/spool.h"
 
 #include <errno.h>
 #include <poll.h>
-#include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -20,14 +17,8 @@
 
 static enum log_pace pace;
 static void (*report_loss)(size_t lines);
-/* The lock is never held across I/O. Pages of `lines` that were never used take no memory. */
-static struct backlog {
-	pthread_mutex_t lock;
-	pthread_cond_t drained;
-	size_t len, written, lost;
-	bool has_writer;
-} backlog;
-static char lines[MIB];
+static char room[MIB];
+static atomic_size_t lost;
 
 static bool has_room(int timeout_ms)
 {
@@ -49,85 +40,48 @@ static void write_line(const char *line, size_t len)
 	}
 }
 
-/* Called and returns with the lock held. A write to each line keeps others' output out of it. */
-static void write_next(void)
-{
-	const char *line = lines + backlog.written;
-	size_t len = (size_t)((const char *)rawmemchr(line, '\n') + 1 - line), lost;
+static void deliver(const char *lines, size_t len);
 
-	pthread_mutex_unlock(&backlog.lock);
-	write_line(line, len);
-	pthread_mutex_lock(&backlog.lock);
-	if ((backlog.written += len) < backlog.len)
-		return;
-	lost = backlog.lost;
-	backlog.len = backlog.written = backlog.lost = 0;
-	if (!lost)
-		return;
-	pthread_mutex_unlock(&backlog.lock);
-	report_loss(lost);
-	pthread_mutex_lock(&backlog.lock);
-}
+static struct spool spool = { .deliver = deliver, .room = room };
 
-static void drain(bool may_wait)
+/* A write to each line keeps others' output out of it. */
+static void deliver(const char *lines, size_t len)
 {
-	pthread_mutex_lock(&backlog.lock);
-	while (backlog.len && (may_wait || has_room(0)))
-		write_next();
-	backlog.has_writer = false;
-	pthread_cond_broadcast(&backlog.drained);
-	pthread_mutex_unlock(&backlog.lock);
-}
-
-static void *run_writer(void *unused UNUSED)
-{
-	drain(true);
-	return NULL;
+	for (const char *line = lines, *end; line < lines + len; line = end) {
+		end = (const char *)rawmemchr(line, '\n') + 1;
+		write_line(line, (size_t)(end - line));
+	}
+	/* Once all that came before the loss is out, and there is room to say so. */
+	if (!len && lost)
+		report_loss(atomic_exchange(&lost, 0));
+	else if (lost)
+		spool_wake(&spool, 0);
 }
 
 void log_output(const char *line, size_t len, bool urgent)
 {
-	bool had_writer;
-
 	if (pace == LOG_WAITS) {
 		write_line(line, len);
 		return;
 	}
-	pthread_mutex_lock(&backlog.lock);
-	if (backlog.lost ||
-	    backlog.len + len > (pace == LOG_AHEAD ? sizeof(lines) : SMALL_BACKLOG)) {
-		backlog.lost++;
-	} else {
-		memcpy(lines + backlog.len, line, len);
-		backlog.len += len;
-	}
-	had_writer = backlog.has_writer;
-	backlog.has_writer = true;
-	pthread_mutex_unlock(&backlog.lock);
-	if (had_writer)
-		return;
+	if (lost || !spool_add(&spool, line, len))
+		lost++;
 	/* Who logs in step may fork next, which is not safe beside a thread that is starting. */
 	urgent = pace == LOG_IN_STEP || (urgent && has_room(0));
-	if (!thread_run(run_writer, NULL, urgent ? STEP_PATIENCE : 0))
-		drain(false);
+	if (!spool_wake(&spool, urgent ? STEP_PATIENCE : 0) && has_room(0))
+		spool_drain(&spool);
 }
 
 static void flush(void)
 {
-	struct timespec deadline = thread_deadline(SECOND);
-
-	pthread_mutex_lock(&backlog.lock);
-	while (backlog.has_writer && pthread_cond_clockwait(&backlog.drained, &backlog.lock,
-							    CLOCK_MONOTONIC, &deadline) == 0)
-		continue;
-	pthread_mutex_unlock(&backlog.lock);
+	spool_flush(&spool);
 }
 
 /* A child leaves its parent's lines to the parent. */
 static void start_afresh(void)
 {
-	backlog = (struct backlog){ .lock = PTHREAD_MUTEX_INITIALIZER,
-				    .drained = PTHREAD_COND_INITIALIZER };
+	spool_reset(&spool);
+	lost = 0;
 }
 
 void log_output_set_pace(enum log_pace wanted, void (*on_loss)(size_t lines))
@@ -140,4 +94,5 @@ void log_output_set_pace(enum log_pace wanted, void (*on_loss)(size_t lines))
 		atexit(flush);
 	}
 	pace = wanted;
+	spool.size = pace == LOG_AHEAD ? sizeof(room) : SMALL_BACKLOG;
 }

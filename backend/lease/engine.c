@@ -71,7 +71,7 @@ void engine_records_settled(struct engine *engine, uint64_t ticket)
 	secrets_stored(engine, ticket);
 }
 
-static void visit_leases(struct server *server, void (*visit)(struct lease *, msec_t), msec_t told)
+static void each_lease(struct server *server, void (*tell)(struct lease *, msec_t), msec_t told)
 {
 	struct owner *owner;
 
@@ -82,7 +82,7 @@ static void visit_leases(struct server *server, void (*visit)(struct lease *, ms
 		for (size_t i = 0; secrets[i]; i++)
 			LIST_FOREACH(lease, &((struct secret *)secrets[i])->leases.all, link)
 				if (lease_is_of(lease, server))
-					visit(lease, told);
+					tell(lease, told);
 	}
 }
 
@@ -95,7 +95,7 @@ static void told_time(struct server *server, msec_t server_wall_ms)
 {
 	AUTO_FREE void **logins = map_values(&server->engine->logins);
 
-	visit_leases(server, lease_catch_up, server_wall_ms);
+	each_lease(server, lease_catch_up, server_wall_ms);
 	for (size_t i = 0; logins[i]; i++)
 		if (((struct login *)logins[i])->server == server)
 			login_catch_up(logins[i], server_wall_ms);
@@ -106,7 +106,7 @@ void engine_clock_stepped(struct engine *engine, msec_t step_ms)
 	AUTO_FREE void **servers = map_values(&engine->servers);
 
 	for (size_t i = 0; servers[i]; i++) {
-		visit_leases(servers[i], suspect, 0);
+		each_lease(servers[i], suspect, 0);
 		server_ask_time(servers[i], step_ms, told_time);
 	}
 }

@@ -15,7 +15,8 @@ struct sandbox_process {
 	/* Only the keeper can tell these. */
 	uint64_t started; /* clock ticks after boot */
 	uint64_t mount_namespace;
-	bool on_host; /* that namespace is the keeper's, or init's */
+	bool on_host;     /* that namespace is the keeper's, or init's */
+	bool has_own_ids; /* its user namespace is not the keeper's */
 };
 
 /* In all three the error's code is ESRCH if it has ended. */

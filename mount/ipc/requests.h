@@ -28,7 +28,7 @@ enum keeper_request_type {
 	KEEPER_LISTEN,    /* on the listed `text`; `number` is an enum file_use -> the socket */
 	KEEPER_NOTIFIER,  /* keep this release's notifier beside the listed socket `text` */
 	KEEPER_BIND,      /* with a sandbox's connection and a struct bind_order in a file */
-	KEEPER_INSPECT,   /* process `number` -> `process`, and as many id maps as `number` */
+	KEEPER_INSPECT,   /* process `number` -> `process`, and its two id maps if it has any */
 	KEEPER_READER,    /* thread `number` -> its process as `number`, its program as `text` */
 	KEEPER_IS_ALIVE,  /* the instance `text` -> `number` */
 	KEEPER_TIDY,      /* remove the sockets and mount points that killed runs have left */

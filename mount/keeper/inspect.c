@@ -7,6 +7,8 @@
 
 #include <fcntl.h>
 
+#define INSPECT_LIMIT_S 2
+
 int inspect_open_dir(const struct sandbox_process *process, struct err *err)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d", process->pid);
@@ -58,22 +60,25 @@ static void add_id_maps(const struct sandbox_process *process, struct request_in
 	if (stat("/proc/self/ns/user", &ours) < 0 ||
 	    (fstatat(dir, "ns/user", &theirs, 0) == 0 && theirs.st_ino == ours.st_ino))
 		return;
-	request->reply.number = 2;
+	request->reply.process.has_own_ids = true;
 	requests_reply_with(request, openat(dir, "uid_map", O_RDONLY | O_CLOEXEC));
 	requests_reply_with(request, openat(dir, "gid_map", O_RDONLY | O_CLOEXEC));
 }
 
+/* A process can stall in exec(), and with it whoever reads its state. */
 int inspect_caller(struct keeper *keeper UNUSED, struct request_in_hand *request, struct err *err)
 {
 	struct sandbox_process *process = &request->reply.process;
-	int result = sandbox_process_pin(request->message.number, process, err);
 
-	if (result == 0 && (result = inspect_process(process, NULL, err)) == 0)
-		add_id_maps(process, request);
-	fd_close(&process->pidfd);
-	return result;
+	alarm(INSPECT_LIMIT_S);
+	if (sandbox_process_pin(request->message.number, process, err) < 0 ||
+	    inspect_process(process, NULL, err) < 0)
+		return -1;
+	add_id_maps(process, request);
+	return 0;
 }
 
+/* The thread waits in open(), so its process is not in exec(). */
 int inspect_reader(struct keeper *keeper UNUSED, struct request_in_hand *request,
 		   struct err *err UNUSED)
 {

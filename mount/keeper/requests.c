@@ -101,7 +101,7 @@ static const struct row {
 	[KEEPER_LISTEN] = { listen_listed, 1, REPLIES | IN_CHILD | NOT_IN_RUN },
 	[KEEPER_NOTIFIER] = { place_notifier, 1, REPLIES | IN_CHILD | NOT_IN_RUN },
 	[KEEPER_BIND] = { bind_for_caller, 3, REPLIES | IN_CHILD | NOT_IN_RUN },
-	[KEEPER_INSPECT] = { inspect_caller, 1, REPLIES | NOT_IN_RUN },
+	[KEEPER_INSPECT] = { inspect_caller, 1, REPLIES | IN_CHILD | NOT_IN_RUN },
 	[KEEPER_READER] = { inspect_reader, 1, REPLIES },
 	[KEEPER_IS_ALIVE] = { is_alive, 1, REPLIES | IN_CHILD },
 	[KEEPER_TIDY] = { tidy, 1, REPLIES | IN_CHILD },
@@ -147,6 +147,7 @@ static _Noreturn void handle_as_child(struct keeper *keeper, const struct row *r
 	memcpy(keep + 3, request->fds.at, request->fds.count * sizeof(int));
 	close_all_but(keep, 3 + request->fds.count);
 	(void)!read(keeper_done, &(char){ 0 }, 1);
+	signal(SIGALRM, SIG_DFL);
 	sigemptyset(&none);
 	if (!(row->how & ONE_CHILD))
 		sigprocmask(SIG_SETMASK, &none, NULL);

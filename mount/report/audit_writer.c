@@ -4,7 +4,7 @@
 #include "backend/base/limits.h"
 #include "backend/base/log.h"
 #include "backend/base/path.h"
-#include "backend/base/thread.h"
+#include "backend/base/spool.h"
 #include "mount/report/audit.h"
 
 #include <errno.h>
@@ -23,20 +23,15 @@
 /* The lock is never held across I/O. */
 static struct {
 	pthread_mutex_t lock;
-	pthread_cond_t work, idle;
 	char *path; /* changed by the loop thread alone */
-	struct buf queue;
 	bool reopen;
-	size_t before_reopen; /* bytes of the queue that belong to the old file */
-	bool started, writing;
+	uint64_t reopen_after; /* this many bytes belong to the old file */
 	uint64_t dropped;
 	msec_t next_warning;
 	bool warned;
-} shared = {
-	.lock = PTHREAD_MUTEX_INITIALIZER,
-	.work = PTHREAD_COND_INITIALIZER,
-	.idle = PTHREAD_COND_INITIALIZER,
-};
+} shared = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+static uint64_t added; /* bytes; the loop thread's */
 
 /* The writer thread's own. */
 struct output {
@@ -170,66 +165,48 @@ static void switch_output(struct output *output, char *path)
 		log_warn("cannot open the audit log %s", err.text);
 }
 
-/* Called and returns with the lock held. */
-static void write_queue(struct output *output)
+static void write_spooled(const char *lines, size_t len)
 {
-	AUTO_BUF struct buf lines = shared.queue;
-	bool reopen = shared.reopen;
-	size_t old = reopen ? shared.before_reopen : 0;
-	char *path = reopen ? xstrdup(shared.path) : NULL;
+	static struct output output = { .fd = -1 };
+	static uint64_t taken;
+	char *path = NULL;
+	size_t old = 0;
+	bool reopen;
 
-	shared.queue = (struct buf){ 0 };
-	shared.reopen = false;
-	shared.writing = true;
-	pthread_mutex_unlock(&shared.lock);
-	/* The first file has no predecessor. */
-	if (!output->path)
-		old = 0;
-	deliver(output, buf_str(&lines), old);
-	if (reopen)
-		switch_output(output, path);
-	deliver(output, buf_str(&lines) + old, lines.len - old);
-	buf_free(&lines);
 	pthread_mutex_lock(&shared.lock);
-	shared.writing = false;
-	pthread_cond_signal(&shared.idle);
-}
-
-static void *run_writer(void *unused UNUSED)
-{
-	struct output output = { .fd = -1 };
-
-	for (;;) {
-		pthread_mutex_lock(&shared.lock);
-		while (!shared.queue.len && !shared.reopen)
-			pthread_cond_wait(&shared.work, &shared.lock);
-		write_queue(&output);
-		pthread_mutex_unlock(&shared.lock);
-		usleep(REST_US);
+	if ((reopen = shared.reopen && (shared.reopen_after <= taken + len || !output.path))) {
+		/* The first file has no predecessor. */
+		old = output.path ? (size_t)(shared.reopen_after - taken) : 0;
+		path = xstrdup(shared.path);
+		shared.reopen = false;
 	}
-	return NULL;
+	pthread_mutex_unlock(&shared.lock);
+	taken += len;
+	deliver(&output, lines, old);
+	if (reopen)
+		switch_output(&output, path);
+	deliver(&output, lines + old, len - old);
+	if (len)
+		usleep(REST_US);
 }
 
-/* Not a job: a hung log must not hold up a lane. */
-static void start_writer(void)
-{
-	shared.started = thread_start(run_writer, NULL);
-	if (!shared.started)
-		log_error("cannot start the audit log's thread");
-}
+static struct spool spool = { write_spooled, .size = LONGEST_QUEUE,
+			      .lock = PTHREAD_MUTEX_INITIALIZER,
+			      .drained = PTHREAD_COND_INITIALIZER };
 
 /* Takes `path`. */
 static void request_output(char *path)
 {
+	if (!spool.room)
+		spool.room = xreallocarray(NULL, 1, spool.size);
 	pthread_mutex_lock(&shared.lock);
 	free(shared.path);
 	shared.path = path;
 	shared.reopen = true;
-	shared.before_reopen = shared.queue.len;
+	shared.reopen_after = added;
 	pthread_mutex_unlock(&shared.lock);
-	pthread_cond_signal(&shared.work);
-	if (!shared.started)
-		start_writer();
+	if (!spool_wake(&spool, 0))
+		log_error("cannot start the audit log's thread");
 }
 
 void audit_configure(const char *path_or_null)
@@ -251,29 +228,15 @@ bool audit_writer_is_on(void)
 
 void audit_writer_add(const struct buf *line)
 {
-	bool fits;
-
-	pthread_mutex_lock(&shared.lock);
-	fits = shared.queue.len + line->len < LONGEST_QUEUE;
-	if (fits)
-		buf_add(&shared.queue, line->data, line->len);
-	pthread_mutex_unlock(&shared.lock);
-	if (fits)
-		pthread_cond_signal(&shared.work);
+	if (spool_add(&spool, line->data, line->len))
+		added += line->len;
 	else
 		drop(1, shared.path, "the disk does not keep up");
+	spool_wake(&spool, 0);
 }
 
 void audit_flush(void)
 {
-	struct timespec deadline = thread_deadline(SECOND);
-	int late = 0;
-
-	pthread_mutex_lock(&shared.lock);
-	while (!late && (shared.queue.len || shared.reopen || shared.writing))
-		late = pthread_cond_clockwait(&shared.idle, &shared.lock, CLOCK_MONOTONIC,
-					      &deadline);
-	pthread_mutex_unlock(&shared.lock);
-	if (late)
+	if (!spool_flush(&spool))
 		log_warn("the audit log's disk does not answer, so its last lines are lost");
 }

@@ -1,4 +1,4 @@
-/* What ledger.c shares with records_disk.c. */
+/* What records.c shares with records_disk.c. */
 #pragma once
 
 #include "mount/tasks/records.h"

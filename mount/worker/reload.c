@@ -55,7 +55,8 @@ static void read_config(struct job *job)
 
 	reload->config = fd < 0 ? NULL : reload_parse(fd, &reload->err);
 	/* Any other cause is the configuration's. */
-	if (!reload->config && (reload->err.code == EAGAIN || reload->err.code == ENOTCONN))
+	if (!reload->config && (reload->err.code == EAGAIN || reload->err.code == ENOTCONN ||
+				reload->err.code == EBUSY || reload->err.code == ECONNRESET))
 		reload->was_not_read = true;
 	if (reload->config)
 		reload->specs =
