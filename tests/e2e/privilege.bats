@@ -111,6 +111,19 @@ stays_root() {
 	refute grep -q warning daemon.log
 }
 
+@test "under the limits of format 1's unit, sandboxes are served too" {
+	need bwrap strace
+	echo "sandbox_socket = \"$T/socket/s\"" >>leasefs.hcl
+	install -d -m 777 out
+	background daemon strace -fo /dev/null -e inject=landlock_create_ruleset,seccomp:error=EPERM setpriv \
+		--bounding-set -all,+sys_admin,+sys_chroot,+sys_ptrace,+ipc_lock,+chown,+dac_override,+dac_read_search,+fowner \
+		leasefs mount -f -c leasefs.hcl "$MNT"
+	stays_root 'the keeper lacks CAP_SETUID'
+	plain_spec boxed
+	sandbox_start boxed
+	assert prints boxed sandbox_cat "$(sandbox_pid boxed)" name
+}
+
 @test "on a kernel without Landlock or seccomp it serves, and says so" {
 	need strace
 	background daemon strace -fo /dev/null -e inject=landlock_create_ruleset:error=ENOSYS \

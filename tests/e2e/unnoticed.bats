@@ -91,7 +91,12 @@ before_each() {
 	use_plain_build
 	run -0 env LD_PRELOAD=libjemalloc.so.2 leasefs run -c leasefs.hcl -- \
 		sh -c 'grep -q jemalloc /proc/$$/maps && echo "$VALUE"'
-	assert_eq "$output" one
+	# Only libc's heap can be locked in advance, where the limit on locked memory cannot be lifted.
+	if (ulimit -l unlimited 2>/dev/null); then
+		assert_eq "$output" one
+	else
+		assert_match "$output" $'^leasefs: warning: cannot lock all memory[^\n]*\none$'
+	fi
 }
 
 # limited FLAG AMOUNT COMMAND...
