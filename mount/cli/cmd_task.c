@@ -10,7 +10,7 @@ static int add_listed(json_t *tasks)
 {
 	AUTO_FREE bool *is_new = xcalloc(json_array_size(tasks), sizeof(*is_new));
 	json_t *reply = NULL;
-	struct err err;
+	struct err err = { 0 };
 	size_t listed = 0;
 
 	while (listed < json_array_size(tasks) &&

@@ -103,10 +103,7 @@ MILLION='{{ printf `%01000000d` 0 }}'
 	busy() { pgrep -P "$(render_server_pid)" --runstates R; }
 	background slow sandbox_task slow true
 	eventually sandbox_name task
-	# The first try is short. The second would take 5 s.
-	eventually busy
-	first=$(busy) || true
-	eventually prints_other_than "$first" busy
+	eventually renderer_is_at_length
 	consistently -t 1 busy
 	signal KILL "$(sandbox_pid task)"
 	eventually prints '' sandbox_names

@@ -14,6 +14,7 @@ setup_file() {
 # Each test has an /etc of its own, in which no engine has been set up.
 before_each() {
 	mkdir -p etc/{upper,work}
+	cp /etc/{passwd,group} "$T/etc/upper"
 	mount -t overlay -o "lowerdir=/etc,upperdir=$T/etc/upper,workdir=$T/etc/work" etc /etc
 	at_scope_end restore_etc
 	rm -rf /etc/{docker,containerd,nomad.d,containers/containers.conf{,.d}} "${SETTINGS:?}"/*

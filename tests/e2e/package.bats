@@ -191,3 +191,15 @@ daemon() {
 	assert_eq "$(on_machine systemctl show --value -p CapabilityBoundingSet leasefs | tr 'a-z ' 'A-Z\n' | sort)" \
 		"$(grep -oE 'CAP_[A-Z_]+' "$REPO/docs/systemd.md" | sort -u)"
 }
+
+@test "the package makes the worker's user, and under its unit the worker is fully confined" {
+	machine_start --systemd
+	install_package
+	confinement() { on_machine leasefs status --json | jq -c '[.worker_uid, .worker_unconfined]'; }
+	confined="[$(on_machine id -u leasefs),[]]"
+	eventually prints "$confined" confinement
+	on_machine systemctl reload leasefs
+	on_machine leasefs upgrade
+	assert prints "$confined" confinement
+	assert prints '750 leasefs' on_machine stat -c '%a %G' /var/lib/leasefs
+}

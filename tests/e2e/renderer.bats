@@ -73,12 +73,9 @@ limit_renderers() {
 	eventually refute renderer_pids
 	change web slow-5d2b8e4f-its-own
 	echo slow-5d2b8e4f-its-own >own
-	caught() { signal_renderer STOP && memory-scan own "$RENDERER"; }
-	# Past the first, short try, a renderer is given seconds.
-	eventually signal_renderer 0
-	first=$RENDERER
-	eventually gone "$first"
-	eventually caught
+	eventually renderer_is_at_length
+	signal STOP "$RENDERER"
+	assert memory-scan own "$RENDERER"
 	assert prints $'CapEff:\t0000000000000000\nNoNewPrivs:\t1\nSeccomp:\t2' grep -E '^(CapEff|NoNewPrivs|Seccomp):' "/proc/$RENDERER/status"
 	assert_match "$(readlink "/proc/$RENDERER"/fd/*)" '^socket:\[[0-9]+\]$'
 	assert grep -qE '^Max address space +536870912 +536870912 ' "/proc/$RENDERER/limits"

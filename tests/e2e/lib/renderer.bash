@@ -15,3 +15,8 @@ renderers_peak_mib() {
 	awk '/a renderer used/ { seen = 1; if ($(NF - 1) > most) most = $(NF - 1) }
 		END { print int(most / 1024); exit !seen }' "$T/daemon.log"
 }
+
+# renderer_is_at_length: a first try is cut short after half a second, and the next is given several.
+renderer_is_at_length() {
+	RENDERER=$(pgrep -P "$(render_server_pid)" --older 1)
+}
