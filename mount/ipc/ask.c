@@ -4,11 +4,13 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #define BRIEF_MS 2000
+#define SPINS 200
 
 static int channel = -1;
 
@@ -90,6 +92,9 @@ static int ask_briefly(const struct question *question, struct keeper_reply *rep
 	last->events = 0;
 	if ((socket = begin(question, err)) < 0)
 		return -1;
+	/* An audited reader waits, and waking from sleep costs more than the keeper takes. */
+	for (int i = 0; i < SPINS && poll(&(struct pollfd){ socket, POLLIN, 0 }, 1, 0) == 0; i++)
+		sched_yield();
 	if (poll(&(struct pollfd){ socket, POLLIN, 0 }, 1, BRIEF_MS) != 0)
 		return finish(socket, reply, fds, err);
 	*last = (struct pollfd){ fd_take(&socket), POLLIN, 0 };
