@@ -77,11 +77,40 @@ static int finish(int socket, struct keeper_reply *reply, struct wire_fds *fds, 
 	return err_code(err, ECONNRESET, "the keeper's process for this request died");
 }
 
+static int inspector = -1;
+
+static void forget_inspector(struct timer *timer UNUSED)
+{
+	fd_close(&inspector);
+}
+
+static int keep_inspector(int socket)
+{
+	static struct timer timer;
+
+	timer_set(&timer, timer_now() + SECOND, forget_inspector);
+	return inspector = socket;
+}
+
+/* Sets `*socket` to that of the last inspection, if its child has taken the question. */
+static bool ask_again(const struct question *question, int *socket)
+{
+	struct pollfd reply = { fd_take(&inspector), POLLIN, 0 };
+
+	*socket = reply.fd;
+	if (wire_send(reply.fd, &question->number, sizeof(int32_t), NULL) > 0 &&
+	    (poll(&reply, 1, BRIEF_MS) == 0 || recv(reply.fd, &(char){ 0 }, 1, MSG_PEEK) > 0))
+		return true;
+	fd_close(socket);
+	return false;
+}
+
 static int ask_briefly(const struct question *question, struct keeper_reply *reply,
 		       struct wire_fds *fds, struct err *err)
 {
 	/* By type, since a path that hangs says nothing of the keeper. */
 	static struct pollfd overdue[KEEPER_REQUESTS];
+	bool inspects = question->type == KEEPER_INSPECT;
 	struct pollfd *last = &overdue[question->type];
 	AUTO_CLOSE int socket = -1;
 
@@ -90,13 +119,14 @@ static int ask_briefly(const struct question *question, struct keeper_reply *rep
 	if (last->events)
 		close(last->fd);
 	last->events = 0;
-	if ((socket = begin(question, err)) < 0)
+	if (!(inspects && ask_again(question, &socket)) && (socket = begin(question, err)) < 0)
 		return -1;
 	/* An audited reader waits, and waking from sleep costs more than the keeper takes. */
 	for (int i = 0; i < SPINS && poll(&(struct pollfd){ socket, POLLIN, 0 }, 1, 0) == 0; i++)
 		sched_yield();
 	if (poll(&(struct pollfd){ socket, POLLIN, 0 }, 1, BRIEF_MS) != 0)
-		return finish(socket, reply, fds, err);
+		return finish(inspects ? keep_inspector(fd_take(&socket)) : socket, reply, fds,
+			      err);
 	*last = (struct pollfd){ fd_take(&socket), POLLIN, 0 };
 	return err_code(err, ETIMEDOUT, "the keeper does not answer");
 }

@@ -48,6 +48,8 @@ struct keeper_reply {
 	char text[PATH_MAX];
 };
 
+/* For a second after KEEPER_INSPECT, its reply's socket takes another `number` alone. */
+
 /* A child that mounts is killed after this long, and the reply's socket is closed unanswered. */
 #define BIND_LIMIT_S 5
 

@@ -69,13 +69,14 @@ static void add_id_maps(const struct sandbox_process *process, struct request_in
 int inspect_caller(struct keeper *keeper UNUSED, struct request_in_hand *request, struct err *err)
 {
 	struct sandbox_process *process = &request->reply.process;
+	int result;
 
 	alarm(INSPECT_LIMIT_S);
-	if (sandbox_process_pin(request->message.number, process, err) < 0 ||
-	    inspect_process(process, NULL, err) < 0)
-		return -1;
-	add_id_maps(process, request);
-	return 0;
+	result = sandbox_process_pin(request->message.number, process, err);
+	if (result == 0 && (result = inspect_process(process, NULL, err)) == 0)
+		add_id_maps(process, request);
+	fd_close(&process->pidfd);
+	return result;
 }
 
 /* The thread waits in open(), so its process is not in exec(). */

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -83,6 +84,7 @@ enum {
 	IN_CHILD = 2,  /* since it may block, or leaves the process changed */
 	ONE_CHILD = 4, /* the last is killed */
 	NOT_IN_RUN = 8,
+	STAYS = 16, /* for more, since anybody can cause this request */
 };
 
 static const struct row {
@@ -101,7 +103,7 @@ static const struct row {
 	[KEEPER_LISTEN] = { listen_listed, 1, REPLIES | IN_CHILD | NOT_IN_RUN },
 	[KEEPER_NOTIFIER] = { place_notifier, 1, REPLIES | IN_CHILD | NOT_IN_RUN },
 	[KEEPER_BIND] = { bind_for_caller, 3, REPLIES | IN_CHILD | NOT_IN_RUN },
-	[KEEPER_INSPECT] = { inspect_caller, 1, REPLIES | IN_CHILD | NOT_IN_RUN },
+	[KEEPER_INSPECT] = { inspect_caller, 1, REPLIES | IN_CHILD | STAYS | NOT_IN_RUN },
 	[KEEPER_READER] = { inspect_reader, 1, REPLIES },
 	[KEEPER_IS_ALIVE] = { is_alive, 1, REPLIES | IN_CHILD },
 	[KEEPER_TIDY] = { tidy, 1, REPLIES | IN_CHILD },
@@ -133,6 +135,15 @@ static void handle(struct keeper *keeper, const struct row *row, struct request_
 		send_reply(request, result < 0 ? &err : NULL);
 }
 
+static bool receive_another(struct request_in_hand *request)
+{
+	int32_t *number = &request->message.number;
+
+	request->reply = (struct keeper_reply){ 0 };
+	return poll(&(struct pollfd){ request->fds.at[0], POLLIN, 0 }, 1, SECOND) > 0 &&
+	       recv(request->fds.at[0], number, sizeof(*number), 0) == sizeof(*number);
+}
+
 /*
  * The last close of a sandbox's connection can block, unless it is by an exit. So the child waits
  * until the keeper has closed its copy. It must hold no /dev/fuse, since it may wait on the mount.
@@ -151,7 +162,9 @@ static _Noreturn void handle_as_child(struct keeper *keeper, const struct row *r
 	sigemptyset(&none);
 	if (!(row->how & ONE_CHILD))
 		sigprocmask(SIG_SETMASK, &none, NULL);
-	handle(keeper, row, request);
+	do
+		handle(keeper, row, request);
+	while (row->how & STAYS && receive_another(request));
 	_exit(EXIT_SUCCESS);
 }
 
