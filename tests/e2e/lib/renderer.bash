@@ -17,6 +17,7 @@ renderers_peak_mib() {
 }
 
 # renderer_is_at_length: a first try is cut short after half a second, and the next is given several.
+# shellcheck disable=SC2034 # for the caller
 renderer_is_at_length() {
 	RENDERER=$(pgrep -P "$(render_server_pid)" --older 1)
 }
