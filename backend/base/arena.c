@@ -118,12 +118,6 @@ int arena_attach(int fd, struct err *err)
 	return 0;
 }
 
-void arena_detach(void)
-{
-	munmap(arena, reserved);
-	arena = NULL;
-}
-
 void arena_lock_in_advance(void)
 {
 	harden_lock_in_advance(arena, reserved);

@@ -28,7 +28,6 @@ enum arena_kind {
 int arena_create(struct err *err);
 /* Maps it for this process and its forks. Fails on another format. */
 int arena_attach(int fd, struct err *err);
-void arena_detach(void);
 /* Before changing it: wipes what a dead process left half done, and finds the free space. */
 void arena_recover(void);
 /* See harden_lock_in_advance(). */
