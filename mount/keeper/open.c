@@ -32,7 +32,7 @@ static bool is_listed(const struct buf *list, enum file_use use, const char *pat
 		file_list_has(list, USE_DIRECTORY, parent));
 }
 
-/* Adds the stored lists to `list`, until one has the path. One that is unreadable has nothing. */
+/* Adds USE_COMPUTED to `list` if one of them has it. One that is unreadable has nothing. */
 static bool is_in_stored_list(const struct launch *launch, struct buf *list, enum file_use use,
 			      const char *path)
 {
