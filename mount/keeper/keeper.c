@@ -155,6 +155,8 @@ static bool receive_request(struct keeper *keeper)
 	if (got > 0 && requests_serve(keeper, &request) < 0 && !keeper->killed)
 		kill_worker(keeper, "the worker made a request that the keeper does not know");
 	wire_close_fds(&request.fds);
+	/* A template can make a file's name of a secret. */
+	explicit_bzero(&request.message, sizeof(request.message));
 	if (got == 0)
 		fd_close(&keeper->fds[KEPT_CHANNEL]);
 	if (keeper->ready && !was_ready && !keeper->killed)

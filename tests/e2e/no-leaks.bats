@@ -116,6 +116,12 @@ observe() {
 	cp -r --backup=numbered "$LEASEFS_STATE_DIR/"{state,store,keyring} "$T/copies"
 } >>"$T/seen" 2>&1
 
+# is_clean PID...: no marker is in their memory.
+is_clean() {
+	memory-scan markers "$@"
+	(($? == 1))
+}
+
 # Fetches, renewals, a change, a rotation and template errors.
 drive() {
 	mkdir copies
@@ -171,9 +177,25 @@ drive() {
 	assert memory-scan markers "$(worker_pid)" >/dev/null
 	stop web
 	for task in web batch refused faulty{1..10}; do leasefs task rm "$task"; done
-	is_clean() {
-		memory-scan markers "$keeper" "${children[@]}"
-		(($? == 1))
-	}
-	eventually -t 10 is_clean
+	eventually is_clean "$keeper" "${children[@]}"
+}
+
+@test "a value that a template gives as a file's name does not stay in the keeper" {
+	use_plain_build
+	kv_put kv/name "key=/$(mark)"
+	config </dev/null
+	cat >tasks.hcl <<-'EOT'
+		task "web" {
+		  template {
+		    destination = "out"
+		    data        = "{{ with secret \"kv/name\" }}{{ file .Data.data.key }}{{ end }}"
+		  }
+		}
+	EOT
+	daemon_start
+	leasefs task add tasks.hcl
+	eventually grep -q 'not shown): No such file' daemon.log
+	assert memory-scan markers "$(worker_pid)" >/dev/null
+	leasefs task rm web
+	eventually is_clean "$(keeper_pid)"
 }

@@ -8,6 +8,7 @@
 #include <ctype.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -58,11 +59,30 @@ static void scan(int fd, off_t start, off_t end, const char *place)
 	}
 }
 
+/* Only the pages that are in memory or swap: most of the worker's heap was never touched. */
+static void scan_touched(int memory, int pagemap, off_t start, off_t end, const char *place)
+{
+	off_t page = getpagesize(), from = start;
+	size_t count = (size_t)((end - start) / page), size = count * sizeof(uint64_t);
+	AUTO_FREE uint64_t *entries = xcalloc(count + 1, sizeof(*entries));
+
+	if (pread(pagemap, entries, size, start / page * (off_t)sizeof(*entries)) != (ssize_t)size)
+		give_up(place);
+	for (size_t i = 0; i <= count; i++, start += page) {
+		if (entries[i] >> 62)
+			continue;
+		if (from < start)
+			scan(memory, from, start, place);
+		from = start + page;
+	}
+}
+
 static void scan_mappings(const char *pid)
 {
 	AUTO_FREE char *maps_path = xasprintf("/proc/%s/maps", pid);
 	AUTO_FREE char *memory_path = xasprintf("/proc/%s/mem", pid);
-	AUTO_CLOSE int memory = open(memory_path, O_RDONLY);
+	AUTO_FREE char *pagemap_path = xasprintf("/proc/%s/pagemap", pid);
+	AUTO_CLOSE int memory = open(memory_path, O_RDONLY), pagemap = open(pagemap_path, O_RDONLY);
 	AUTO_BUF struct buf maps = { 0 };
 	struct err err;
 
@@ -74,7 +94,7 @@ static void scan_mappings(const char *pid)
 
 		/* Reading a hole of a memfd through its mapping would allocate it. */
 		if (str_after(at, " rw") && !strstr(at, "/memfd:"))
-			scan(memory, start, end, place);
+			scan_touched(memory, pagemap, start, end, place);
 	}
 }
 
