@@ -4,6 +4,8 @@
  */
 #include "fs/fuse/internal.h"
 
+#include "backend/base/well_known.h"
+
 #include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
@@ -144,7 +146,7 @@ struct node *layout_parent(enum taskdir_place place)
 {
 	struct node *root = tree_node(TREE_ROOT);
 
-	return place == TASKDIR_IN_SANDBOXES ? tree_child(root, TASKDIR_SANDBOXES) : root;
+	return place == TASKDIR_IN_SANDBOXES ? tree_child(root, SANDBOXES) : root;
 }
 
 /* The directory of an earlier task of this name may still be bound, where its owners are at home.
@@ -170,7 +172,7 @@ static struct node *ensure_root(const struct pass *pass)
 		return parent;
 	}
 	if (pass->dir->place == TASKDIR_IN_SANDBOXES)
-		parent = ensure_directory(pass, parent, TASKDIR_SANDBOXES, &private);
+		parent = ensure_directory(pass, parent, SANDBOXES, &private);
 	else
 		unpark(pass);
 	return ensure_directory(pass, parent, pass->dir->name, &pass->directory);

@@ -3,8 +3,6 @@
 
 #include "fs/task/task.h"
 
-#define TASKDIR_SANDBOXES ".sandboxes"
-
 enum taskdir_place {
 	TASKDIR_IN_ROOT,
 	TASKDIR_IN_SANDBOXES, /* which only the daemon's user can enter */

@@ -1,6 +1,7 @@
 #include "mount/config/reader.h"
 
 #include "backend/base/limits.h"
+#include "backend/base/well_known.h"
 #include "fs/task/spec.h"
 
 #include <string.h>
@@ -9,7 +10,6 @@
 #define FROM_NOMAD "this is Nomad's; a leasefs task takes only the job's template blocks"
 
 /* A sandbox's files are nobody's until the daemon names their owner. */
-enum { NOBODY = 65534 };
 
 struct draft {
 	json_t *task, *blocks, *origins;

@@ -3,6 +3,7 @@
 #include "backend/base/file.h"
 #include "backend/base/limits.h"
 #include "backend/base/listener.h"
+#include "backend/base/well_known.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -16,7 +17,6 @@
 /* For a client to send its request, and to take its reply. */
 #define CLIENT_PATIENCE (60 * SECOND)
 /* What a user namespace shows for a uid that it does not map, such as the host's root. */
-#define OVERFLOW_UID 65534
 
 static struct listener listener;
 static uid_t owner;
@@ -211,8 +211,7 @@ static bool is_trusted(int fd)
 
 	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &len) < 0)
 		return false;
-	return peer.uid == 0 || peer.uid == owner ||
-	       (peer.uid == OVERFLOW_UID && is_in_user_namespace());
+	return peer.uid == 0 || peer.uid == owner || (peer.uid == NOBODY && is_in_user_namespace());
 }
 
 void control_serve(int fd)

@@ -68,6 +68,3 @@ struct bind_order {
 	char links_lead_to[PATH_MAX]; /* where the caller says that it sees the mount point */
 	struct bind_link links[PROTOCOL_LINKS];
 };
-
-/* The directory of the mount that has the sandboxes' tasks. */
-#define SANDBOXES ".sandboxes"

@@ -1,5 +1,6 @@
 /* Checks the worker's order to mount. The caller is whoever the kernel says made the connection. */
 #include "backend/base/file.h"
+#include "backend/base/well_known.h"
 #include "mount/ipc/file_list.h"
 #include "mount/keeper/bind.h"
 #include "mount/keeper/inspect.h"

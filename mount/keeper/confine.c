@@ -2,6 +2,7 @@
 
 #include "backend/base/file.h"
 #include "backend/base/harden.h"
+#include "backend/base/well_known.h"
 #include "backend/store/disk.h"
 #include "mount/ipc/file_list.h"
 #include "mount/keeper/landlock.h"
@@ -20,7 +21,6 @@
 #include <unistd.h>
 
 /* Nomad's tasks run as this. */
-#define NOBODY 65534
 
 #define AS_ROOT "it runs as root, without capabilities"
 #define NO_LANDLOCK "it has no Landlock rules"

@@ -67,7 +67,9 @@ static bool is_beneath_a_root(const struct buf *list, const char *real_path)
 	return !file_list_has(list, USE_ROOT, NULL);
 }
 
-/* By what it is, whatever links led to it. Some files of /proc would give away a process's memory.
+/*
+ * By what it is, whatever links led to it. Some files of /proc would give away a process's memory,
+ * and so would a memfd, which has no links.
  */
 static int check_computed(const struct buf *list, const char *path, int fd, struct err *err)
 {

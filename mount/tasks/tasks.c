@@ -3,6 +3,7 @@
 #include "backend/base/limits.h"
 #include "backend/base/log.h"
 #include "backend/base/map.h"
+#include "backend/base/well_known.h"
 #include "mount/tasks/history.h"
 #include "mount/tasks/records.h"
 #include "mount/tasks/sources.h"
@@ -120,7 +121,7 @@ static enum taskdir_place place_of(enum task_origin origin)
 char *tasks_directory(const struct task_entry *entry)
 {
 	return xasprintf("%s/%s%s", tasks_launch()->mountpoint,
-			 entry->origin == ORIGIN_SANDBOX ? TASKDIR_SANDBOXES "/" : "", entry->name);
+			 entry->origin == ORIGIN_SANDBOX ? SANDBOXES "/" : "", entry->name);
 }
 
 static struct task_entry *open_entry(struct task_spec *spec, enum task_origin origin, json_t *note)
