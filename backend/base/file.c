@@ -135,12 +135,9 @@ int file_read_whole(int fd, struct buf *out, struct err *err)
 	return got < 0 ? err_sys(err, "cannot read shared memory") : 0;
 }
 
-int file_open_beneath(int dir, const char *path)
+int file_resolve_dir(int dir, const char *path, unsigned resolve)
 {
-	struct open_how how = {
-		.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
-		.resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV,
-	};
+	struct open_how how = { .flags = O_PATH | O_DIRECTORY | O_CLOEXEC, .resolve = resolve };
 
 	return (int)syscall(SYS_openat2, dir, path, &how, sizeof(how));
 }

@@ -24,8 +24,8 @@ int file_in_memory(const void *data, size_t len, struct err *err);
 /* Appends all of a regular file, whatever its offset, which others may share. */
 int file_read_whole(int fd, struct buf *out, struct err *err);
 
-/* Opens a directory with O_PATH, through no link or mount and never above `dir`. Sets errno. */
-int file_open_beneath(int dir, const char *path);
+/* Opens a directory with O_PATH, under openat2()'s RESOLVE_ flags. Sets errno. */
+int file_resolve_dir(int dir, const char *path, unsigned resolve);
 
 /* Whether all that is left to read from `fd` is `data`. */
 bool file_holds(int fd, const struct buf *data);

@@ -19,6 +19,9 @@
 #define LIMIT_TEMPLATE_STEPS 1000000
 #define LIMIT_SECRETS_PER_TASK 4096
 #define LIMIT_SECRET_PATH_BYTES 4096
+/* Leaves room under PATH_MAX for the mount, the task, a generation and a field. */
+#define LIMIT_BLOCK_NAME_BYTES 1024
+#define LIMIT_CREDENTIAL_BYTES (64 * 1024UL)
 #define LIMIT_TASKS 20000
 #define LIMIT_LINGER_HOURS 24
 #define LIMIT_PINNED_GENERATIONS 64

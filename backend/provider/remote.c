@@ -2,6 +2,7 @@
 
 #include "backend/base/file.h"
 #include "backend/base/job.h"
+#include "backend/base/limits.h"
 #include "backend/base/path.h"
 #include "backend/base/text.h"
 #include "backend/provider/credential.h"
@@ -11,7 +12,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define CREDENTIAL_LIMIT (64 * 1024UL)
 #define READ_TIMEOUT (10 * SECOND)
 #define RECENT (3 * SECOND)
 #define NEEDS_OWN_LOGIN "a sandboxed task needs a login of its own"
@@ -202,7 +202,8 @@ static void run_read(struct job *job)
 		return;
 	}
 	read->recent = llabs(clock_wall() / SECOND - info.st_mtime) <= RECENT / SECOND;
-	read->failed = file_read_fd(fd, read->path, CREDENTIAL_LIMIT, &read->text, &read->err) < 0;
+	read->failed =
+		file_read_fd(fd, read->path, LIMIT_CREDENTIAL_BYTES, &read->text, &read->err) < 0;
 }
 
 static void examine_credential(struct remote_call *rc)

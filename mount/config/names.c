@@ -1,14 +1,12 @@
 /* The names that become files: tasks, `secret` blocks and destinations. */
 #include "mount/config/reader.h"
 
+#include "backend/base/limits.h"
 #include "backend/base/text.h"
 #include "fs/task/spec.h"
 
 #include <limits.h>
 #include <string.h>
-
-/* Leaves room under PATH_MAX for the mount, the task, a generation and a field. */
-enum { LONGEST_PATH = 1024 };
 
 int name_check_task(struct reader *reader, const struct item *body)
 {
@@ -31,7 +29,7 @@ int name_check_task(struct reader *reader, const struct item *body)
 /* Appends `path` without empty and "." parts. Returns what is wrong with it, or NULL. */
 static const char *clean_path(const char *path, struct buf *out)
 {
-	if (strlen(path) > LONGEST_PATH)
+	if (strlen(path) > LIMIT_BLOCK_NAME_BYTES)
 		return "is longer than the limit of 1024 bytes";
 	if (!text_is_printable(path))
 		return "holds a control character";

@@ -21,7 +21,6 @@
 #include <sys/fsuid.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define LONGEST_MOUNT_TABLE (64 * MIB)
@@ -39,16 +38,13 @@ static struct statx identify(int fd)
 /* `path` as if `root` were "/". */
 static int open_within(int root, const char *path)
 {
-	struct open_how how = {
-		.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
-		.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS,
-	};
-	long fd;
+	int fd;
 
 	/* EAGAIN: a rename or mount somewhere. The alarm bounds the retries. */
-	while ((fd = syscall(SYS_openat2, root, path, &how, sizeof(how))) < 0 && errno == EAGAIN)
+	while ((fd = file_resolve_dir(root, path, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS)) < 0 &&
+	       errno == EAGAIN)
 		continue;
-	return (int)fd;
+	return fd;
 }
 
 /* What is mounted on top of `place`, or else `place` again: ".." of a root is that. */
@@ -248,10 +244,7 @@ static int bind_on_path(const struct binding *binding)
 /* The path leads through the worker's filesystem, which could put a link on it. */
 static int open_source(const struct binding *binding)
 {
-	struct open_how how = { .flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
-				.resolve = RESOLVE_NO_SYMLINKS };
-	AUTO_CLOSE int fd =
-		(int)syscall(SYS_openat2, AT_FDCWD, binding->mount->source, &how, sizeof(how));
+	AUTO_CLOSE int fd = file_resolve_dir(AT_FDCWD, binding->mount->source, RESOLVE_NO_SYMLINKS);
 
 	if (fd < 0)
 		return err_sys(binding->err, "cannot bind the task's directory");

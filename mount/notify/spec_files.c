@@ -1,6 +1,7 @@
 #include "mount/notify/spec_files.h"
 
 #include "backend/base/file.h"
+#include "backend/base/limits.h"
 #include "backend/base/loop.h"
 #include "backend/base/path.h"
 #include "backend/provider/credential.h"
@@ -12,7 +13,6 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
-#define LONGEST_CREDENTIAL (64 * 1024UL)
 /* A token of no known form that is shorter than the last is believed once it has stayed so long. */
 #define DOUBT_MS (10 * SECOND)
 /* Likewise any template, since nothing tells one that is half written. */
@@ -51,7 +51,7 @@ static int read_file(const char *path, bool is_credential, struct buf *out, stru
 		return -1;
 	if (!is_credential)
 		return file_read_fd(fd, path, LIMIT_SANDBOX_CONFIG_BYTES, out, err);
-	if (file_read_fd(fd, path, LONGEST_CREDENTIAL, out, err) < 0)
+	if (file_read_fd(fd, path, LIMIT_CREDENTIAL_BYTES, out, err) < 0)
 		return -1;
 	credential_trim(out);
 	if (!out->len)

@@ -6,11 +6,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define WITHIN_MOUNT (RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV)
 
 static int obey(struct publish_order *order, int root)
 {
@@ -23,12 +26,12 @@ static int obey(struct publish_order *order, int root)
 		return 0;
 	if (slash)
 		*slash = '\0';
-	if ((parent = file_open_beneath(root, slash ? order->path : ".")) < 0)
+	if ((parent = file_resolve_dir(root, slash ? order->path : ".", WITHIN_MOUNT)) < 0)
 		return -1;
 	/* The worker lets a directory go with all that is in it. */
 	if (!order->staged)
 		return unlinkat(parent, name, order->directory ? AT_REMOVEDIR : 0);
-	if ((staging = file_open_beneath(root, PUBLISH_STAGING)) < 0)
+	if ((staging = file_resolve_dir(root, PUBLISH_STAGING, WITHIN_MOUNT)) < 0)
 		return -1;
 	snprintf(number, sizeof(number), "%" PRIu64, order->staged);
 	if (!order->parks)

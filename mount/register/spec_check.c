@@ -10,7 +10,6 @@
 #include <signal.h>
 #include <string.h>
 
-#define LONGEST_BLOCK_NAME 1024
 /* Room for a configuration's deepest value, within a block. */
 #define MOST_DEPTH (2 * LIMIT_NESTING)
 
@@ -95,7 +94,7 @@ static bool is_task_name(json_t *value)
 /* task_spec_decode() refuses the names that would leave the task's directory. */
 static bool is_block_name(json_t *value)
 {
-	return is_line(value, LONGEST_BLOCK_NAME);
+	return is_line(value, LIMIT_BLOCK_NAME_BYTES);
 }
 
 static bool is_path(json_t *value)

@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #define CHUNK (32 * 1024UL)
-#define CANCEL_CHECK_MS 50
 
 void channel_fail(struct channel *channel, int code, const char *format, ...)
 {

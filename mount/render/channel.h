@@ -26,6 +26,8 @@
 
 /* During an upgrade, the last release's worker may be given this release's server. */
 #define RENDER_FORMAT 1
+/* How often a wait looks at `cancelled`. */
+#define CANCEL_CHECK_MS 50
 
 enum render_message {
 	RENDER_READY = 1,

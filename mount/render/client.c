@@ -19,7 +19,6 @@
 #define PATIENCE (5 * SECOND)
 /* A server that dies at once is not asked for again faster than this. */
 #define RESTART_GAP 250
-#define CANCEL_CHECK_MS 50
 
 static void (*ask_for_server)(void);
 static struct io need_io;

@@ -27,8 +27,7 @@ static void conclude(struct remote_call *rc)
 	enum call_op action = rc->call->op;
 	enum vault_refusal refusal = vault_call(rc)->refusal_to_child;
 
-	if (rc->verdict.outcome == OUTCOME_DENIED &&
-	    (refusal == VAULT_REFUSED_TOKEN || refusal == VAULT_REFUSED_BARE))
+	if (rc->verdict.outcome == OUTCOME_DENIED && vault_token_may_be_unknown(refusal))
 		verdict_set(&rc->verdict, action == CALL_REVOKE ? OUTCOME_OK : OUTCOME_GONE,
 			    "the token has expired or was revoked (403)");
 	else if (rc->verdict.outcome == OUTCOME_DENIED && action == CALL_RENEW)

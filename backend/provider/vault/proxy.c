@@ -24,7 +24,7 @@ static void on_checked(struct cluster_request *request, const struct http_respon
 
 	vault_classify(&answer, &(struct vault_question){ 0 }, response);
 	json_decref(answer.body);
-	passed = answer.refusal == VAULT_REFUSED_TOKEN || answer.refusal == VAULT_REFUSED_BARE;
+	passed = vault_token_may_be_unknown(answer.refusal);
 	refusal.error = answer.verdict.cause;
 	if (passed) {
 		check->holds_until = timer_now() + CHECK_HOLDS_FOR;

@@ -31,6 +31,11 @@ enum vault_refusal {
 	VAULT_REFUSED_BARE,   /* no token, the wrong network, or a dead token on OpenBao */
 };
 
+static inline bool vault_token_may_be_unknown(enum vault_refusal refusal)
+{
+	return refusal == VAULT_REFUSED_TOKEN || refusal == VAULT_REFUSED_BARE;
+}
+
 struct vault_answer {
 	struct verdict verdict;
 	int status;

@@ -33,8 +33,7 @@ static void on_response(struct cluster_request *request, const struct http_respo
 		rc->reply.uses_spent += request->copies_sent;
 	if (own->answer.date)
 		rc->reply.server_wall_ms = own->answer.date;
-	own->met_unknown_token |= own->answer.refusal == VAULT_REFUSED_TOKEN ||
-				  own->answer.refusal == VAULT_REFUSED_BARE;
+	own->met_unknown_token |= vault_token_may_be_unknown(own->answer.refusal);
 	own->answered(rc);
 }
 

@@ -1,7 +1,8 @@
 /*
- * stand-in-worker CONFIG MOUNTPOINT    `leasefs mount -f`, with the real keeper and confinement,
- * but with this file in the place of the worker stand-in-worker --caller SOCKET DIR  connects,
- * holds DIR as descriptor 9, and waits
+ * `stand-in-worker CONFIG MOUNTPOINT` is `leasefs mount -f`, with the real keeper and confinement,
+ * but with this file in the place of the worker.
+ *
+ * `stand-in-worker --caller SOCKET DIR` connects, holds DIR as descriptor 9, and waits.
  *
  * The worker carries out each line of standard input, and prints it with ": ok" or with the error.
  */
