@@ -12,6 +12,8 @@
 #define DEFAULT_STARTUP_TIMEOUT (30 * SECOND)
 #define DEFAULT_REFRESH_INTERVAL (60 * SECOND)
 #define DEFAULT_KILL_TIMEOUT (5 * SECOND)
+/* A restart by Nomad ends the sandbox, whose next start must find its leases. */
+#define RESTART_LINGER (2 * MINUTE)
 #define DEFAULT_SPLAY (5 * SECOND)
 
 static const char *const change_modes[] = { "restart", "signal", "script", "noop" };
@@ -320,7 +322,10 @@ static int decode_task(struct task_spec *spec, struct err *err)
 		get_duration(json, "refresh_interval_ms", DEFAULT_REFRESH_INTERVAL);
 	spec->kill_timeout_ms = get_duration(json, "kill_timeout_ms", DEFAULT_KILL_TIMEOUT);
 	spec->max_stale_ms = get_duration(json, "max_stale_ms", NEVER);
-	spec->linger_ms = get_duration(json, "linger_ms", 0);
+	spec->restart_group = json_get_str(json, "restart_group");
+	spec->restart_by_nomad = streq(json_get_str(json, "restart_by"), "nomad");
+	spec->linger_ms =
+		get_duration(json, "linger_ms", spec->restart_by_nomad ? RESTART_LINGER : 0);
 	spec->labels = json_object_get(json, "labels");
 	spec->kill_signal = (int)json_get_int(json, "kill_signal", SIGTERM);
 	spec->env = decode_env(json);

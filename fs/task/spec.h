@@ -63,6 +63,8 @@ struct task_spec {
 	msec_t linger_ms;
 	json_t *labels; /* an object of strings, or NULL */
 	int kill_signal;
+	const char *restart_group; /* or NULL */
+	bool restart_by_nomad;
 	json_t *env;                  /* what templates see: an object of strings */
 	json_t *auth[PROVIDER_KINDS]; /* the task's own logins; NULL where it uses the host's */
 	bool sandboxed;               /* it registered itself, and may use only its own logins */

@@ -30,6 +30,35 @@ struct task_renderer {
 	void (*end)(struct task_rendering *rendering);
 };
 
+/* How a group's lock stands, beyond this host. */
+struct lock_view {
+	enum {
+		LOCK_WAITING,
+		LOCK_HELD,
+		LOCK_NONE, /* there is none to be had, so the group is this host's tasks */
+	} state;
+	const char *why; /* for the status, or NULL; valid until the loop next turns */
+};
+
+/* What lies beyond this host: Nomad, or the simulator. None of these calls back before it returns.
+ */
+struct task_cluster {
+	/* Wants the lock `name` until unlock(). When its view changes, call task_lock_changed(). */
+	struct lock_view (*lock)(const char *name);
+	void (*unlock)(const char *name);
+	/* Has the task's scheduler restart it. If that will not happen, call
+	 * task_restart_refused(). */
+	void (*restart)(const struct task *task);
+};
+
+/* What became of a change, for the audit log and the metrics. The last two may be NULL. */
+struct task_event {
+	const char *what; /* "applied", "rejected" or "action-failed" */
+	const char *task;
+	uint64_t generation;
+	const char *block, *error;
+};
+
 struct task_host {
 	struct engine *engine;
 	struct records *records;
@@ -37,7 +66,10 @@ struct task_host {
 	void (*compute)(struct job *job);
 	/* Names the task that the calling thread works on, or NULL. May be NULL itself. */
 	void (*in_hand)(const char *name);
-	const struct task_renderer *renderer; /* if NULL, a sandbox's templates fail */
+	const struct task_renderer *renderer;          /* if NULL, a sandbox's templates fail */
+	const struct task_cluster *cluster;            /* or NULL */
+	void (*event)(const struct task_event *event); /* or NULL */
+	bool runs_notifier; /* for each of its tasks, as a sandbox does */
 };
 
 /* Whoever shows the task. Only task_published() and calls that read may be made from these. */
@@ -108,6 +140,26 @@ void task_want(struct task *task, const char *name, msec_t until);
  * `*error` is its first failure or NULL.
  */
 bool task_settled(const struct task *task, const char **error);
+
+/* Takes a report (report.h) from the notifier that has `line` open. Returns its id, or -errno. */
+int task_report(struct task *task, uint64_t line, pid_t pid, const json_t *report);
+void task_hang_up(struct task *task, uint64_t line);
+/* For a successor worker: hangs up the lines that are not open any more. */
+void task_check_lines(struct task *task, bool (*is_open)(uint64_t line));
+/* Grows whenever the status has something that a notifier waits for. */
+uint64_t task_answers(const struct task *task);
+
+void task_lock_changed(const char *name);
+/* Its notifier then restarts it in place. */
+void task_restart_refused(struct task *task, const char *why);
+
+struct change_view {
+	enum { APPLIED_UNWANTED, APPLIED_YES, APPLIED_NO } applied;
+	size_t rejected; /* blocks */
+	bool failed;     /* a notifier's action has, and has not succeeded since */
+};
+
+struct change_view task_change(const struct task *task);
 
 /* Makes known a generation that outlived the last worker. */
 void task_adopt_generation(struct task *task, uint64_t generation);
