@@ -8,6 +8,7 @@
 #include "fs/task/output.h"
 #include "fs/task/spec.h"
 
+struct report;
 struct task;
 
 /* One job's use of a `task_renderer`. */
@@ -142,7 +143,7 @@ void task_want(struct task *task, const char *name, msec_t until);
 bool task_settled(const struct task *task, const char **error);
 
 /* Takes a report (report.h) from the notifier that has `line` open. Returns its id, or -errno. */
-int task_report(struct task *task, uint64_t line, pid_t pid, const json_t *report);
+int task_report(struct task *task, uint64_t line, pid_t pid, const struct report *report);
 void task_hang_up(struct task *task, uint64_t line);
 /* For a successor worker: hangs up the lines that are not open any more. */
 void task_check_lines(struct task *task, bool (*is_open)(uint64_t line));
