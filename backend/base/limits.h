@@ -24,6 +24,11 @@
 #define LIMIT_CREDENTIAL_BYTES (64 * 1024UL)
 #define LIMIT_TASKS 20000
 #define LIMIT_LINGER_HOURS 24
+/* A shutdown_delay, or the timeout of ready or validate. */
+#define LIMIT_DELAY_HOURS LIMIT_LINGER_HOURS
+#define LIMIT_LISTENERS 64
+#define LIMIT_GROUP_NAME_BYTES 255
+#define LIMIT_GROUP_SIZE 100000
 #define LIMIT_PINNED_GENERATIONS 64
 /* The kernel's MAX_ARG_STRLEN: one NAME=value with its NUL. */
 #define LIMIT_VARIABLE_BYTES (128 * 1024UL)

@@ -7,8 +7,6 @@
 #include <signal.h>
 #include <string.h>
 
-#define SCRIPT_TIMEOUT (5 * SECOND)
-
 /* As in consul-template, when only `min` is given. */
 enum { WAIT_MAX_FACTOR = 4 };
 
@@ -21,67 +19,6 @@ static json_t *convert_change_mode(struct reader *reader, const struct item *ite
 	int mode = convert_choice(reader, item, names);
 
 	return mode < 0 ? NULL : mode == 0 ? json_null() : json_string(names[mode]);
-}
-
-static json_t *convert_word(struct reader *reader, const struct item *item)
-{
-	AUTO_BUF struct buf text = { 0 };
-
-	return expand_known(reader, item, &text) < 0 ? NULL
-						     : convert_from_text(reader, item, &text);
-}
-
-/* A bare name is left for PATH. */
-static json_t *convert_command(struct reader *reader, const struct item *item)
-{
-	AUTO_JSON json_t *word = convert_word(reader, item);
-	const char *command = json_string_value(word);
-
-	if (streq(command, ""))
-		return reader_expected(reader, item, "a program's name or path");
-	if (command && strchr(command, '/') && *command != '$')
-		return convert_resolve(reader, item, command);
-	return json_incref(word);
-}
-
-static json_t *convert_args(struct reader *reader, const struct item *item)
-{
-	AUTO_JSON json_t *args = json_array();
-
-	if (item->kind != ITEM_LIST)
-		return reader_expected(reader, item, "a list of strings");
-	for (const struct item *element = item->first; element; element = element->next)
-		if (json_array_append_new(args, convert_word(reader, element)) < 0)
-			return NULL;
-	return json_incref(args);
-}
-
-static json_t *convert_script(struct reader *reader, const struct item *item)
-{
-	static const struct attribute attributes[] = {
-		{ "command", .convert = convert_command },
-		{ "args", .convert = convert_args },
-		{ "timeout", convert_interval, .key = "timeout_ms" },
-		{ "fail_on_error", .convert = convert_bool },
-		{ "run_on_first_render", .convert = convert_bool },
-		{ 0 },
-	};
-	const struct item *body = reader_only_body(reader, item), *command;
-	AUTO_FREE char *file = NULL;
-	AUTO_JSON json_t *script = json_pack("{s:[], s:I, s:b}", "args", "timeout_ms",
-					     (json_int_t)SCRIPT_TIMEOUT, "fail_on_error", false);
-
-	if (!body ||
-	    reader_body(reader, body, &(struct schema){ "in change_script", { attributes } },
-			script) < 0 ||
-	    reader_require(reader, body, "command", "change_script") < 0)
-		return NULL;
-	/* Spelled as a destination is, it may be one of the task's own files. */
-	command = item_find(body, "command");
-	file = config_destination(item_is_string(command) ? command->text : "/");
-	if (*file != '/')
-		json_object_set_new(script, "file", json_string(file));
-	return json_incref(script);
 }
 
 /* Vault Agent's "MIN" or "MIN:MAX". */
@@ -147,6 +84,7 @@ const struct attribute change_attributes[] = {
 	{ "change_mode", .convert = convert_change_mode },
 	{ "change_signal", .convert = convert_signal },
 	{ "change_script", .convert = convert_script },
+	{ "validate", .convert = convert_validate },
 	{ "splay", convert_duration, .key = "splay_ms" },
 	{ "wait", convert_wait, .key = "wait_ms" },
 	{ "lazy", .convert = convert_flag },

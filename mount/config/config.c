@@ -123,37 +123,17 @@ static json_t *convert_log_format(struct reader *reader, const struct item *item
 
 static json_t *convert_listen_address(struct reader *reader, const struct item *item)
 {
-	AUTO_JSON json_t *address = convert_name(reader, item);
-	const char *colon = address ? strrchr(json_string_value(address), ':') : NULL;
-	long port = colon ? strtol(colon + 1, NULL, 10) : 0;
-
-	if (address &&
-	    (port < 1 || port > UINT16_MAX || colon[1 + strspn(colon + 1, "0123456789")] ||
-	     strchr(json_string_value(address), '/')))
-		return reader_expected(reader, item, "HOST:PORT, such as \"127.0.0.1:9477\"");
-	return json_incref(address);
-}
-
-static json_t *number_up_to(struct reader *reader, const struct item *item, long most)
-{
-	AUTO_JSON json_t *text = convert_string(reader, item);
-	AUTO_FREE char *wanted = xasprintf("a number from 1 to %ld", most);
-	const char *digits = json_string_value(text);
-	long count = digits ? strtol(digits, NULL, 10) : 0;
-
-	if (digits && (digits[strspn(digits, "0123456789")] || count < 1 || count > most))
-		return reader_expected(reader, item, wanted);
-	return digits ? json_integer(count) : NULL;
+	return convert_address(reader, item, address_parse_listen, &(struct address){ 0 });
 }
 
 static json_t *convert_task_count(struct reader *reader, const struct item *item)
 {
-	return number_up_to(reader, item, LIMIT_TASKS);
+	return convert_count(reader, item, LIMIT_TASKS);
 }
 
 static json_t *convert_mib(struct reader *reader, const struct item *item)
 {
-	return number_up_to(reader, item, 1024L * 1024);
+	return convert_count(reader, item, 1024L * 1024);
 }
 
 static json_t *convert_socket_path(struct reader *reader, const struct item *item)

@@ -38,8 +38,7 @@ json_t *convert_strings(struct reader *reader, const struct item *item)
 	return json_incref(list);
 }
 
-/* What may go into a URL, a header or a log line. */
-static json_t *one_line(struct reader *reader, const struct item *item, size_t limit)
+json_t *convert_line(struct reader *reader, const struct item *item, size_t limit)
 {
 	AUTO_JSON json_t *value = convert_string(reader, item);
 	size_t len = json_string_length(value);
@@ -57,7 +56,32 @@ static json_t *one_line(struct reader *reader, const struct item *item, size_t l
 
 json_t *convert_name(struct reader *reader, const struct item *item)
 {
-	return one_line(reader, item, PATH_MAX - 1);
+	return convert_line(reader, item, PATH_MAX - 1);
+}
+
+json_t *convert_count(struct reader *reader, const struct item *item, long most)
+{
+	AUTO_JSON json_t *text = convert_string(reader, item);
+	AUTO_FREE char *wanted = xasprintf("a number from 1 to %ld", most);
+	const char *digits = json_string_value(text);
+	long count = digits ? strtol(digits, NULL, 10) : 0;
+
+	if (digits && (digits[strspn(digits, "0123456789")] || count < 1 || count > most))
+		return reader_expected(reader, item, wanted);
+	return digits ? json_integer(count) : NULL;
+}
+
+json_t *convert_address(struct reader *reader, const struct item *item,
+			int (*parse)(struct address *, const char *, struct err *),
+			struct address *address)
+{
+	AUTO_JSON json_t *text = convert_name(reader, item);
+	struct err why;
+
+	if (!text || parse(address, json_string_value(text), &why) == 0)
+		return json_incref(text);
+	reader_fail(reader, item->place, "%.64s: %s", item->name, why.text);
+	return NULL;
 }
 
 bool convert_parse_bool(const char *text, bool *value)
@@ -111,6 +135,25 @@ json_t *convert_interval(struct reader *reader, const struct item *item)
 	if (duration && json_integer_value(duration) == 0)
 		return reader_expected(reader, item, "longer than zero");
 	return json_incref(duration);
+}
+
+static json_t *bounded(struct reader *reader, const struct item *item, converter *convert)
+{
+	AUTO_JSON json_t *duration = convert(reader, item);
+
+	if (json_integer_value(duration) > LIMIT_DELAY_HOURS * HOUR)
+		return reader_expected(reader, item, "within the limit of 24h");
+	return json_incref(duration);
+}
+
+json_t *convert_delay(struct reader *reader, const struct item *item)
+{
+	return bounded(reader, item, convert_duration);
+}
+
+json_t *convert_timeout(struct reader *reader, const struct item *item)
+{
+	return bounded(reader, item, convert_interval);
 }
 
 json_t *convert_refresh_interval(struct reader *reader, const struct item *item)
@@ -181,7 +224,7 @@ json_t *convert_path(struct reader *reader, const struct item *item)
 
 json_t *convert_server_path(struct reader *reader, const struct item *item)
 {
-	AUTO_JSON json_t *path = one_line(reader, item, LIMIT_SECRET_PATH_BYTES);
+	AUTO_JSON json_t *path = convert_line(reader, item, LIMIT_SECRET_PATH_BYTES);
 
 	if (path && !setting_is_server_path(json_string_value(path)))
 		return reader_expected(reader, item, "a path on the server, without \"..\"");

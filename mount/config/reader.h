@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "backend/base/address.h"
 #include "backend/base/json.h"
 #include "backend/base/map.h"
 #include "mount/config/config.h"
@@ -87,6 +88,16 @@ int reader_exclusive(struct reader *reader, const struct item *body, const char 
 converter convert_string, convert_strings, convert_name, convert_bool, convert_duration,
 	convert_interval, convert_refresh_interval, convert_signal, convert_path, convert_fields,
 	convert_server_path;
+/* A duration within LIMIT_DELAY_HOURS. A timeout is longer than zero. */
+converter convert_delay, convert_timeout;
+/* What may go into a URL, a header or a log line. */
+json_t *convert_line(struct reader *reader, const struct item *item, size_t limit);
+/* A number from 1 to `most`. */
+json_t *convert_count(struct reader *reader, const struct item *item, long most);
+/* Text that `parse`, from address.h, turns into `*address`. */
+json_t *convert_address(struct reader *reader, const struct item *item,
+			int (*parse)(struct address *, const char *, struct err *),
+			struct address *address);
 /* A boolean that is left out of the result when false. */
 converter convert_flag;
 /* The index in `choices`, which end with NULL, or -1. Case does not matter. */
@@ -151,6 +162,14 @@ int places_claim(struct reader *reader, const struct item *body, const json_t *b
 extern const struct attribute change_attributes[];
 /* Checks them against each other, and brings them into the spec's form. */
 int change_finish(struct reader *reader, const struct item *body, json_t *block);
+
+/* command.c: a change_script block, a validate block, and a program with its arguments. */
+converter convert_script, convert_validate, convert_argv;
+
+/* restart.c: a task's `ready`, `listen` and the like. */
+extern const struct attribute restart_attributes[];
+/* Checks them against each other. */
+int restart_check(struct reader *reader, const struct item *body, const json_t *task);
 
 /* names.c */
 int name_check_task(struct reader *reader, const struct item *body);

@@ -18,15 +18,6 @@ struct draft {
 	size_t secret_count;
 };
 
-static json_t *convert_linger(struct reader *reader, const struct item *item)
-{
-	AUTO_JSON json_t *duration = convert_duration(reader, item);
-
-	if (json_integer_value(duration) > LIMIT_LINGER_HOURS * HOUR)
-		return reader_expected(reader, item, "within the limit of 24h");
-	return json_incref(duration);
-}
-
 static const struct attribute attributes[] = {
 	{ "user", account_user, "account", .host_only = AN_OWNER },
 	{ "group", account_group, .host_only = AN_OWNER },
@@ -37,7 +28,7 @@ static const struct attribute attributes[] = {
 	{ "refresh_interval", convert_refresh_interval, .key = "refresh_interval_ms" },
 	{ "kill_signal", .convert = convert_signal },
 	{ "kill_timeout", convert_duration, .key = "kill_timeout_ms" },
-	{ "linger", convert_linger, .key = "linger_ms" },
+	{ "linger", convert_delay, .key = "linger_ms" },
 	{ "env", .repeats = true },
 	{ "secret", .repeats = true },
 	{ "template", .repeats = true },
@@ -243,7 +234,7 @@ json_t *task_read(struct reader *reader, const struct item *body, const char *na
 		  const char *provider)
 {
 	struct attribute logins[PROVIDER_KINDS + 1];
-	const struct schema schema = { "in task", { attributes, logins } };
+	const struct schema schema = { "in task", { attributes, restart_attributes, logins } };
 	AUTO_JSON json_t *task =
 		json_pack("{s:i, s:s, s:s, s:b}", "format", TASK_SPEC_FORMAT, "name", name,
 			  "provider", provider, "sandboxed", reader->sandbox != NULL);
@@ -252,7 +243,7 @@ json_t *task_read(struct reader *reader, const struct item *body, const char *na
 	json_decref(reader->env);
 	reader->env = json_object();
 	if (reader_each(reader, body, "env", false, read_env, NULL) < 0 ||
-	    reader_body(reader, body, &schema, task) < 0)
+	    reader_body(reader, body, &schema, task) < 0 || restart_check(reader, body, task) < 0)
 		return NULL;
 	store_owner(reader, task);
 	store_logins(task);

@@ -18,6 +18,7 @@ static json_t *convert_variable(struct reader *reader, const struct item *item)
 static const struct attribute attributes[] = {
 	{ "destination", name_of_destination, .key = "name" },
 	{ "env", .convert = convert_variable },
+	{ "validate", .refusal = "a token is never held back; only secret and template take it" },
 	{ 0 },
 };
 

@@ -133,6 +133,29 @@ static bool is_variables(json_t *value)
 	return json_is_object(value);
 }
 
+/* Of "ready" and "validate" the daemon reads only this. */
+static bool has_timeout(json_t *value)
+{
+	msec_t timeout = json_get_int(value, "timeout_ms", 0);
+
+	return timeout > 0 && timeout <= LIMIT_DELAY_HOURS * HOUR;
+}
+
+static bool is_listeners(json_t *value)
+{
+	return is_texts(value) && json_array_size(value) <= LIMIT_LISTENERS;
+}
+
+static bool is_group(json_t *value)
+{
+	return is_line(value, LIMIT_GROUP_NAME_BYTES);
+}
+
+static bool is_scheduler(json_t *value)
+{
+	return is_text(value) && streq(json_string_value(value), "nomad");
+}
+
 static const struct member task_members[] = {
 	{ "format", NULL, TASK_SPEC_FORMAT, TASK_SPEC_FORMAT },
 	{ "name", .is_valid = is_task_name },
@@ -152,6 +175,13 @@ static const struct member task_members[] = {
 	{ "kill_signal", NULL, 1, NSIG - 1 },
 	{ "kill_timeout_ms", NULL, 0, NEVER },
 	{ "linger_ms", NULL, 0, (LIMIT_LINGER_HOURS * HOUR) },
+	{ "ready", .is_valid = has_timeout },
+	{ "listen", .is_valid = is_listeners },
+	{ "overlap", .is_valid = is_flag },
+	{ "restart_group", .is_valid = is_group },
+	{ "restart_group_size", NULL, 1, LIMIT_GROUP_SIZE },
+	{ "restart_by", .is_valid = is_scheduler },
+	{ "shutdown_delay_ms", NULL, 0, (LIMIT_DELAY_HOURS * HOUR) },
 	{ 0 },
 };
 
@@ -174,21 +204,24 @@ static const struct member block_members[] = {
 };
 
 static const struct member template_members[] = {
-	{ "template", .is_valid = is_bytes },
-	{ "env", .is_valid = is_flag },
-	{ "left_delimiter", .is_valid = is_text },
-	{ "right_delimiter", .is_valid = is_text },
-	{ "error_on_missing_key", .is_valid = is_flag },
-	{ "confined", .is_valid = is_flag },
-	{ 0 },
+	{ "template", .is_valid = is_bytes },      { "env", .is_valid = is_flag },
+	{ "left_delimiter", .is_valid = is_text }, { "right_delimiter", .is_valid = is_text },
+	{ "validate", .is_valid = has_timeout },   { "error_on_missing_key", .is_valid = is_flag },
+	{ "confined", .is_valid = is_flag },       { 0 },
 };
 
 static const struct member secret_members[] = {
-	{ "path", .is_valid = is_path },        { "provider", .is_valid = is_provider },
-	{ "env", .is_valid = is_variables },    { "params", .is_valid = is_object },
-	{ "fields", .is_valid = is_texts },     { "base64", .is_valid = is_texts },
-	{ "rotate_before_ms", NULL, 1, NEVER }, { "optional", .is_valid = is_flag },
-	{ "default", .is_valid = is_object },   { 0 },
+	{ "path", .is_valid = is_path },
+	{ "provider", .is_valid = is_provider },
+	{ "env", .is_valid = is_variables },
+	{ "params", .is_valid = is_object },
+	{ "fields", .is_valid = is_texts },
+	{ "base64", .is_valid = is_texts },
+	{ "rotate_before_ms", NULL, 1, NEVER },
+	{ "optional", .is_valid = is_flag },
+	{ "default", .is_valid = is_object },
+	{ "validate", .is_valid = has_timeout },
+	{ 0 },
 };
 
 static const struct member token_members[] = {

@@ -113,7 +113,9 @@ static void a_bad_value_is_refused_without_being_shown(UNUSED void **state)
 		{ "vault { address = 'vault:8200' }", "1:19: address must be http://" },
 		{ "vault { address = [] }", "1:19: address must be http://" },
 		{ VAULT("token = 'hunter2'"), "2:1: token: a token does not belong" },
-		{ "metrics_address = 9477", "1:19: metrics_address must be HOST:PORT" },
+		{ "metrics_address = 9477",
+		  "1:19: metrics_address: the address must be HOST:PORT" },
+		{ "metrics_address = 'web:9477'", "1:19: metrics_address: the host must be" },
 		{ "sandbox_max_tasks = 0", "1:21: sandbox_max_tasks must be a number from 1" },
 		{ "key_file = '~/key'", "1:12: key_file must be a path without ~" },
 		{ SECRET("base64 = 'a\\'${B}'"), "2:14: ${B} is not set" },
@@ -160,6 +162,60 @@ static void attributes_that_do_not_go_together_are_refused(UNUSED void **state)
 	};
 
 	expect_refusals(refusals, ARRAY_LEN(refusals));
+}
+
+static void a_restart_or_a_check_that_cannot_work_is_refused(UNUSED void **state)
+{
+	static const struct refusal refusals[] = {
+		{ TASK("ready {}"), "2:1: ready needs one of http, tcp, command and notify" },
+		{ TASK("ready { notify = false timeout = 1 }"), "2:1: ready needs one of" },
+		{ TASK("ready { notify = true tcp = '[::1]:1' }"), "2:1: ready takes only one of" },
+		{ TASK("ready = 'http://127.0.0.1/'"), "2:9: ready must be a block" },
+		{ TASK("ready { http = 'https://127.0.0.1/hunter2' }"),
+		  "2:16: http: the URL must start with http://: the notifier has no TLS; use tcp" },
+		{ TASK("ready { http = '/health' }"), "2:16: http: the URL must start with" },
+		{ TASK("ready { http = 'http://u:hunter2@127.0.0.1/' }"), "2:16: http: " },
+		{ TASK("ready { http = 'http://web/' }"), "2:16: http: the host must be" },
+		{ TASK("ready { tcp = ':80' }"), "2:15: tcp: the address needs a host" },
+		{ TASK("ready { command = 'curl hunter2' }"), "2:19: command must be a list of" },
+		{ TASK("ready { command = [] }"), "2:19: command must be a list of" },
+		{ TASK("ready { command = [''] }"), "2:20: command must be a program's name" },
+		{ TASK("ready { notify = true timeout = 0 }"), "2:33: timeout must be longer" },
+		{ TASK("ready { notify = true timeout = '2d' }"), "2:33: timeout must be within" },
+		{ TASK("listen = [8080]"), "2:11: listen: the address must be HOST:PORT" },
+		{ TASK("listen = [':1', ':65536']"), "2:17: listen: the address must be" },
+		{ TASK("listen = '::1:80'"), "2:10: listen: the host must be" },
+		{ TASK("listen = ['localhost:80', '127.0.0.1:80']"),
+		  "2:27: listen: this address and number 1 in the list would both take port 80" },
+		{ TASK("listen = [':1', '[::1]:80', ':80']"), "2:29: listen: this address and" },
+		{ TASK("overlap = true"), "2:1: overlap needs a ready block" },
+		{ TASK("overlap = true listen = ':1' ready { command = ['x'] }"),
+		  "2:1: overlap needs a ready block with notify = true, or with http or tcp to an "
+		  "address in listen: a command cannot" },
+		{ TASK("overlap = true ready { tcp = 'localhost:1' }"), "2:1: overlap needs" },
+		{ TASK("overlap = true listen = ':1' ready { http = 'http://localhost:2' }"),
+		  "2:1: overlap needs" },
+		{ TASK("restart_group = true"), "2:17: restart_group must be a name" },
+		{ TASK("restart_group = 'a\\nb'"), "2:17: restart_group must be one line" },
+		{ TASK("restart_group_size = 3"), "2:1: restart_group_size needs restart_group" },
+		{ TASK("restart_group_size = 0"), "2:22: restart_group_size must be a number" },
+		{ TASK("restart_by = 'systemd'"), "2:14: restart_by must be \"nomad\"" },
+		{ TASK("shutdown_delay = 5"), "2:1: shutdown_delay needs restart_by" },
+		{ SECRET("validate {}"), "2:1: validate needs command" },
+		{ SECRET("validate { command = ['a', 'hunter2'] }"),
+		  "2:22: command must be one string; the arguments go in args" },
+		{ TEMPLATE("validate { command = 'a' fail_on_error = true }"),
+		  "2:26: unknown attribute \"fail_on_error\" in validate" },
+		{ TASK("token { validate { command = 'a' } }"), "2:9: validate: a token is never" },
+	};
+	AUTO_BUF struct buf many = { 0 };
+
+	expect_refusals(refusals, ARRAY_LEN(refusals));
+	buf_add_str(&many, "task 't' { listen = [");
+	for (int port = 1; port <= 65; port++)
+		buf_printf(&many, "\n':%d',", port);
+	buf_add_str(&many, "] }");
+	expect_refusals(&(struct refusal){ buf_str(&many), "66:1: listen has more than" }, 1);
 }
 
 static void a_name_that_is_unsafe_as_a_file_is_refused(UNUSED void **state)
@@ -220,6 +276,7 @@ int main(void)
 		IN_SCRATCH(an_unknown_or_repeated_name_is_refused_with_the_nearest),
 		IN_SCRATCH(a_bad_value_is_refused_without_being_shown),
 		IN_SCRATCH(attributes_that_do_not_go_together_are_refused),
+		IN_SCRATCH(a_restart_or_a_check_that_cannot_work_is_refused),
 		IN_SCRATCH(a_name_that_is_unsafe_as_a_file_is_refused),
 		IN_SCRATCH(a_path_is_held_to_its_limits),
 	};

@@ -121,6 +121,50 @@ static void a_block_from_a_nomad_job_works(UNUSED void **state)
 	task_spec_free(spec);
 }
 
+static void expect_member(const char *body, const char *name, const char *expected)
+{
+	struct task_spec *spec = spec_from(body, NULL);
+
+	expect_json(json_object_get(spec->json, name), expected);
+	task_spec_free(spec);
+}
+
+static void how_to_restart_reaches_the_spec(void **state UNUSED)
+{
+	const char *all =
+		"env { PORT = 8080 } ready { http = \"http://localhost:${PORT}/up\" }\n"
+		"listen = [\"[::1]:81\", \":${PORT}\"] overlap = true restart_group = \"a/b\"\n"
+		"restart_group_size = \"3\" restart_by = \"Nomad\" shutdown_delay = 5";
+
+	expect_member(all, "ready", "{'http':'http://localhost:8080/up','timeout_ms':30000}");
+	expect_member(all, "listen", "['[::1]:81',':8080']");
+	expect_member(all, "overlap", "true");
+	expect_member(all, "restart_group", "'a/b'");
+	expect_member(all, "restart_group_size", "3");
+	expect_member(all, "restart_by", "'nomad'");
+	expect_member(all, "shutdown_delay_ms", "5000");
+	expect_member("listen = \"0.0.0.0:1\"", "listen", "['0.0.0.0:1']");
+	expect_member("overlap = true ready { notify = true timeout = \"2s\" }", "ready",
+		      "{'notify':true,'timeout_ms':2000}");
+	expect_member("ready { notify = false command = [\"./up\", \"a/${B}\", 1] }", "ready",
+		      "{'command':['$PWD/up','a/${B}','1'],'timeout_ms':30000}");
+}
+
+static void validate_is_read_like_a_script(void **state UNUSED)
+{
+	struct task_spec *spec = spec_from(
+		"secret \"a\" { path = \"a\" validate { command = \"/bin/x\" timeout = 1 } }\n"
+		"template { destination = \"b\" data = \"\"\n"
+		"  validate { command = \"local/b\" args = [\"${C}\"] } }",
+		NULL);
+
+	expect_json(json_object_get(spec->blocks[0].json, "validate"),
+		    "{'args':[],'command':'/bin/x','timeout_ms':1000}");
+	expect_json(json_object_get(spec->blocks[1].json, "validate"),
+		    "{'args':['${C}'],'command':'$PWD/local/b','file':'b','timeout_ms':10000}");
+	task_spec_free(spec);
+}
+
 static void a_block_picks_its_fields_and_its_own_interval(void **state UNUSED)
 {
 	struct task_spec *spec = spec_from(
@@ -364,6 +408,8 @@ int main(void)
 		IN_SCRATCH(a_uid_without_an_account_is_its_own_group),
 		IN_SCRATCH(every_secret_attribute_reaches_the_spec),
 		IN_SCRATCH(a_block_from_a_nomad_job_works),
+		IN_SCRATCH(how_to_restart_reaches_the_spec),
+		IN_SCRATCH(validate_is_read_like_a_script),
 		IN_SCRATCH(a_block_picks_its_fields_and_its_own_interval),
 		IN_SCRATCH(the_signal_is_sighup_unless_it_is_named),
 		IN_SCRATCH(a_block_from_vault_agent_works),
