@@ -40,5 +40,8 @@ void listeners_variables(struct buf *out);
 
 /* For probe.c: the newest socket that covers `address`, or -1. */
 int listeners_find(const struct address *address);
-/* For probe.c: lets connections from `source` through to the second process. NULL for none. */
-int listeners_admit(const struct address *source);
+/*
+ * For probe.c: in an overlap, binds `fd` and sends its connection to `address` to the second
+ * process. Call it with -1 before closing that. Returns 0, or -1 with errno.
+ */
+int listeners_admit(int fd, const struct address *address);

@@ -17,6 +17,8 @@ struct probe {
 	struct io io;
 	struct timer timer;
 	msec_t started_at, patience_ms;
+	size_t sent;
+	bool answered;
 };
 
 /*
