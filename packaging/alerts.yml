@@ -60,6 +60,37 @@ groups:
           summary: "Task {{ $labels.task }} runs with variables that were replaced"
           description: Restart it before the old lease ends.
 
+      - alert: LeasefsChangeRejected
+        expr: leasefs_task_rejected_blocks > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A change to task {{ $labels.task }} was rejected"
+          description: "It runs on the last good value. `leasefs status {{ $labels.task }}` names the block."
+
+      - alert: LeasefsActionFailed
+        expr: leasefs_task_action_failed == 1
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "A script, signal or restart of task {{ $labels.task }} fails"
+          description: The process may still use a value that was replaced.
+
+      # Long enough for a group to restart one at a time.
+      - alert: LeasefsChangeNotApplied
+        expr: >-
+          leasefs_task_applied == 0
+          unless leasefs_task_action_failed == 1
+          unless leasefs_task_rejected_blocks > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Nothing has acted on a change to task {{ $labels.task }}"
+          description: Its notifier is not running, or waits for its group's turn.
+
       - alert: LeasefsRevocationsStuck
         expr: leasefs_revocations_due > 0
         for: 30m

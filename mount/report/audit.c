@@ -5,6 +5,7 @@
 #include "backend/base/process.h"
 #include "backend/base/text.h"
 #include "backend/base/timer.h"
+#include "fs/task/task.h"
 #include "mount/report/audit_writer.h"
 
 #include <errno.h>
@@ -161,4 +162,17 @@ void audit_lease(const struct engine_event *event)
 	if (event->error)
 		add_text("error", event->error);
 	end_line(audit_outcome_name(event->outcome));
+}
+
+void audit_change(const struct task_event *event)
+{
+	if (!audit_writer_is_on())
+		return;
+	begin_line(event->what, event->task);
+	add_number("generation", event->generation);
+	if (event->block)
+		add_text("block", event->block);
+	if (event->error)
+		add_text("error", event->error);
+	end_line(audit_outcome_name(streq(event->what, "applied") ? OUTCOME_OK : OUTCOME_FAILED));
 }

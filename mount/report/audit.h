@@ -1,5 +1,5 @@
 /*
- * The audit log: a JSON line for each open of a secret and each lease event. Loop thread.
+ * The audit log: a JSON line for each open of a secret, lease event and change. Loop thread.
  * No call but audit_flush() waits for the disk: what it can't take in time is dropped and counted.
  */
 #pragma once
@@ -7,6 +7,8 @@
 #include "backend/lease/engine.h"
 
 #include <sys/types.h>
+
+struct task_event;
 
 /* NULL turns the log off. A file that can't be opened is logged, and tried again at each line. */
 void audit_configure(const char *path_or_null);
@@ -22,6 +24,7 @@ void audit_task_ended(const char *task);
 void audit_open(const char *task, const char *file, uint64_t generation, uid_t uid, pid_t thread_id,
 		int error);
 void audit_lease(const struct engine_event *event);
+void audit_change(const struct task_event *event);
 
 /* Lines lost since this process started. */
 uint64_t audit_dropped(void);

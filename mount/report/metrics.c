@@ -18,6 +18,10 @@ enum family {
 	TASK_READY,
 	TASK_GENERATION,
 	TASK_BEHIND,
+	TASK_APPLIED,
+	TASK_REJECTED,
+	TASK_ACTION_FAILED,
+	CHANGES,
 	SECRET_STATE,
 	SECRET_EXPIRY,
 	SERVER_UP,
@@ -46,6 +50,14 @@ static const struct {
 	[TASK_GENERATION] = { "task_generation", "gauge", "The task's current generation." },
 	[TASK_BEHIND] = { "task_environment_behind", "gauge",
 			  "Whether the task runs with variables that were replaced." },
+	[TASK_APPLIED] = { "task_applied", "gauge", "0 while a change is not acted on." },
+	[TASK_REJECTED] = { "task_rejected_blocks", "gauge",
+			    "Blocks whose change stands rejected." },
+	[TASK_ACTION_FAILED] = { "task_action_failed", "gauge",
+				 "Whether a notifier's action has failed, and not succeeded "
+				 "since." },
+	[CHANGES] = { "change_events_total", "counter",
+		      "Changes applied and rejected, and actions that failed." },
 	[SECRET_STATE] = { "secret_state", "gauge", "The task's secrets of this path and state." },
 	[SECRET_EXPIRY] = { "secret_expiry_seconds", "gauge",
 			    "Time until the lease or certificate ends unless renewed.", true },
@@ -74,6 +86,11 @@ static struct provider_counts {
 	uint64_t renewals, rotations, expirations, unseen, errors;
 	struct request_counts requests[ARRAY_LEN(operations)];
 } counts[PROVIDER_KINDS];
+
+static struct {
+	const char *what;
+	uint64_t count;
+} changes[] = { { .what = "applied" }, { .what = "rejected" }, { .what = "action-failed" } };
 
 /* For each family, its samples in order: from what follows its name on a line to the value. */
 struct metrics_page {
@@ -109,6 +126,12 @@ void metrics_lease(const struct engine_event *event)
 		own->errors +=
 			!ok && event->outcome != OUTCOME_FINAL && !streq(event->what, "probe");
 	}
+}
+
+void metrics_change(const struct task_event *event)
+{
+	for (size_t i = 0; i < ARRAY_LEN(changes); i++)
+		changes[i].count += streq(event->what, changes[i].what);
 }
 
 /* Names and values in turn. */
@@ -186,6 +209,9 @@ void metrics_add_task(struct metrics_page *page, const struct metrics_task *task
 	add(page, TASK_READY, LABELS("task", name), task->ready);
 	add(page, TASK_GENERATION, LABELS("task", name), (double)task->generation);
 	add(page, TASK_BEHIND, LABELS("task", name), task->environment_behind);
+	add(page, TASK_APPLIED, LABELS("task", name), task->change.applied != APPLIED_NO);
+	add(page, TASK_REJECTED, LABELS("task", name), (double)task->change.rejected);
+	add(page, TASK_ACTION_FAILED, LABELS("task", name), task->change.failed);
 	for (size_t i = 0; i < task->secret_count; i++)
 		add_secret(page, name, &task->secrets[i]);
 }
@@ -252,6 +278,8 @@ struct metrics_page *metrics_take(uint32_t worker_restarts, json_t *servers)
 	add(page, AUDIT_DROPPED, NULL, (double)audit_dropped());
 	for (enum secret_state state = 0; state <= SECRET_FAILED; state++)
 		add(page, TASKS, LABELS("state", secret_state_name(state)), 0);
+	for (size_t i = 0; i < ARRAY_LEN(changes); i++)
+		add(page, CHANGES, LABELS("event", changes[i].what), (double)changes[i].count);
 	json_array_foreach(servers, index, server)
 		add_server(page, server);
 	json_decref(servers);

@@ -6,8 +6,9 @@
 /* Listens on "ADDRESS:PORT", or with NULL stops. A failure leaves the former listener in place. */
 int metrics_configure(const char *address_or_null, struct err *err);
 
-/* Counts the event, whether or not anybody listens. */
+/* These count the event, whether or not anybody listens. */
 void metrics_lease(const struct engine_event *event);
+void metrics_change(const struct task_event *event);
 
 struct metrics_page;
 
@@ -20,6 +21,7 @@ struct metrics_task {
 	uint64_t generation;
 	const struct task_secret *secrets;
 	size_t secret_count;
+	struct change_view change;
 };
 
 /* The counters as they are now. Takes `servers`, from engine_servers_status(). */

@@ -68,12 +68,28 @@ static void requests_are_counted_and_timed(void **unused UNUSED)
 	assert_contains(page.data, "_sum{provider=\"vault\",operation=\"renew\"} 60.005\n");
 }
 
+static void changes_are_shown_by_task_and_counted_from_zero(void **unused UNUSED)
+{
+	AUTO_BUF struct buf page = { 0 }, idle = { 0 };
+
+	metrics_change(&(struct task_event){ .what = "rejected" });
+	write_page(&page, &(struct metrics_task){ .name = "t", .change = { APPLIED_NO, 2, true } });
+	assert_contains(page.data, "leasefs_task_applied{task=\"t\"} 0\n");
+	assert_contains(page.data, "leasefs_task_rejected_blocks{task=\"t\"} 2\n");
+	assert_contains(page.data, "leasefs_task_action_failed{task=\"t\"} 1\n");
+	assert_contains(page.data, "leasefs_change_events_total{event=\"rejected\"} 1\n");
+	assert_contains(page.data, "leasefs_change_events_total{event=\"applied\"} 0\n");
+	write_page(&idle, &(struct metrics_task){ .name = "t" });
+	assert_contains(idle.data, "leasefs_task_applied{task=\"t\"} 1\n");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(secrets_of_one_path_share_a_series_with_the_earliest_end),
 		cmocka_unit_test(a_name_cannot_forge_a_sample),
 		cmocka_unit_test(requests_are_counted_and_timed),
+		cmocka_unit_test(changes_are_shown_by_task_and_counted_from_zero),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

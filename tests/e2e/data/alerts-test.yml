@@ -6,6 +6,13 @@ tests:
       - { series: 'leasefs_task_ready{task="well"}', values: 1x40 }
       - { series: 'leasefs_secret_state{task="well",path="db",state="fresh"}', values: 1x40 }
       - { series: 'leasefs_secret_expiry_seconds{task="well",path="db"}', values: 30x40 }
+      - { series: 'leasefs_task_applied{task="well"}', values: 0x20 1x20 }
+      - { series: 'leasefs_task_rejected_blocks{task="well"}', values: 0x40 }
+      - { series: 'leasefs_task_action_failed{task="well"}', values: 0x30 1x2 0x6 }
+      - { series: 'leasefs_task_applied{task="deaf"}', values: 0x40 }
+      - { series: 'leasefs_task_applied{task="ill"}', values: 0x40 }
+      - { series: 'leasefs_task_rejected_blocks{task="ill"}', values: 2x40 }
+      - { series: 'leasefs_task_action_failed{task="ill"}', values: 1x40 }
       - { series: 'leasefs_task_ready{task="ill"}', values: 0x40 }
       - { series: 'leasefs_secret_state{task="ill",path="db",state="stale"}', values: 1x40 }
       - { series: 'leasefs_secret_expiry_seconds{task="ill",path="db"}', values: 2400-60x40 }
@@ -18,10 +25,13 @@ tests:
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 40m
-        exp_samples: [{ labels: "{}", value: 9 }]
+        exp_samples: [{ labels: "{}", value: 12 }]
       - expr: ALERTS{task="well"}
         eval_time: 40m
         exp_samples: []
       - expr: ALERTS{alertname="LeasefsLeaseEnding"}
         eval_time: 20m
         exp_samples: []
+      - expr: count by (task) (ALERTS{alertname="LeasefsChangeNotApplied"})
+        eval_time: 40m
+        exp_samples: [{ labels: '{task="deaf"}', value: 1 }]
