@@ -15,3 +15,7 @@ template {
 template { destination = "b" data = "${file("t.tpl")}" left_delimiter = "[[" right_delimiter = "]]" }
 template { destination = "c" data = file("t.tpl") }
 template { destination = "d" source = "t.tpl" }
+ready { http = "http://[::1]:8080/up?a#b" timeout = "2s" }
+listen = [":8080", "localhost:81"] overlap = true
+restart_group = "web" restart_group_size = 3 restart_by = "nomad" shutdown_delay = "5s"
+template { destination = "e" data = "" validate { command = "local/e" args = ["${A}"] timeout = 1 } }
