@@ -139,6 +139,16 @@ json_t *client_status(const char *task, struct err *err)
 	return json_incref(status);
 }
 
+int client_check_knows_changes(const json_t *task, const char *option, struct err *err)
+{
+	if (json_object_get(task, "applied"))
+		return 0;
+	return err_set(err,
+		       "task %s: the leasefs that serves it is too old for %s; run `leasefs "
+		       "upgrade`, or restart its `leasefs run`",
+		       json_get_str(task, "name"), option);
+}
+
 int client_finish(json_t *reply, const struct err *err)
 {
 	if (!reply)

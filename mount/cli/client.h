@@ -26,6 +26,9 @@ json_t *client_status(const char *task, struct err *err);
  */
 int client_ask_each(json_t *request, const char *name);
 
+/* Fails if the status `task` is from a daemon that would ignore `option`, for want of "applied". */
+int client_check_knows_changes(const json_t *task, const char *option, struct err *err);
+
 /* Frees `reply` and returns the exit code; if `reply` is NULL, prints the error first. */
 int client_finish(json_t *reply, const struct err *err);
 

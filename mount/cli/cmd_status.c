@@ -32,13 +32,13 @@ static void format(const struct request *request, const json_t *status, struct b
 	buf_add_char(out, '\n');
 }
 
-static bool all_fresh(const json_t *status)
+static bool all_well(const json_t *status)
 {
 	const json_t *task;
 	size_t i;
 
 	json_array_foreach(json_object_get(status, "tasks"), i, task)
-		if (!streq(json_get_str(task, "state"), "fresh"))
+		if (!streq(json_get_str(task, "state"), "fresh") || status_change_failed(task))
 			return false;
 	return true;
 }
@@ -53,7 +53,7 @@ static int show(const struct request *request)
 		return command_fail(EXIT_FAILURE, &err);
 	format(request, status, &text);
 	fputs(buf_str(&text), stdout);
-	return request->check && !all_fresh(status) ? EXIT_FAILURE : EXIT_SUCCESS;
+	return request->check && !all_well(status) ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 /* Paints over the last screen rather than clearing it first, which would flicker. */
@@ -120,7 +120,8 @@ const struct command cmd_status = {
 		"\n"
 		"      --json   one line of JSON, for scripts\n"
 		"      --watch  show it again every second\n"
-		"      --check  exit 1 unless every task is fresh\n\n"
+		"      --check  exit 1 if a task is not fresh, a change stands rejected, or a\n"
+		"               notifier's action has failed\n\n"
 		"Example:\n"
 		"  leasefs status web --check >/dev/null || echo \"web is in trouble\"\n",
 	.run = run,

@@ -232,6 +232,36 @@ static void add_labels(struct page *page, const json_t *labels)
 	add_note(page, 2, DIM, json_object_size(labels) ? text : NULL);
 }
 
+/* Unless the task has shown `text` already. */
+static void add_cause(struct page *page, const char *colour, const char *subject, const char *text,
+		      struct map *errors)
+{
+	if (!text || map_put_str(errors, text, errors))
+		return;
+	page->padding = 2;
+	add(page, colour, subject);
+	add(page, YELLOW, text);
+	end_line(page);
+}
+
+static void add_change(struct page *page, const json_t *task, struct map *errors)
+{
+	const json_t *entry;
+	size_t i;
+
+	json_array_foreach(json_object_get(task, "rejected"), i, entry) {
+		AUTO_FREE char *line = xasprintf("rejected %s: %s", text_of(entry, "block"),
+						 text_of(entry, "error"));
+
+		add_note(page, 2, RED, line);
+		map_put_str(errors, text_of(entry, "error"), errors);
+	}
+	add_cause(page, RED, "action failed: ", json_get_str(task, "action_error"), errors);
+	add_cause(page, YELLOW, "not applied: ", json_get_str(task, "unapplied"), errors);
+	json_array_foreach(json_object_get(task, "notes"), i, entry)
+		add_cause(page, DIM, "note: ", json_string_value(entry), errors);
+}
+
 static void add_task(struct page *page, const json_t *task)
 {
 	struct map errors = { 0 };
@@ -248,9 +278,14 @@ static void add_task(struct page *page, const json_t *task)
 		remark(page, NULL, "generation %" PRId64, json_get_int(task, "generation", 0));
 	if (json_get_bool(task, "environment_behind"))
 		remark(page, YELLOW, "environment behind");
+	if (json_is_false(json_object_get(task, "applied")))
+		remark(page, YELLOW, "not applied");
+	else if (json_get_bool(task, "applied") && page->view->detailed)
+		remark(page, GREEN, "applied");
 	remark_end(page, "stopped; its linger ", time_until(page, task, "linger_ends_at"));
 	end_line(page);
 	add_labels(page, json_object_get(task, "labels"));
+	add_change(page, task, &errors);
 	for (size_t wanted = ARRAY_LEN(states); wanted--;) {
 		json_array_foreach(json_object_get(task, "secrets"), i, entry) {
 			if (rank(entry) != wanted)
@@ -323,21 +358,35 @@ static void add_heading(struct page *page, const json_t *status)
 
 static void add_summary(struct page *page, const json_t *const *tasks, size_t count)
 {
-	size_t counts[ARRAY_LEN(states)] = { 0 };
+	size_t counts[ARRAY_LEN(states)] = { 0 }, failed = 0;
 
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
 		counts[rank(tasks[i])]++;
+		failed += status_change_failed(tasks[i]);
+	}
 	remark(page, NULL, "%zu task%s", count, text_plural(count));
 	page->separator = ": ";
 	for (size_t i = ARRAY_LEN(states); i--;)
 		if (counts[i])
 			remark(page, states[i].colour, "%zu %s", counts[i], states[i].name);
+	page->separator = "; ";
+	if (failed)
+		remark(page, RED, "%zu with a failed change", failed);
 	end_line(page);
+}
+
+bool status_change_failed(const json_t *task)
+{
+	return json_array_size(json_object_get(task, "rejected")) ||
+	       json_get_str(task, "action_error");
 }
 
 static size_t trouble(const json_t *task)
 {
-	return 2 * rank(task) + json_get_bool(task, "environment_behind");
+	bool is_behind = json_get_bool(task, "environment_behind") ||
+			 json_is_false(json_object_get(task, "applied"));
+
+	return 3 * rank(task) + (status_change_failed(task) ? 2 : is_behind);
 }
 
 static int trouble_first(const void *left, const void *right)

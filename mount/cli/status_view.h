@@ -10,6 +10,9 @@ struct status_view {
 	bool detailed; /* list every file and lease id, not only what is in trouble */
 };
 
+/* Whether a rejected change or a failed action stands, in one of the "tasks". */
+bool status_change_failed(const json_t *task);
+
 void status_view_render(const struct status_view *view, const json_t *status, struct buf *out);
 
 /* Appends as many whole lines of a rendering as fit a terminal, each clearing what was there. */

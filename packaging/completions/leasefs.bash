@@ -30,7 +30,7 @@ _leasefs_operands() {
 
 _leasefs() {
 	local program=$1 current=$2 previous=$3 state=() words=() i
-	local with_value='^(-c|--(config|task|at|pid|timeout|ttl|max-ttl|key-file|state-dir|audience|auth-mount|leave))$'
+	local with_value='^(-c|--(config|task|block|at|pid|timeout|ttl|max-ttl|key-file|state-dir|audience|auth-mount|leave))$'
 	COMPREPLY=()
 	for ((i = 1; i < COMP_CWORD; i++)); do
 		if [[ ${COMP_WORDS[i]} == -- ]]; then
