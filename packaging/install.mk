@@ -17,7 +17,7 @@ INSTALL_FILES = $(foreach program,leasefs leasefs-notify leasefs-runtime,$(BUILD
 	packaging/leasefs-setup.in:$(BINDIR)/leasefs-setup \
 	$(patsubst %.in,%,$(call into,packaging/snippets/*,$(DATADIR)/leasefs)) \
 	packaging/mount.fuse.leasefs.in:$(SBINDIR)/mount.fuse.leasefs \
-	$(foreach unit,leasefs.service leasefs-cleanup.service,packaging/systemd/$(unit).in:$(UNITDIR)/$(unit)) \
+	$(patsubst %.in,%,$(call into,packaging/systemd/*,$(UNITDIR))) \
 	packaging/sysusers.conf:$(PREFIX)/lib/sysusers.d/leasefs.conf \
 	$(foreach section,1 5 8,$(call into,docs/*.$(section),$(DATADIR)/man/man$(section))) \
 	$(call into,README.md docs/*.md packaging/alerts.yml,$(DOCDIR)) \

@@ -57,6 +57,7 @@ install_staged() {
 	assert test -s share/bash-completion/completions/leasefs
 	assert test -s share/zsh/site-functions/_leasefs
 	assert grep -qx 'ExecReload=/usr/local/bin/leasefs reload' lib/systemd/system/leasefs.service
+	assert grep -q '^ExecStart=/usr/local/bin/leasefs-notify ' lib/systemd/system/leasefs-notify@.service
 	assert grep -qx "ExecReload=$FILE_DIR/prefix/bin/leasefs reload" \
 		"$FILE_DIR/prefix/lib/systemd/system/leasefs.service"
 }
