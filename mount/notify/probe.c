@@ -57,13 +57,20 @@ static int held_events(const struct probe *probe)
 	return held.revents;
 }
 
+/* The kernel would give the connection to the old process, or may have done. */
+static bool fail_if_shut(struct probe *probe)
+{
+	bool shut = held_events(probe) & POLLHUP;
+
+	if (shut)
+		fail(probe, "it has shut down its socket");
+	return shut;
+}
+
 static void succeed(struct probe *probe)
 {
-	/* Then the kernel gave the connection to the old process. */
-	if (held_events(probe) & POLLHUP) {
-		fail(probe, "it has shut down its socket");
+	if (fail_if_shut(probe))
 		return;
-	}
 	probe_cancel(probe);
 	probe->ready = true;
 	probe->why[0] = '\0';
@@ -196,6 +203,8 @@ static void try(struct timer *timer)
 	int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
 	probe->io.fd = fd;
+	if (fail_if_shut(probe))
+		return;
 	if (fd < 0 || listeners_admit(fd, address) < 0 ||
 	    (connect(fd, &address->any, address->len) < 0 && errno != EINPROGRESS)) {
 		fail(probe, strerror(errno));
