@@ -30,6 +30,7 @@
 #define LIMIT_GROUP_NAME_BYTES 255
 #define LIMIT_GROUP_SIZE 100000
 #define LIMIT_PINNED_GENERATIONS 64
+#define LIMIT_NOTIFIERS 32
 /* The kernel's MAX_ARG_STRLEN: one NAME=value with its NUL. */
 #define LIMIT_VARIABLE_BYTES (128 * 1024UL)
 /* What execve() takes with the usual 8 MiB stack, less room for arguments and other variables. */

@@ -120,6 +120,11 @@ void owner_refresh(struct owner *owner);
 void owner_retry_denied(struct owner *owner);
 /* Replaces every lease, certificate and write; the old are revoked once not held, or at once. */
 void owner_rotate(struct owner *owner, bool revoke_now);
+/* The same for `count` of its secrets. */
+void owner_rotate_some(struct owner *owner, struct secret *const *secrets, size_t count,
+		       bool revoke_now);
+/* How long its process may need to move to a new lease, if not the spec's `kill_timeout_ms`. */
+void owner_set_restart_time(struct owner *owner, msec_t restart_ms);
 /*
  * Whether the last refresh or rotate still awaits a first answer. After that, `*error` (if `error`
  * is not NULL) is its first failure or NULL.
@@ -165,6 +170,7 @@ struct secret_view {
 	msec_t trouble_since; /* when it stopped being fresh, or 0 */
 	msec_t next_attempt;  /* NEVER if none is planned */
 	msec_t poll_ms;       /* not 0 if a watch had no room and is polled */
+	bool rotates;         /* the provider changes it by itself, which ends the value before */
 	/* With these two, `lease` is its last value. */
 	bool withdrawn; /* the provider has said that it no longer exists */
 	bool denied;    /* the provider refuses to give another, or refuses the login */
@@ -177,6 +183,8 @@ struct lease_view {
 	json_t *value;   /* immutable; see provider.h */
 	const char *id;  /* the provider's lease id, or NULL */
 	msec_t end;      /* as now known, its token's end included; NEVER for a plain value */
+	msec_t ttl_ms;   /* the longest that it was granted */
+	bool condemned;  /* it is to be revoked, held or not */
 	bool minted;     /* a lease, certificate or write: fetching again gives another */
 	bool superseded; /* its secret has a newer one */
 };

@@ -166,6 +166,8 @@ struct lease_view lease_view(const struct lease *lease)
 		.value = lease->value,
 		.id = lease->id,
 		.end = lease_end(lease),
+		.ttl_ms = lease->term.ttl_ms,
+		.condemned = lease->minted && lease->revoke == REVOKE_NOW,
 		.minted = lease->minted,
 		.superseded = lease->superseded,
 	};

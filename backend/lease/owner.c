@@ -122,13 +122,26 @@ void owner_retry_denied(struct owner *owner)
 	each_secret(owner, secret_retry_denied);
 }
 
+void owner_rotate_some(struct owner *owner, struct secret *const *secrets, size_t count,
+		       bool revoke_now)
+{
+	secrets_begin_asking(&owner->secrets);
+	for (size_t i = 0; i < count; i++)
+		secret_rotate(secrets[i], revoke_now ? REVOKE_NOW : REVOKE_UNHELD);
+}
+
 void owner_rotate(struct owner *owner, bool revoke_now)
 {
-	AUTO_FREE void **secrets = map_values(&owner->secrets.by_key);
+	AUTO_FREE struct secret **all = (struct secret **)map_values(&owner->secrets.by_key);
 
-	secrets_begin_asking(&owner->secrets);
-	for (size_t i = 0; secrets[i]; i++)
-		secret_rotate(secrets[i], revoke_now ? REVOKE_NOW : REVOKE_UNHELD);
+	owner_rotate_some(owner, all, owner->secrets.by_key.count, revoke_now);
+}
+
+void owner_set_restart_time(struct owner *owner, msec_t restart_ms)
+{
+	if (restart_ms != owner->info.kill_timeout_ms)
+		each_secret(owner, secret_wake);
+	owner->info.kill_timeout_ms = restart_ms;
 }
 
 bool owner_request_pending(const struct owner *owner, const char **error)

@@ -292,6 +292,7 @@ struct secret_view secret_view(const struct secret *secret)
 		.trouble_since = trouble_since(secret),
 		.next_attempt = next_attempt(secret),
 		.poll_ms = share->watch.poll_ms,
+		.rotates = share->rotates,
 		.withdrawn = secret->withdrawn,
 		.denied = lease && secret->empty_state == SECRET_DENIED,
 	};

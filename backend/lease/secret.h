@@ -24,6 +24,7 @@ struct share {
 	struct query query;
 	char *canonical_path, *canonical_key; /* NULL unless they differ from the query's */
 	LIST_HEAD(, secret) members;
+	bool rotates;       /* see struct reply */
 	bool plain, minted; /* what the last value was, if there was one */
 
 	/* The last answer, which serves whoever wanted one before it was asked for. */

@@ -228,6 +228,7 @@ bool share_learn(struct share *share, const struct request *request, const struc
 	share->read_tick = request->sent_tick;
 	share->read_at = request->sent_at;
 	share->change_ms = reply->refresh_in_ms;
+	share->rotates |= reply->rotates;
 	share->outcome = reply->outcome;
 	engine_set_text(&share->error, ok ? NULL : reply->error);
 	share->plain |= ok;

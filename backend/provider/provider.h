@@ -110,6 +110,7 @@ struct reply {
 	const char *canonical_path; /* the whole path as resolved (KV v2's data/), or NULL */
 	msec_t expires_in_ms;       /* the end that the value has of itself, or 0 */
 	msec_t refresh_in_ms;       /* when a value without a lease is due to change, or 0 */
+	bool rotates;               /* and stops working when it does */
 
 	const char *token;  /* CALL_LOGIN; "" where the method is "none" */
 	bool supplied;      /* the user's own token, never to be revoked */

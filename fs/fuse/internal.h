@@ -19,6 +19,8 @@
 #define CURRENT_LINK "current"
 #define MANIFEST_FILE ".manifest.json"
 #define GENERATION_PREFIX "generation-"
+/* What the nodes of a candidate have for their generation. */
+#define CANDIDATE_GENERATION ((uint64_t)INT64_MAX)
 /* A placeholder is named this and its file's name; alone, it stands for any name. */
 #define PLACEHOLDER_PREFIX "/"
 /* The staging directory is no part of the tree, and has a number that no node reaches. */
@@ -45,6 +47,7 @@ struct taskdir {
 		enum secret_state state;
 		bool ready;
 		size_t withheld;
+		uint64_t answers;
 	} announced;
 	bool has_announced;
 
@@ -78,6 +81,11 @@ void op_release(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file);
 /* ops_change.c: the publisher's changes, and the refusal of all others. */
 void ops_add_changes(struct fuse_lowlevel_ops *ops);
 
+/* ops_report.c */
+void op_ioctl(fuse_req_t req, fuse_ino_t id, unsigned command, void *argument,
+	      struct fuse_file_info *file, unsigned flags, const void *in, size_t in_size,
+	      size_t out_size);
+
 /* ops_xattr.c */
 void op_getxattr(fuse_req_t req, fuse_ino_t id, const char *name, size_t size);
 void op_listxattr(fuse_req_t req, fuse_ino_t id, size_t size);
@@ -108,6 +116,8 @@ void layout_skeleton(struct taskdir *dir);
 void layout_generation(struct taskdir *dir);
 /* Once those are made: gives the directories their owners, and drops needless placeholders. */
 void layout_finish(struct taskdir *dir);
+/* Shows the candidate, if there is one, and no other. */
+void layout_candidate(struct taskdir *dir);
 /* Stages status.json as it is now; NULL if the linked one is the same and `always` is false. */
 struct node *layout_stage_status(struct taskdir *dir, bool always);
 /* The directory that holds the tasks of `place`, or NULL while there is none. */
@@ -122,7 +132,7 @@ void taskdir_before_lookup(struct node *parent, const char *name);
 struct taskdir *pins_task_of(const struct node *node);
 /* 0, or an errno. */
 int pins_add(struct taskdir *dir, const struct node *node, pid_t thread, pid_t process);
-/* Closes any handle, and ends the pin that it may be. */
+/* Closes any handle, and ends the pin or the notifier's line that it may be. */
 void pins_close(struct handle *handle);
 void pins_restore(void);
 
@@ -132,4 +142,6 @@ struct node *taskdir_meta_directory(const struct taskdir *dir);
 void taskdir_path(const struct taskdir *dir, const struct node *node, struct buf *path);
 /* Whether it is, or stands for, `env` or `.environ`. */
 bool taskdir_holds_variables(const struct taskdir *dir, const struct node *node);
+/* The generation that it is, or for a candidate would be, part of. */
+uint64_t taskdir_generation(const struct taskdir *dir, const struct node *node);
 struct block_view taskdir_block(const struct taskdir *dir, const struct node *node);

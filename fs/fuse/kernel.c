@@ -78,12 +78,10 @@ void report_open(fuse_req_t req, const struct taskdir *dir, const struct node *n
 {
 	const struct fuse_ctx *reader = fuse_req_ctx(req);
 	AUTO_BUF struct buf path = { 0 };
-	uint64_t generation = node->record->generation;
 
 	if (dir->task && !holds_no_secret(node)) {
 		taskdir_path(dir, node, &path);
-		kernel_hooks.opened(dir->name, buf_str(&path),
-				    generation ? generation : task_generation(dir->task),
+		kernel_hooks.opened(dir->name, buf_str(&path), taskdir_generation(dir, node),
 				    reader->uid, reader->pid, error);
 	}
 	if (error)

@@ -278,18 +278,20 @@ static void remove_unmarked(const struct pass *pass, struct node *directory)
 }
 
 static void ensure_block_files(const struct pass *pass, struct node *snapshot,
-			       struct block_view block)
+			       const struct block_spec *block, const struct output *output)
 {
-	struct node_attributes wanted = owners_of_block(block.spec);
+	struct node_attributes wanted = owners_of_block(block);
 	AUTO_FREE char *placeholder = NULL;
 
-	ensure_block_directory(pass, snapshot, block.spec, &placeholder);
-	for (size_t i = 0; i < block.output->file_count; i++) {
-		const struct output_file *file = &block.output->files[i];
-		const struct node *shown;
+	ensure_block_directory(pass, snapshot, block, &placeholder);
+	for (size_t i = 0; i < output->file_count; i++) {
+		const struct output_file *file = &output->files[i];
+		const struct node *shown = NULL;
 
 		wanted.mtime = file->mtime;
-		shown = ensure_file(pass, pass->dir->root, file->path, &wanted, &file->data, NULL);
+		if (snapshot->record->generation != CANDIDATE_GENERATION)
+			shown = ensure_file(pass, pass->dir->root, file->path, &wanted, &file->data,
+					    NULL);
 		ensure_file(pass, snapshot, file->path, &wanted, &file->data, shown);
 	}
 }
@@ -336,10 +338,51 @@ void layout_generation(struct taskdir *dir)
 		struct block_view block = task_block(dir->task, i);
 
 		if (block.output)
-			ensure_block_files(&pass, snapshot, block);
+			ensure_block_files(&pass, snapshot, block.spec, block.output);
 	}
 	remove_unmarked(&pass, dir->root);
 	ensure_variables(&pass, meta, snapshot);
 	if (snapshot)
 		ensure_current(&pass, meta, snapshot);
+}
+
+/* Only the task's user may enter it: its other readers are to see nothing unchecked. */
+static void make_candidate(struct taskdir *dir, struct node *meta, const char *name)
+{
+	struct pass pass = begin_pass(dir);
+	struct node_attributes hidden = pass.directory;
+	struct node_attributes of_variables = owners_of_variables(task_spec(dir->task));
+	AUTO_BUF struct buf manifest = { 0 }, variables = { 0 };
+	struct node *candidate;
+
+	hidden.mode = S_IFDIR | 0700;
+	hidden.flags = NODE_UNLISTED | NODE_NO_GRACE;
+	hidden.generation = CANDIDATE_GENERATION;
+	candidate = ensure_directory(&pass, meta, name, &hidden);
+	for (size_t i = 0; i < task_spec(dir->task)->block_count; i++) {
+		struct block_view block = task_block(dir->task, i);
+
+		if (block.candidate)
+			ensure_block_files(&pass, candidate, block.spec, block.candidate);
+	}
+	task_write_candidate(dir->task, &manifest, &variables);
+	ensure_file(&pass, candidate, ENVIRON_FILE, &of_variables, &variables, NULL);
+	ensure_file(&pass, candidate, MANIFEST_FILE, &pass.file, &manifest, NULL);
+}
+
+void layout_candidate(struct taskdir *dir)
+{
+	struct node *meta = taskdir_meta_directory(dir);
+	const char *name = task_candidate(dir->task);
+
+	if (!meta)
+		return;
+	for (struct node *child = TAILQ_FIRST(&meta->listing), *next; child; child = next) {
+		next = TAILQ_NEXT(child, link);
+		if (child->record->generation == CANDIDATE_GENERATION &&
+		    !streq(child->record->name, name) && !(child->record->flags & NODE_DOOMED))
+			publish_remove(child, NULL);
+	}
+	if (name && !tree_child(meta, name))
+		make_candidate(dir, meta, name);
 }

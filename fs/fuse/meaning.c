@@ -29,6 +29,15 @@ bool taskdir_holds_variables(const struct taskdir *dir, const struct node *node)
 	       !node->parent->parent->record->generation && streq(name, ENVIRON_FILE);
 }
 
+uint64_t taskdir_generation(const struct taskdir *dir, const struct node *node)
+{
+	uint64_t own = node->record->generation;
+
+	if (own == CANDIDATE_GENERATION)
+		return task_generation(dir->task) + 1;
+	return own ? own : task_generation(dir->task);
+}
+
 struct block_view taskdir_block(const struct taskdir *dir, const struct node *node)
 {
 	AUTO_BUF struct buf path = { 0 };

@@ -46,9 +46,9 @@ static void op_init(void *context UNUSED, struct fuse_conn_info *connection)
 	connection->max_write = SESSION_MAX_WRITE;
 	/* Not splice, which would bypass the arena, nor the GETATTR before each read of AUTO_INVAL.
 	 */
-	connection->want =
-		connection->capable & (FUSE_CAP_ASYNC_READ | FUSE_CAP_PARALLEL_DIROPS |
-				       FUSE_CAP_CACHE_SYMLINKS | FUSE_CAP_ATOMIC_O_TRUNC);
+	connection->want = connection->capable &
+			   (FUSE_CAP_ASYNC_READ | FUSE_CAP_PARALLEL_DIROPS |
+			    FUSE_CAP_CACHE_SYMLINKS | FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_IOCTL_DIR);
 }
 
 static void reply_entry(fuse_req_t req, const struct stat *attributes, bool cacheable)
@@ -218,6 +218,7 @@ void ops_fill(struct fuse_lowlevel_ops *ops)
 		.opendir = op_opendir,
 		.readdir = op_readdir,
 		.releasedir = op_release,
+		.ioctl = op_ioctl,
 		.statfs = op_statfs,
 		.getxattr = op_getxattr,
 		.listxattr = op_listxattr,

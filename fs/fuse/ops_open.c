@@ -6,7 +6,25 @@
 
 static bool is_withheld(const struct taskdir *dir, const struct node *node)
 {
-	return task_withheld(dir->task) && taskdir_block(dir, node).state == SECRET_WITHHELD;
+	struct block_view block;
+
+	if (!task_withheld(dir->task))
+		return false;
+	block = taskdir_block(dir, node);
+	return block.state == SECRET_WITHHELD &&
+	       (node->record->generation != CANDIDATE_GENERATION ||
+		block.candidate == block.output);
+}
+
+static void note_status_reader(struct taskdir *dir, pid_t thread)
+{
+	/* Whoever reads the status of a task that is not ready is waiting for it. */
+	if (!task_ready(dir->task))
+		task_want(dir->task, NULL, timer_now() + 2 * SECOND);
+	dir->follower = thread;
+	/* Its pins may be from before this worker. */
+	if (task_has_unknown_pins(dir->task))
+		task_note_follower(dir->task, process_of(thread));
 }
 
 void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file)
@@ -29,11 +47,8 @@ void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file)
 	} else if (is_withheld(dir, node)) {
 		report_open(req, dir, node, EKEYEXPIRED);
 	} else {
-		/* Whoever reads the status of a task that is not ready is waiting for it. */
-		if (node->record->flags & NODE_VOLATILE && !task_ready(dir->task))
-			task_want(dir->task, NULL, timer_now() + 2 * SECOND);
 		if (node->record->flags & NODE_VOLATILE)
-			dir->follower = reader->pid;
+			note_status_reader(dir, reader->pid);
 		file->fh = kernel_request()->unique;
 		file->keep_cache = 1;
 		if (tree_open(node, file->fh, reader->pid, reader->uid))

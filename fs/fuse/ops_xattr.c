@@ -33,9 +33,7 @@ static void write_value(const struct node *node, enum attribute attribute, struc
 	if (attribute == STATE)
 		buf_add_str(out, secret_state_name(block.state));
 	if (attribute == GENERATION)
-		buf_printf(out, "%" PRIu64,
-			   node->record->generation ? node->record->generation
-						    : task_generation(dir->task));
+		buf_printf(out, "%" PRIu64, taskdir_generation(dir, node));
 	if (attribute == EXPIRES && block.end < NEVER)
 		buf_add_str(out, clock_format_wall(clock_to_wall(block.end), time));
 	if (attribute == ERROR && block.error)

@@ -103,7 +103,7 @@ static void on_announced(struct publish_batch *batch)
 static void announce(struct taskdir *dir)
 {
 	struct announcement now = { task_state(dir->task), task_ready(dir->task),
-				    task_withheld(dir->task) };
+				    task_withheld(dir->task), task_answers(dir->task) };
 	struct node *meta = taskdir_meta_directory(dir);
 
 	if (!meta || !(meta->record->flags & NODE_SEEN)) {
@@ -112,7 +112,8 @@ static void announce(struct taskdir *dir)
 	}
 	if (dir->status_batch.pending ||
 	    (dir->has_announced && now.state == dir->announced.state &&
-	     now.ready == dir->announced.ready && now.withheld == dir->announced.withheld))
+	     now.ready == dir->announced.ready && now.withheld == dir->announced.withheld &&
+	     now.answers == dir->announced.answers))
 		return;
 	dir->announced = now;
 	dir->status_batch = (struct publish_batch){ .done = on_announced };
@@ -125,6 +126,7 @@ static void on_changed(struct task_observer *observer)
 
 	dir->fresh_status = 0;
 	owners_narrow(dir);
+	layout_candidate(dir);
 	task_set_shown_weight(dir->task, dir->root ? dir->root->weight : 0);
 	announce(dir);
 	waiting_review(dir);
@@ -167,6 +169,11 @@ static void adopt_generations(struct taskdir *dir)
 				task_adopt_generation(dir->task, child->record->generation);
 }
 
+static bool is_open(uint64_t line)
+{
+	return tree_handle(line);
+}
+
 struct taskdir *taskdir_open(const struct taskdir_setup *setup)
 {
 	struct taskdir *dir = NEW(struct taskdir);
@@ -179,6 +186,7 @@ struct taskdir *taskdir_open(const struct taskdir_setup *setup)
 	layout_skeleton(dir);
 	publish_disown(&dir->batch);
 	adopt_generations(dir);
+	task_check_lines(dir->task, is_open);
 	return dir;
 }
 

@@ -24,6 +24,9 @@ static bool admits_others(const struct readers *was, const struct readers *now)
 
 void access_end(struct task *task, struct block *block)
 {
+	candidate_withdraw(task);
+	block_drop_earlier(block);
+	block_drop_rejection(block);
 	if (!block->output)
 		return;
 	block->since = task_generation(task) + 1;
@@ -47,6 +50,7 @@ static void take_output(struct task *task, struct block *block)
 static void take_from_login(struct task *task, enum provider_kind kind)
 {
 	render_cancel(task);
+	candidate_withdraw(task);
 	for (size_t i = 0; i < task->spec->block_count; i++) {
 		struct block *block = &task->blocks[i];
 		bool in_output = false;
@@ -56,6 +60,7 @@ static void take_from_login(struct task *task, enum provider_kind kind)
 				     secret_view(block->uses[j].secret).query->provider == kind;
 		block->must_render |= block->draft != NULL;
 		block_drop_draft(block);
+		block_drop_earlier(block);
 		if (in_output)
 			take_output(task, block);
 	}

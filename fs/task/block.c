@@ -125,7 +125,57 @@ void block_drop_draft(struct block *block)
 {
 	output_unref(block->draft);
 	block->draft = NULL;
-	block->postponed = false;
+	block->postponed = block->validated = false;
+	block->hold = HOLD_NONE;
+}
+
+bool block_draft_differs(const struct block *block)
+{
+	return block->draft && !output_equal(block->draft, block->output);
+}
+
+bool block_draft_is_due(const struct block *block)
+{
+	return block->draft && !block->postponed && !block->hold;
+}
+
+void block_drop_rejection(struct block *block)
+{
+	if (!block->rejection)
+		return;
+	output_unref(block->rejection->output);
+	free(block->rejection->error);
+	free(block->rejection);
+	block->rejection = NULL;
+}
+
+void block_drop_earlier(struct block *block)
+{
+	if (!block->earlier)
+		return;
+	block_clear(block->earlier);
+	free(block->earlier);
+	block->earlier = NULL;
+}
+
+void block_take_shown_uses(struct task *task, struct block *block, const struct block *from)
+{
+	for (size_t i = 0; i < block->use_count; i++)
+		block->uses[i].in_output = false;
+	for (size_t i = 0; i < from->use_count; i++) {
+		const struct use *given = &from->uses[i];
+		struct use *use = given->in_output
+					  ? block_use(task, block, secret_view(given->secret).query)
+					  : NULL;
+
+		if (!use)
+			continue;
+		use->in_output = true;
+		use->shown_missing = given->shown_missing;
+		use->ended_by = given->ended_by;
+		lease_assign(&use->shown, given->shown);
+	}
+	block_drop_idle_uses(block);
 }
 
 void block_drop_output(struct block *block)
@@ -150,11 +200,12 @@ bool block_accept_draft(struct block *block)
 		block->taken_over_at = 0;
 	block->draft = NULL;
 	block->trouble_since = 0;
-	block->inherited = block->lost = false;
+	block->inherited = block->lost = block->validated = false;
 	block->frozen = block->spec->once;
 	for (size_t i = 0; i < block->use_count; i++) {
 		block->uses[i].in_output = block->uses[i].asked;
 		lease_assign(&block->uses[i].shown, block->uses[i].seen);
+		block->uses[i].shown_missing = block->uses[i].seen_missing;
 		block->uses[i].ended_by = 0;
 	}
 	block_drop_idle_uses(block);
@@ -167,6 +218,8 @@ void block_clear(struct block *block)
 		block->uses[i].asked = false;
 	block_drop_output(block);
 	block_drop_draft(block);
+	block_drop_earlier(block);
+	block_drop_rejection(block);
 	free(block->uses);
 	free(block->left_out);
 	free(block->render_error);

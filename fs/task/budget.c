@@ -54,6 +54,10 @@ static size_t weight_of_block(const struct block *block, struct map *counted)
 {
 	size_t weight = weight_of_output(block->output) + weight_of_output(block->draft);
 
+	if (block->rejection && block->rejection->output != block->draft)
+		weight += weight_of_output(block->rejection->output);
+	if (block->earlier)
+		weight += weight_of_block(block->earlier, counted);
 	for (size_t i = 0; i < block->use_count; i++) {
 		const struct use *use = &block->uses[i];
 		const struct query *query = secret_view(use->secret).query;

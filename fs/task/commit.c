@@ -12,9 +12,9 @@
 bool commit_due(const struct task *task)
 {
 	for (size_t i = 0; i < task->spec->block_count; i++)
-		if (task->blocks[i].draft && !task->blocks[i].postponed)
+		if (block_draft_is_due(&task->blocks[i]))
 			return true;
-	return task->must_publish;
+	return task->must_publish || task->went_back;
 }
 
 /* Notes the superseded leases that `block` must go on showing. Returns when that first lapses. */
@@ -29,7 +29,7 @@ static msec_t note_stuck_leases(const struct block *block, struct map *stuck)
 		if (!use->shown)
 			continue;
 		lease = lease_view(use->shown);
-		if (!lease.minted || !lease.superseded ||
+		if (!lease.minted || !lease.superseded || (lease.condemned && block->hold) ||
 		    lease.end - POSTPONE_MARGIN <= timer_now())
 			continue;
 		map_put(stuck, &use->secret, sizeof(use->secret), use->shown);
@@ -60,7 +60,7 @@ static msec_t postpone(struct task *task)
 
 	for (size_t i = 0; i < task->spec->block_count; i++) {
 		task->blocks[i].postponed = false;
-		if (!task->blocks[i].draft)
+		if (!block_draft_is_due(&task->blocks[i]))
 			lapse = msec_min(lapse, note_stuck_leases(&task->blocks[i], &stuck));
 	}
 	for (bool spreading = stuck.count > 0; spreading;) {
@@ -68,8 +68,7 @@ static msec_t postpone(struct task *task)
 		for (size_t i = 0; i < task->spec->block_count; i++) {
 			struct block *block = &task->blocks[i];
 
-			if (!block->draft || block->postponed ||
-			    !draft_leaves_behind(block, &stuck))
+			if (!block_draft_is_due(block) || !draft_leaves_behind(block, &stuck))
 				continue;
 			block->postponed = spreading = true;
 			if (!block->trouble_since)
@@ -84,8 +83,12 @@ static msec_t postpone(struct task *task)
 static struct digest layout_of(const struct task *task)
 {
 	const struct task_spec *spec = task->spec;
+	AUTO_JSON json_t *settings = json_object();
 	AUTO_BUF struct buf text = { 0 };
 
+	manifest_add_settings(spec, settings);
+	if (json_object_size(settings))
+		json_write(&text, settings);
 	buf_printf(&text, "%u %u %d %d %lld", spec->uid, spec->gid, spec->has_group,
 		   spec->kill_signal, (long long)spec->kill_timeout_ms);
 	for (size_t i = 0; i < spec->block_count; i++) {
@@ -114,18 +117,33 @@ static void add_generation(struct task *task)
 		  (unsigned long long)task->current->number);
 }
 
+static bool accept(struct task *task, struct block *block)
+{
+	struct output *draft = block->draft;
+
+	if (!block_draft_differs(block))
+		return block_accept_draft(block);
+	going_back_remember(task, block);
+	change_note(task, block, block->output);
+	/* It was rendered before the files that it follows were shown. */
+	if (block->rejection) {
+		block->draft = output_restamp(draft, block->output, &task->salt);
+		output_unref(draft);
+	}
+	return block_accept_draft(block);
+}
+
 static void commit(struct task *task)
 {
-	bool differs = false, relaid = task->must_publish;
+	bool differs = task->went_back, relaid = task->must_publish;
 
-	for (size_t i = 0; i < task->spec->block_count; i++) {
-		struct block *block = &task->blocks[i];
-
-		if (block->draft && !block->postponed) {
+	EACH_BLOCK(task, block) {
+		if (block_draft_is_due(block)) {
 			relaid |= !block->output;
-			differs |= block_accept_draft(block);
+			differs |= accept(task, block);
 		}
 	}
+	task->was_whole |= blocks_are_complete(task);
 	if (relaid) {
 		struct digest layout = layout_of(task);
 
@@ -139,7 +157,7 @@ static void commit(struct task *task)
 		record_save(task);
 	}
 	task->publishing = differs || task->must_publish;
-	task->must_publish = false;
+	task->must_publish = task->went_back = false;
 	block_clear(&task->leftovers);
 	task->drafts_since = 0;
 }
@@ -147,11 +165,21 @@ static void commit(struct task *task)
 msec_t commit_drafts(struct task *task)
 {
 	msec_t fetching_since = owner_fetching_since(task->owner), lapse, settled_at;
+	bool in_haste;
 
 	if (task->publishing || task->render)
 		return NEVER;
+	/* A notifier is waiting to hear what to start its process on. */
+	in_haste = going_back_judge(task);
+	if (in_haste)
+		candidate_withdraw(task);
+	lapse = candidate_review(task);
+	if (task->candidate.name)
+		return lapse;
 	access_drop_unsourced(task);
-	lapse = postpone(task);
+	lapse = rejection_review(task);
+	lapse = msec_min(lapse, candidate_hold(task, in_haste));
+	lapse = msec_min(lapse, postpone(task));
 	if (!commit_due(task)) {
 		task->drafts_since = 0;
 		return lapse;
@@ -163,9 +191,11 @@ msec_t commit_drafts(struct task *task)
 	if (!task->shown_complete)
 		settled_at = msec_max(settled_at, msec_min(task->rendered_at + STREAM_GAP,
 							   task->drafts_since + STREAM_LIMIT));
-	if (fetching_since && timer_now() < settled_at && !task->resuming)
+	if (fetching_since && timer_now() < settled_at && !task->resuming && !in_haste)
 		return settled_at;
 	task->resuming = false;
+	if (candidate_offer(task))
+		return candidate_review(task);
 	commit(task);
 	return lapse;
 }

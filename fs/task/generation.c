@@ -11,7 +11,7 @@
 #define FOLLOWER_PINS 8
 #define RESERVED_PINS 64
 
-static struct generation *find(const struct task *task, uint64_t number)
+struct generation *generation_find(const struct task *task, uint64_t number)
 {
 	struct generation *generation;
 
@@ -98,7 +98,7 @@ void generation_free(struct generation *generation)
 static void on_unneeded(struct timer *timer)
 {
 	struct generation *generation = container_of(timer, struct generation, timer);
-	struct task_observer *observer = generation->task->observer;
+	struct task *task = generation->task;
 	uint64_t number = generation->number;
 
 	set_holding(generation, false);
@@ -107,17 +107,27 @@ static void on_unneeded(struct timer *timer)
 		return;
 	}
 	generation_free(generation);
-	observer->retire(observer, number);
+	task->observer->retire(task->observer, number);
+	if (task->spec->ready_timeout_ms)
+		task_wake(task);
 }
 
 static void review(struct generation *generation)
 {
-	if (generation->pin_count || !generation->superseded_at) {
+	if (generation->pin_count || generation->kept || !generation->superseded_at) {
 		timer_cancel(&generation->timer);
 		set_holding(generation, true);
 	} else {
 		timer_set(&generation->timer, timer_now() + HOLD_GRACE, on_unneeded);
 	}
+}
+
+void generation_keep(struct generation *generation, bool kept)
+{
+	if (generation->kept == kept)
+		return;
+	generation->kept = kept;
+	review(generation);
 }
 
 void generation_supersede_older(struct task *task)
@@ -134,21 +144,21 @@ void generation_supersede_older(struct task *task)
 
 void task_adopt_generation(struct task *task, uint64_t generation)
 {
-	if (generation < task_generation(task) && !find(task, generation))
+	if (generation < task_generation(task) && !generation_find(task, generation))
 		generation_add(task, generation);
 }
 
 static bool is_pinned_by(const struct generation *generation, pid_t pid)
 {
 	for (size_t i = 0; i < generation->pin_count; i++)
-		if (generation->pins[i] == pid)
+		if (generation->pins[i].pid == pid)
 			return true;
 	return false;
 }
 
 bool task_may_pin(struct task *task, uint64_t number, pid_t pid, bool follower)
 {
-	struct generation *wanted = find(task, number), *other;
+	struct generation *wanted = generation_find(task, number), *other;
 	size_t pinned = 0, own = 0;
 
 	TAILQ_FOREACH(other, &task->generations, link)
@@ -168,24 +178,61 @@ bool task_may_pin(struct task *task, uint64_t number, pid_t pid, bool follower)
 
 int task_pin(struct task *task, uint64_t number, pid_t pid)
 {
-	struct generation *generation = find(task, number);
+	struct generation *generation = generation_find(task, number);
 
 	if (!generation)
 		return ESTALE;
-	*PUSH(generation->pins, generation->pin_count) = pid;
+	*PUSH(generation->pins, generation->pin_count) = (struct pin){ .pid = pid };
 	review(generation);
 	return 0;
 }
 
 void task_unpin(struct task *task, uint64_t number, pid_t pid)
 {
-	struct generation *generation = find(task, number);
+	struct generation *generation = generation_find(task, number);
 
 	for (size_t i = generation ? generation->pin_count : 0; i-- > 0;) {
-		if (generation->pins[i] == pid) {
+		if (generation->pins[i].pid == pid) {
+			if (generation->pins[i].follows)
+				task_wake(task);
 			generation->pins[i] = generation->pins[--generation->pin_count];
 			review(generation);
 			return;
 		}
 	}
+}
+
+static bool reports(const struct task *task, pid_t pid)
+{
+	const struct notifier *notifier;
+
+	TAILQ_FOREACH(notifier, &task->notifiers, link)
+		if (notifier->line && notifier->pid == pid)
+			return true;
+	return false;
+}
+
+void generation_set_follower(struct task *task, pid_t pid, bool follows)
+{
+	struct generation *generation;
+
+	TAILQ_FOREACH(generation, &task->generations, link)
+		for (size_t i = 0; i < generation->pin_count; i++)
+			if (generation->pins[i].pid == pid)
+				generation->pins[i].follows = follows;
+}
+
+void task_note_follower(struct task *task, pid_t pid)
+{
+	generation_set_follower(task, pid, !reports(task, pid));
+}
+
+bool task_has_unknown_pins(const struct task *task)
+{
+	const struct generation *current = task->current;
+
+	for (size_t i = 0; current && i < current->pin_count; i++)
+		if (!current->pins[i].follows && !reports(task, current->pins[i].pid))
+			return true;
+	return false;
 }

@@ -4,6 +4,7 @@
 #include "backend/base/log.h"
 #include "backend/base/map.h"
 #include "backend/base/timer.h"
+#include "fs/task/report.h"
 #include "fs/task/task.h"
 
 /* A block's claim on a secret. It lasts while the last rendering or the shown output needs it. */
@@ -15,7 +16,8 @@ struct use {
 	size_t value_weight; /* of its secret's last value, in a sandbox */
 	bool in_output;      /* by the shown output, which was made from the next */
 	struct lease *shown; /* NULL if the secret was missing, or the lease is forgotten */
-	msec_t ended_by;     /* not 0 if it is forgotten because it ended */
+	bool shown_missing;
+	msec_t ended_by; /* not 0 if it is forgotten because it ended */
 };
 
 /* Who can read a block's files. */
@@ -23,6 +25,26 @@ struct readers {
 	uid_t uid, directory_uid;
 	gid_t gid, directory_gid;
 	mode_t mode, directory_mode;
+};
+
+/* Why a draft is not shown yet, besides `postponed`. */
+enum hold {
+	HOLD_NONE,
+	HOLD_BRIEFLY,   /* it is validated next */
+	HOLD_UNCHECKED, /* there is no notifier to validate it */
+	HOLD_REJECTED,
+};
+
+/* It lasts until the block renders to something else. */
+struct rejection {
+	struct output *output;
+	char *error;
+	struct digest change; /* shared by the blocks that were rejected together */
+	msec_t since;
+	bool by_process; /* and not by `validate` */
+	bool lifted;     /* it is being tried again */
+	/* Each of these is a reason for one more try. */
+	bool retried_before_end, retried_after_failure;
 };
 
 struct block {
@@ -49,11 +71,26 @@ struct block {
 	bool withheld;
 	enum secret_state logged; /* the trouble that the log last told of, or SECRET_FRESH */
 	char *left_out;           /* see struct template_output; or NULL */
+
+	uint64_t changed_in; /* the generation that brought its output; 0 if that was no change */
+	msec_t changed_at;   /* by the wall clock */
+	bool unheeded;       /* no notifier has acted on that change */
+	bool validated;      /* its draft */
+	bool marked;         /* for whoever is choosing blocks */
+	enum hold hold;
+	struct rejection *rejection;
+	/* What it was before, for going back to: an output and its uses. The newest is first. */
+	struct block *earlier;
 };
 
 struct generation_lease {
 	struct lease *lease;
 	bool in_environment;
+};
+
+struct pin {
+	pid_t pid;
+	bool follows; /* it is that of a notifier which does not report */
 };
 
 struct generation {
@@ -62,13 +99,53 @@ struct generation {
 	struct digest environment;
 	struct generation_lease *leases; /* minted ones only */
 	size_t lease_count;
-	pid_t *pins;
+	struct pin *pins;
 	size_t pin_count;
+	bool kept;            /* as if pinned, for going back to */
 	bool holding;         /* its leases are held */
 	bool refused_pin;     /* and said so */
 	msec_t superseded_at; /* 0 until its successor is shown */
 	struct timer timer;
 	TAILQ_ENTRY(generation) link;
+};
+
+/* What is known of one notifier, and of those that came before it with its key. */
+struct notifier {
+	int id;
+	char *key;
+	uint64_t line; /* 0 while it is absent */
+	pid_t pid;
+	unsigned flags;                                /* of enum report_flag */
+	uint64_t acted, told, trying, restart, failed; /* as in struct report */
+	enum failure_kind failure;
+	char *error;        /* that tells of it */
+	uint64_t judged;    /* the last `failed` that was dealt with */
+	uint64_t abandoned; /* what a notifier was trying when it went */
+	bool has_begun;     /* the present one has acted, or failed to */
+	bool overran;       /* its turn, which was taken from it */
+	bool succeeded;     /* it is absent, and one with another key has come since */
+	msec_t away_until;  /* it went in the middle of a change, which waits for it; or 0 */
+	TAILQ_ENTRY(notifier) link;
+};
+
+/* The drafts that are being validated. Nothing is rendered meanwhile. */
+struct candidate {
+	char *name; /* or NULL */
+	msec_t deadline;
+	bool answered;
+	const struct block *culprit; /* or NULL if it has passed */
+	int code;
+	bool one_by_one; /* unrelated blocks have failed together */
+	bool unanswered; /* the last one, and no notifier has been heard since */
+};
+
+/* A task's place in its restart_group. */
+struct turn {
+	struct group *group; /* or NULL */
+	bool queued, granted;
+	msec_t granted_at;
+	TAILQ_ENTRY(task) in_queue;
+	LIST_ENTRY(task) in_group;
 };
 
 struct task {
@@ -85,6 +162,7 @@ struct task {
 	struct block leftovers;
 	struct render *render; /* the job in flight */
 	struct timer step;
+	void (*on_step)(struct timer *timer);
 	msec_t stepped_at, rendered_at;
 	msec_t drafts_since; /* or 0 */
 	msec_t starting_until;
@@ -103,6 +181,17 @@ struct task {
 	uint64_t environment_since;           /* see struct block_view */
 	uint64_t access_revision;
 
+	TAILQ_HEAD(, notifier) notifiers;
+	struct candidate candidate;
+	struct turn turn;
+	uint64_t answers;      /* see task_answers() */
+	char *restart_refusal; /* Nomad's last */
+	bool was_whole;        /* every block has had a value, so that another is a change */
+	bool went_back;        /* since the last generation */
+	bool was_behind;       /* it was not applied, when last looked at */
+	bool unsaved;          /* its record lacks what notifiers have reported */
+	msec_t opened_at, saved_at;
+
 	struct account *account; /* a sandbox's uid's, or NULL */
 	size_t weight, shown_weight;
 
@@ -113,6 +202,13 @@ struct task {
 	size_t withheld;
 	bool usable; /* every block that is not lazy is fresh or stale */
 };
+
+#define EACH_BLOCK(task, block)                                                                    \
+	for (struct block *block = (task)->blocks;                                                 \
+	     block < (task)->blocks + (task)->spec->block_count; block++)
+
+/* wake.c: there will be another step. */
+void task_wake(struct task *task);
 
 /* block.c */
 /* NULL past the limit on secrets. Pointers to other uses do not survive it. */
@@ -131,8 +227,14 @@ void block_set_error(struct task *task, struct block *block, const char *error);
 void block_drop_draft(struct block *block);
 /* Its secrets stay only if the last rendering asked for them. */
 void block_drop_output(struct block *block);
+bool block_draft_differs(const struct block *block);
+bool block_draft_is_due(const struct block *block);
 /* Returns whether the bytes differ. */
 bool block_accept_draft(struct block *block);
+/* Gives `block` the uses of the output of `from`, in the place of those of its own. */
+void block_take_shown_uses(struct task *task, struct block *block, const struct block *from);
+void block_drop_earlier(struct block *block);
+void block_drop_rejection(struct block *block);
 void block_clear(struct block *block);
 /* Clears `block`, but moves its uses to `to`. */
 void block_move_uses(struct block *block, struct block *to);
@@ -154,7 +256,82 @@ msec_t commit_drafts(struct task *task);
 /* Whether a draft or a new spec is waiting for commit_drafts(). */
 bool commit_due(const struct task *task);
 
+/* rejection.c */
+/* Until when its output may stand in for a newer one: 0 if no longer, or NEVER. */
+msec_t block_good_until(const struct block *block);
+/* Whether its draft lacks a secret that its output has, which no check may bring back. */
+bool block_draft_loses_secret(const struct block *block);
+/* Whether its draft must be shown, checked or not. */
+bool block_draft_is_forced(const struct block *block);
+bool block_is_rejected(const struct block *block);
+/* Rejects the block's `output`, as part of `change`. */
+void rejection_add(struct task *task, struct block *block, struct output *output,
+		   const struct digest *change, bool by_process, const char *cause);
+/* Has what was rejected with `block` tried again, or for NULL all that was. */
+void rejection_lift(struct task *task, const struct block *block);
+/* Holds the rejected drafts, and no others. Returns when time will change that, or NEVER. */
+msec_t rejection_review(struct task *task);
+
+/* candidate.c */
+/* Holds the drafts that cannot be validated now. Returns when to look again, or NEVER. */
+msec_t candidate_hold(struct task *task, bool in_haste);
+/* Offers the drafts that are due, if one of them needs validating; and says whether it did. */
+bool candidate_offer(struct task *task);
+/* Takes the verdict if there is one. While there is a candidate, returns when to look again. */
+msec_t candidate_review(struct task *task);
+void candidate_withdraw(struct task *task);
+void candidate_take_report(struct task *task, const struct report *report);
+const struct output *candidate_output(const struct block *block);
+bool candidate_checks(const struct block *block);
+
+/* going_back.c */
+/* Before the block's draft is accepted. */
+void going_back_remember(struct task *task, struct block *block);
+/* Deals with the failures of new processes. True if a generation has to follow at once. */
+bool going_back_judge(struct task *task);
+/* Keeps what a notifier may have to go back to, and nothing else. */
+void going_back_review(struct task *task);
+
+/* change.c */
+/* The block's output differs in the next generation. */
+void change_note(struct task *task, struct block *block, bool had_output);
+/* The report_flag of a notifier that can act on the block; 0 if there is nothing to do. */
+unsigned change_flag(const struct block *block);
+/* The last generation in which `notifier` has acted on `block`. */
+uint64_t change_mark(const struct notifier *notifier, const struct block *block);
+bool change_is_owed(const struct notifier *notifier, const struct block *block);
+/* "exited with code 1", and the like. The caller frees it. */
+char *change_describe_failure(enum failure_kind kind, int code, const char *block);
+void change_emit(const struct task *task, const char *what, const char *block, const char *error);
+
+/* notifiers.c */
+struct notifier *notifier_add(struct task *task, int id, const char *key);
+bool notifiers_are_present(const struct task *task);
+/* Gives up on those that stay away. Returns when to look again, or NEVER. */
+msec_t notifiers_review(struct task *task);
+void notifiers_free(struct task *task);
+
+/* applied.c */
+void applied_review(struct task *task);
+/* Adds to a task's status what it says of changes. */
+void applied_status(const struct task *task, json_t *status);
+
+/* group.c */
+/* After each new spec. */
+void group_join(struct task *task);
+/* Queues the task or lets it leave, as its notifiers wish. Returns when to look again. */
+msec_t group_review(struct task *task);
+void group_leave(struct task *task);
+/* Leaves a lock that it holds to the next worker. */
+void group_abandon(struct task *task);
+/* Why the group is this host's alone, or is kept waiting; or NULL. */
+const char *group_trouble(const struct task *task);
+
 /* generation.c */
+struct generation *generation_find(const struct task *task, uint64_t number);
+/* Whether the pins of `pid` are those of a notifier that does not report. */
+void generation_set_follower(struct task *task, pid_t pid, bool follows);
+void generation_keep(struct generation *generation, bool kept);
 struct generation *generation_add(struct task *task, uint64_t number);
 void generation_add_lease(struct generation *generation, struct lease *lease, bool in_environment);
 /* Makes the current generation refer to the leases of the blocks' outputs. */
@@ -180,7 +357,7 @@ size_t budget_room(const struct task *task);
 /* Names the limit that leaves it only that. The caller frees it. */
 char *budget_refusal(const struct task *task);
 
-/* task_log.c: a line about a block, of which a task logs only so many. */
+/* task_log.c: a line about a block, or NULL, of which a task logs only so many. */
 void task_log(struct task *task, const struct block *block, enum log_level level,
 	      const char *format, ...) PRINTF(4, 5);
 
@@ -189,9 +366,21 @@ void task_log(struct task *task, const struct block *block, enum log_level level
 msec_t use_end(const struct use *use);
 /* The state that it would have if it had no output. */
 enum secret_state state_of_source(const struct block *block);
+/* Why its draft is kept from readers for more than a moment, or NULL. */
+const char *state_of_hold(const struct block *block);
 /* Judges every block and the task. Returns when time alone will change that, or NEVER. */
 msec_t state_update(struct task *task);
 
+/* manifest.c */
+/* Adds to `object` those settings of the task that its notifier acts on, and that are optional. */
+void manifest_add_settings(const struct task_spec *spec, json_t *object);
+
+/* record_change.c: the parts of a record that are about changes. They are absent when empty. */
+void record_add_block_change(const struct task *task, const struct block *block, json_t *stored);
+void record_restore_block_change(struct task *task, struct block *block, const json_t *stored);
+void record_add_notifiers(const struct task *task, json_t *record);
+void record_restore_notifiers(struct task *task, const json_t *record, bool cold);
+
 /* record.c */
-void record_save(const struct task *task);
+void record_save(struct task *task);
 void record_restore(struct task *task, const struct stored_record *stored);

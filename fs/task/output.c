@@ -74,6 +74,20 @@ void output_seal(struct output *output, const struct output *previous, const str
 	}
 }
 
+struct output *output_restamp(const struct output *output, const struct output *previous,
+			      const struct digest *salt)
+{
+	struct output *copy = output_new(clock_wall());
+
+	for (size_t i = 0; i < output->file_count; i++)
+		buf_add(output_add_file(copy, xstrdup(output->files[i].path)),
+			output->files[i].data.data, output->files[i].data.len);
+	buf_add(&copy->variables, output->variables.data, output->variables.len);
+	copy->rendered_at = output->rendered_at;
+	output_seal(copy, previous, salt);
+	return copy;
+}
+
 size_t output_size(const struct output *output)
 {
 	return output ? output->size : 0;

@@ -30,6 +30,10 @@ struct buf *output_add_file(struct output *output, char *path);
 /* Sorts the files and gives them versions. Those whose bytes `previous` has keep its mtime. */
 void output_seal(struct output *output, const struct output *previous, const struct digest *salt);
 
+/* A sealed copy to follow `previous`, whose files that differ from those are of now. */
+struct output *output_restamp(const struct output *output, const struct output *previous,
+			      const struct digest *salt);
+
 /* The bytes of its files, their names and its variables, once it is sealed; 0 for NULL. */
 size_t output_size(const struct output *output);
 /* Either may be NULL. */

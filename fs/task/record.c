@@ -44,24 +44,29 @@ static struct readers readers_from_json(const json_t *json)
 /* An inherited output is stored as that of no spec. */
 static json_t *block_to_json(const struct task *task, const struct block *block)
 {
-	json_t *uses = json_array();
+	json_t *uses = json_array(), *json;
 
 	for (size_t i = 0; i < block->use_count; i++) {
 		const struct use *use = &block->uses[i];
 
 		if (use->in_output)
 			json_array_append_new(
-				uses, json_pack("{s:o, s:o*, s:o*}", "query",
-						query_to_json(secret_view(use->secret).query),
-						"lease", serial_of(use->shown), "ends",
-						use_end(use) < NEVER ? json_true() : NULL));
+				uses,
+				json_pack("{s:o, s:o*, s:o*, s:o*}", "query",
+					  query_to_json(secret_view(use->secret).query), "lease",
+					  serial_of(use->shown), "ends",
+					  use_end(use) < NEVER ? json_true() : NULL, "forgotten",
+					  !use->shown && !use->shown_missing ? json_true() : NULL));
 	}
-	return json_pack("{s:s, s:o*, s:o, s:o, s:o*, s:o*}", "spec",
+	json = json_pack("{s:s, s:o*, s:o, s:o, s:o*, s:o*, s:o*}", "spec",
 			 block->inherited ? "" : digest_json(&task->salt, block->spec->json).hex,
 			 "output", block->output ? output_to_json(block->output) : NULL, "uses",
 			 uses, "readers", readers_to_json(&block->readers), "since",
 			 unless_zero((int64_t)block->since), "taken_over_at",
-			 unless_zero(block->taken_over_at));
+			 unless_zero(block->taken_over_at), "earlier",
+			 block->earlier ? block_to_json(task, block->earlier) : NULL);
+	record_add_block_change(task, block, json);
+	return json;
 }
 
 static json_t *generation_to_json(const struct generation *generation)
@@ -77,7 +82,7 @@ static json_t *generation_to_json(const struct generation *generation)
 			 generation->environment.hex, "leases", leases);
 }
 
-void record_save(const struct task *task)
+void record_save(struct task *task)
 {
 	AUTO_FREE char *name = task_record_name(task->id);
 	json_t *blocks = json_object(), *generations = json_array(), *logins = json_object();
@@ -90,7 +95,7 @@ void record_save(const struct task *task)
 				blocks, task->blocks[i].spec->name,
 				json_written(block_to_json(task, &task->blocks[i])));
 	TAILQ_FOREACH(generation, &task->generations, link)
-		if (generation == task->current || generation->pin_count ||
+		if (generation == task->current || generation->pin_count || generation->kept ||
 		    (generation->holding && generation->lease_count))
 			json_array_append_new(generations, generation_to_json(generation));
 	for (enum provider_kind kind = 0; kind < PROVIDER_KINDS; kind++)
@@ -101,7 +106,10 @@ void record_save(const struct task *task)
 			   "generations", generations, "set_aside", task->set_aside, "logins",
 			   logins, "environment_since",
 			   unless_zero((int64_t)task->environment_since));
+	record_add_notifiers(task, record);
 	task->host->records->put(task->host->records, name, record);
+	task->unsaved = false;
+	task->saved_at = timer_now();
 }
 
 static struct lease *find_lease(const struct task *task, const json_t *reference)
@@ -128,6 +136,8 @@ static bool restore_uses(struct task *task, struct block *block, const json_t *u
 			return false;
 		use->asked = use->in_output = true;
 		lease_assign(&use->shown, find_lease(task, stored));
+		use->shown_missing =
+			!json_object_get(stored, "lease") && !json_get_bool(stored, "forgotten");
 		use->ended_by = !use->shown && json_get_bool(stored, "ends") ? timer_now() : 0;
 		bound &= !json_object_get(stored, "lease") || secret_view(use->secret).lease;
 	}
@@ -141,10 +151,11 @@ static bool fits(const struct output *output, const struct block_spec *spec)
 }
 
 /*
- * After a cold start, bytes are shown again only if the same block and secrets would make them. A
- * successor worker keeps them regardless: readers have them already.
+ * After a cold start, bytes are shown again only if the same block and secrets would make them, or
+ * if they stand in for what that block makes and was not accepted. A successor worker keeps them
+ * regardless: readers have them already.
  */
-static void restore_block(struct task *task, struct block *block, const json_t *stored, bool cold)
+static void restore_output(struct task *task, struct block *block, const json_t *stored, bool cold)
 {
 	struct digest spec = digest_json(&task->salt, block->spec->json);
 	bool same_spec = streq(spec.hex, json_get_str(stored, "spec"));
@@ -154,7 +165,7 @@ static void restore_block(struct task *task, struct block *block, const json_t *
 	if (!json_object_get(stored, "output"))
 		return;
 	block->wanted = true;
-	if (cold && !same_spec)
+	if (cold && !same_spec && !streq(spec.hex, json_get_str(stored, "stands_in_for")))
 		return;
 	block->output = output_from_json(json_object_get(stored, "output"), &task->salt);
 	block->readers = readers_from_json(readers);
@@ -164,6 +175,21 @@ static void restore_block(struct task *task, struct block *block, const json_t *
 	if (!block->output || !fits(block->output, block->spec) ||
 	    (!restore_uses(task, block, json_object_get(stored, "uses")) && cold))
 		block_drop_output(block);
+}
+
+static void restore_block(struct task *task, struct block *block, const json_t *stored, bool cold)
+{
+	const json_t *earlier = json_object_get(stored, "earlier");
+
+	restore_output(task, block, stored, cold);
+	record_restore_block_change(task, block, stored);
+	if (!earlier || cold || !block->output)
+		return;
+	block->earlier = NEW(struct block);
+	block->earlier->spec = block->spec;
+	restore_block(task, block->earlier, earlier, cold);
+	if (!block->earlier->output)
+		block_drop_earlier(block);
 }
 
 static void restore_generation(struct task *task, const json_t *stored)
@@ -204,6 +230,7 @@ void record_restore(struct task *task, const struct stored_record *stored)
 	for (size_t i = 0; i < task->spec->block_count; i++)
 		restore_block(task, &task->blocks[i],
 			      json_object_get(blocks, task->blocks[i].spec->name), stored->cold);
+	record_restore_notifiers(task, record, stored->cold);
 	task->resuming = task->current != NULL;
 	task->shown_complete = !stored->cold && blocks_are_complete(task);
 }

@@ -166,7 +166,9 @@ static void snapshot(struct render *render, const struct block *block)
 	struct block_job *job = PUSH(render->work.blocks, render->work.block_count);
 
 	job->spec = block->spec;
-	job->previous = output_ref(block->output);
+	/* So that the clock alone does not have what was rejected tried again. */
+	job->previous =
+		output_ref(block_is_rejected(block) ? block->rejection->output : block->output);
 	job->file_bytes = output_size(newest(block));
 	job->variable_bytes = output_environment_size(newest(block));
 	job->known_count = block->use_count;

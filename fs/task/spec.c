@@ -227,6 +227,7 @@ static int decode_blocks(struct task_spec *spec, struct err *err)
 		block->once = json_get_bool(json, "once");
 		block->refresh_interval_ms = get_duration(json, "refresh_interval_ms", 0);
 		block->is_file = !json_object_get(json, "path");
+		block->validate = json_object_get(json, "validate");
 		block->places = json_object_get(json, "places");
 		block->uid = (uid_t)json_get_int(json, "uid", spec->uid);
 		block->gid = (gid_t)json_get_int(json, "gid", spec->gid);
@@ -322,6 +323,9 @@ static int decode_task(struct task_spec *spec, struct err *err)
 		get_duration(json, "refresh_interval_ms", DEFAULT_REFRESH_INTERVAL);
 	spec->kill_timeout_ms = get_duration(json, "kill_timeout_ms", DEFAULT_KILL_TIMEOUT);
 	spec->max_stale_ms = get_duration(json, "max_stale_ms", NEVER);
+	spec->ready_timeout_ms = get_duration(json_object_get(json, "ready"), "timeout_ms", 0);
+	spec->shutdown_delay_ms = get_duration(json, "shutdown_delay_ms", 0);
+	spec->restart_group_size = (size_t)json_get_int(json, "restart_group_size", 0);
 	spec->restart_group = json_get_str(json, "restart_group");
 	spec->restart_by_nomad = streq(json_get_str(json, "restart_by"), "nomad");
 	spec->linger_ms =

@@ -32,6 +32,7 @@ struct block_spec {
 	bool is_file;
 	bool once;
 	msec_t refresh_interval_ms; /* its own, or 0 */
+	json_t *validate;           /* command, args, timeout_ms; or NULL */
 	json_t *places; /* where else the notifier shows it, as in the manifest; or NULL */
 
 	/* A template block. */
@@ -63,7 +64,10 @@ struct task_spec {
 	msec_t linger_ms;
 	json_t *labels; /* an object of strings, or NULL */
 	int kill_signal;
+	msec_t ready_timeout_ms; /* 0 without a `ready` block */
+	msec_t shutdown_delay_ms;
 	const char *restart_group; /* or NULL */
+	size_t restart_group_size; /* on all hosts, or 0 */
 	bool restart_by_nomad;
 	json_t *env;                  /* what templates see: an object of strings */
 	json_t *auth[PROVIDER_KINDS]; /* the task's own logins; NULL where it uses the host's */

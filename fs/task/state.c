@@ -60,17 +60,29 @@ static void judge_use(const struct block *block, const struct use *use, struct c
 		worsen(condition, SECRET_EXPIRED, view.error ? view.error : view.delay, end);
 }
 
+const char *state_of_hold(const struct block *block)
+{
+	if (block_is_rejected(block))
+		return block->rejection->error;
+	return block->hold == HOLD_UNCHECKED ? "its new value waits for a notifier to validate it"
+					     : NULL;
+}
+
 static struct condition judge_shown(const struct task *task, const struct block *block)
 {
 	struct condition condition = { .state = SECRET_FRESH, .since = NEVER, .end = NEVER };
 
 	if (block->render_error)
 		worsen(&condition, SECRET_STALE, block->render_error, block->trouble_since);
+	if (state_of_hold(block))
+		worsen(&condition, SECRET_STALE, state_of_hold(block),
+		       block_is_rejected(block) ? block->rejection->since : block->trouble_since);
 	if (task->publish_error)
 		worsen(&condition, SECRET_STALE, task->publish_error, 0);
 	if (block->postponed)
 		worsen(&condition, SECRET_STALE,
-		       "shares a lease with a file that cannot be rendered", block->trouble_since);
+		       "shares a lease with a file that cannot be rendered or is held back",
+		       block->trouble_since);
 	for (size_t i = 0; i < block->use_count; i++)
 		judge_use(block, &block->uses[i], &condition);
 	if (condition.state == SECRET_EXPIRED && !condition.error)
@@ -89,6 +101,8 @@ static struct condition judge_unshown(const struct block *block)
 
 	if (block->render_error && !block->draft)
 		worsen(&condition, SECRET_FAILED, block->render_error, 0);
+	if (block_is_rejected(block))
+		worsen(&condition, SECRET_FAILED, block->rejection->error, 0);
 	for (size_t i = 0; i < block->use_count; i++) {
 		struct secret_view view = secret_view(block->uses[i].secret);
 
@@ -174,6 +188,7 @@ static struct block_view view_of(const struct task *task, const struct block *bl
 	return (struct block_view){
 		.spec = block->spec,
 		.output = block->output,
+		.candidate = task->candidate.name ? candidate_output(block) : NULL,
 		.absent = block->output && !block->output->file_count && block->use_count &&
 			  !block->uses[0].shown,
 		.state = condition.state,

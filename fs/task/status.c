@@ -141,7 +141,7 @@ static json_t *generation_status(const struct generation *generation, bool is_cu
 			environment_end = msec_min(environment_end, lease_end);
 	}
 	for (size_t i = 0; i < generation->pin_count && i < MOST_PINS_SHOWN && !is_current; i++)
-		json_array_append_new(pins, json_integer(generation->pins[i]));
+		json_array_append_new(pins, json_integer(generation->pins[i].pid));
 	return json_pack("{s:I, s:o, s:o, s:o}", "generation", (json_int_t)generation->number,
 			 "pinned_by", pins, "ends_boot_ms", boot_time(end),
 			 "environment_ends_boot_ms", boot_time(environment_end));
@@ -160,7 +160,7 @@ bool task_environment_behind(const struct task *task)
 
 json_t *task_status(const struct task *task)
 {
-	json_t *generations = json_array();
+	json_t *generations = json_array(), *status;
 	const struct generation *generation;
 
 	TAILQ_FOREACH(generation, &task->generations, link)
@@ -168,12 +168,14 @@ json_t *task_status(const struct task *task)
 			json_array_append_new(
 				generations,
 				generation_status(generation, generation == task->current));
-	return json_pack("{s:o, s:o, s:s, s:b, s:I, s:I, s:b, s:o, s:o, s:o}", "name",
-			 json_text(task->spec->name), "labels",
-			 task->spec->labels ? json_incref(task->spec->labels) : json_object(),
-			 "state", secret_state_name(task_state(task)), "ready", task_ready(task),
-			 "generation", (json_int_t)task_generation(task), "startup_timeout_ms",
-			 (json_int_t)task->spec->startup_timeout_ms, "environment_behind",
-			 task_environment_behind(task), "secrets", secrets_status(task), "files",
-			 files_status(task), "generations", generations);
+	status = json_pack("{s:o, s:o, s:s, s:b, s:I, s:I, s:b, s:o, s:o, s:o}", "name",
+			   json_text(task->spec->name), "labels",
+			   task->spec->labels ? json_incref(task->spec->labels) : json_object(),
+			   "state", secret_state_name(task_state(task)), "ready", task_ready(task),
+			   "generation", (json_int_t)task_generation(task), "startup_timeout_ms",
+			   (json_int_t)task->spec->startup_timeout_ms, "environment_behind",
+			   task_environment_behind(task), "secrets", secrets_status(task), "files",
+			   files_status(task), "generations", generations);
+	applied_status(task, status);
+	return status;
 }

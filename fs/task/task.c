@@ -1,9 +1,10 @@
 /* A task's life, and the step that moves it on: render, commit, publish, judge. */
 #include "fs/task/internal.h"
 
-#define BLOCKS_PER_MS 100
+#include <errno.h>
 
-static void wake(struct task *task);
+/* So that reports cannot keep the loop busy with writing a large sandbox's record. */
+#define SAVED_BYTES_PER_MS (16 * 1024)
 
 static void set_in_hand(const struct task_host *host, const char *name)
 {
@@ -11,11 +12,16 @@ static void set_in_hand(const struct task_host *host, const char *name)
 		host->in_hand(name);
 }
 
+static bool may_render(const struct task *task)
+{
+	return !task->render && !task->set_aside && !task->candidate.name;
+}
+
 static msec_t next_recheck(const struct task *task)
 {
 	msec_t next = NEVER;
 
-	for (size_t i = 0; i < task->spec->block_count && !task->render && !task->set_aside; i++)
+	for (size_t i = 0; i < task->spec->block_count && may_render(task); i++)
 		if (task->blocks[i].recheck_at && !task->blocks[i].frozen)
 			next = msec_min(next, task->blocks[i].recheck_at);
 	return next;
@@ -27,13 +33,28 @@ static msec_t advance(struct task *task)
 	bool overdue = task->drafts_since && timer_now() > task->drafts_since + SECOND;
 	msec_t next = NEVER;
 
+	/* What has changed while a candidate was out is rendered as soon as that is over. */
+	overdue |= task->candidate.name != NULL;
 	if (!task->drafts_since && commit_due(task))
 		task->drafts_since = timer_now();
 	if (overdue)
 		next = commit_drafts(task);
-	if (!task->render && !task->set_aside)
-		render_start(task, wake);
+	if (may_render(task))
+		render_start(task, task_wake);
 	return overdue ? next : commit_drafts(task);
+}
+
+static msec_t follow_notifiers(struct task *task)
+{
+	msec_t next = notifiers_review(task);
+	msec_t save_at = task->saved_at + (msec_t)task->weight / SAVED_BYTES_PER_MS;
+
+	next = msec_min(next, group_review(task));
+	going_back_review(task);
+	applied_review(task);
+	if (task->unsaved && save_at <= timer_now())
+		record_save(task);
+	return task->unsaved ? msec_min(next, save_at) : next;
 }
 
 static void on_step(struct timer *timer)
@@ -48,24 +69,15 @@ static void on_step(struct timer *timer)
 	if (task->publishing && !was_publishing)
 		task->observer->publish(task->observer);
 	next = msec_min(msec_min(next, state_update(task)), next_recheck(task));
-	if (!timer_pending(timer))
-		timer_set(timer, next, on_step);
+	timer_set_by(timer, msec_min(next, follow_notifiers(task)), on_step);
 	task->observer->changed(task->observer);
 	budget_update(task);
 	set_in_hand(task->host, NULL);
 }
 
-/* A step looks at every block, so a large task takes its news in batches. */
-static void wake(struct task *task)
-{
-	msec_t gap = (msec_t)task->spec->block_count / BLOCKS_PER_MS;
-
-	timer_set_by(&task->step, msec_max(timer_now(), task->stepped_at + gap), on_step);
-}
-
 static void on_secret_changed(void *context, struct secret *secret UNUSED)
 {
-	wake(context);
+	task_wake(context);
 }
 
 static struct owner_spec owner_spec_of(const struct task *task, const struct task_setup *setup)
@@ -104,6 +116,7 @@ static void start_blocks(struct task *task)
 	owner_hurry(task->owner, task->starting_until);
 	task->access_revision++;
 	access_review(task);
+	group_join(task);
 	for (size_t i = 0; i < task->spec->block_count && !task->set_aside; i++)
 		if (task->blocks[i].wanted || !task->blocks[i].spec->lazy)
 			block_start(task, &task->blocks[i]);
@@ -111,7 +124,7 @@ static void start_blocks(struct task *task)
 	task->shown_complete &= blocks_are_complete(task);
 	budget_update(task);
 	state_update(task);
-	wake(task);
+	task_wake(task);
 }
 
 struct task *task_open(const struct task_host *host, const char *id, const struct task_setup *setup,
@@ -125,7 +138,10 @@ struct task *task_open(const struct task_host *host, const char *id, const struc
 	task->observer = observer;
 	task->id = xstrdup(id);
 	task->salt = digest_random();
+	task->on_step = on_step;
+	task->opened_at = timer_now();
 	TAILQ_INIT(&task->generations);
+	TAILQ_INIT(&task->notifiers);
 	make_blocks(task, setup->spec);
 	owner = owner_spec_of(task, setup);
 	task->owner = owner_open(host->engine, &owner, on_secret_changed, task);
@@ -152,6 +168,12 @@ static void carry_over(struct block *block, struct block *old, bool same_surroun
 	block->inherited |= !block->frozen && !(same_spec && same_surroundings);
 	block->rendering = false;
 	block_drop_draft(block);
+	if (block->rejection && !same_spec)
+		block->rejection->lifted = true;
+	for (struct block *earlier = block->earlier; earlier; earlier = earlier->earlier) {
+		earlier->spec = spec;
+		earlier->inherited |= !(same_spec && same_surroundings);
+	}
 }
 
 /* A block of the same name and kind goes on; any other starts afresh. */
@@ -179,12 +201,17 @@ void task_update(struct task *task, const struct task_setup *setup)
 	struct owner_spec owner = owner_spec_of(task, setup);
 	struct task old = *task;
 
+	candidate_withdraw(task);
 	owner_update(task->owner, &owner);
 	task->blocks_by_name = (struct map){ 0 };
 	task->render = NULL;
 	task->set_aside = false;
 	make_blocks(task, setup->spec);
 	carry_blocks_over(task, &old);
+	if (!json_equal(json_object_get(task->spec->json, "ready"),
+			json_object_get(old.spec->json, "ready")) &&
+	    old.spec->ready_timeout_ms)
+		rejection_lift(task, NULL);
 	start_blocks(task);
 	for (size_t i = 0; i < task->spec->block_count; i++)
 		task->blocks[i].must_render = task->blocks[i].wanted;
@@ -205,7 +232,7 @@ void task_set_sources(struct task *task, const struct source *sources)
 	for (size_t i = 0; i < task->spec->block_count; i++)
 		for (size_t j = 0; j < task->blocks[i].use_count; j++)
 			block_ask_interval(&task->blocks[i], &task->blocks[i].uses[j]);
-	wake(task);
+	task_wake(task);
 }
 
 static void release_all(struct task *task)
@@ -223,6 +250,9 @@ static void free_task(struct task *task)
 	timer_cancel(&task->step);
 	map_clear(&task->blocks_by_name, NULL);
 	budget_close(task);
+	notifiers_free(task);
+	candidate_withdraw(task);
+	free(task->restart_refusal);
 	free(task->publish_error);
 	free(task->blocks);
 	free(task->id);
@@ -233,6 +263,7 @@ void task_close(struct task *task)
 {
 	AUTO_FREE char *record = task_record_name(task->id);
 
+	group_leave(task);
 	release_all(task);
 	owner_close(task->owner);
 	task->host->records->remove(task->host->records, record);
@@ -241,6 +272,7 @@ void task_close(struct task *task)
 
 void task_abandon(struct task *task)
 {
+	group_abandon(task);
 	release_all(task);
 	free_task(task);
 }
@@ -249,7 +281,7 @@ void task_set_aside(struct task *task)
 {
 	task->set_aside = true;
 	record_save(task);
-	wake(task);
+	task_wake(task);
 }
 
 void task_retry(struct task *task)
@@ -267,7 +299,7 @@ void task_published(struct task *task)
 	if (!task->must_publish)
 		task->shown_complete = blocks_are_complete(task);
 	generation_supersede_older(task);
-	wake(task);
+	task_wake(task);
 }
 
 void task_set_publish_error(struct task *task, const char *error)
@@ -280,13 +312,13 @@ void task_set_publish_error(struct task *task, const char *error)
 		log_info("task %s: its files are published again", task->spec->name);
 	free(task->publish_error);
 	task->publish_error = xstrdup(error);
-	wake(task);
+	task_wake(task);
 }
 
 void task_republish(struct task *task)
 {
 	task->must_publish = true;
-	wake(task);
+	task_wake(task);
 }
 
 void task_refresh(struct task *task)
@@ -294,13 +326,33 @@ void task_refresh(struct task *task)
 	for (size_t i = 0; i < task->spec->block_count; i++)
 		task->blocks[i].must_render |= task->blocks[i].recheck_at != 0;
 	owner_refresh(task->owner);
-	wake(task);
+	rejection_lift(task, NULL);
+	task_wake(task);
 }
 
-void task_rotate(struct task *task, bool revoke_now)
+static void rotate_block(struct task *task, const struct block *block, bool revoke_now)
 {
-	owner_rotate(task->owner, revoke_now);
-	wake(task);
+	AUTO_FREE struct secret **secrets = NULL;
+	size_t count = 0;
+
+	for (size_t i = 0; i < block->use_count; i++)
+		*PUSH(secrets, count) = block->uses[i].secret;
+	owner_rotate_some(task->owner, secrets, count, revoke_now);
+}
+
+int task_rotate(struct task *task, const char *name, bool revoke_now, struct err *err)
+{
+	const struct block *block = name ? map_get_str(&task->blocks_by_name, name) : NULL;
+
+	if (name && !block)
+		return err_code(err, ENOENT, "no block is named \"%.200s\"", name);
+	if (block)
+		rotate_block(task, block, revoke_now);
+	else
+		owner_rotate(task->owner, revoke_now);
+	rejection_lift(task, block);
+	task_wake(task);
+	return 0;
 }
 
 void task_want(struct task *task, const char *name, msec_t until)
@@ -313,7 +365,7 @@ void task_want(struct task *task, const char *name, msec_t until)
 	}
 	if (block && !block->wanted) {
 		block_start(task, block);
-		wake(task);
+		task_wake(task);
 	}
 }
 
@@ -329,10 +381,12 @@ bool task_settled(const struct task *task, const char **error)
 	for (size_t i = 0; i < task->spec->block_count; i++) {
 		const struct block *block = &task->blocks[i];
 
-		if (block_needs_render(block) || block_awaits_answer(block))
+		if (block_needs_render(block) || block_awaits_answer(block) ||
+		    (block->hold == HOLD_REJECTED && !block_is_rejected(block)) ||
+		    (block->hold == HOLD_BRIEFLY && block->output))
 			return false;
 		if (!*error)
-			*error = block->render_error;
+			*error = block->render_error ? block->render_error : state_of_hold(block);
 	}
 	if (!*error)
 		*error = task->publish_error;

@@ -90,6 +90,7 @@ struct task_setup {
 };
 
 #define TASK_RECORD_PREFIX "task-"
+#define TASK_CANDIDATE_PREFIX "candidate-"
 
 /* The name of the record of the task with owner id `id`. The caller frees it. */
 char *task_record_name(const char *id);
@@ -132,8 +133,10 @@ void task_set_budget_per_user(size_t bytes);
 /* What the observer keeps for it, which counts towards a sandbox's budget. */
 void task_set_shown_weight(struct task *task, size_t bytes);
 
+/* These two also try again what was rejected. */
 void task_refresh(struct task *task);
-void task_rotate(struct task *task, bool revoke_now);
+/* `block` names the one whose leases are meant, or is NULL for all. */
+int task_rotate(struct task *task, const char *block, bool revoke_now, struct err *err);
 /* Somebody waits: fetches the lazy block `name` if that is not NULL, and retries eagerly. */
 void task_want(struct task *task, const char *name, msec_t until);
 /*
@@ -172,13 +175,18 @@ bool task_may_pin(struct task *task, uint64_t generation, pid_t pid, bool follow
 /* 0, or ESTALE if that generation is gone. These two change the status, and call no observer. */
 int task_pin(struct task *task, uint64_t generation, pid_t pid);
 void task_unpin(struct task *task, uint64_t generation, pid_t pid);
+/* `pid` reads the status. If it pins too and does not report, it is taken for an old notifier. */
+void task_note_follower(struct task *task, pid_t pid);
+/* Whether that could tell anything new. */
+bool task_has_unknown_pins(const struct task *task);
 
 /* Valid until the task next runs. */
 struct block_view {
 	const struct block_spec *spec;
-	const struct output *output; /* NULL until it has a value */
-	bool absent;                 /* an optional secret that is missing, without a default */
-	bool lost;                   /* it had an output, which was taken away */
+	const struct output *output;    /* NULL until it has a value */
+	const struct output *candidate; /* its part of the candidate, while there is one */
+	bool absent;                    /* an optional secret that is missing, without a default */
+	bool lost;                      /* it had an output, which was taken away */
 	enum secret_state state;
 	const char *error;
 	msec_t end;     /* of the first of its leases to end, or NEVER */
@@ -218,6 +226,9 @@ bool task_environment_behind(const struct task *task);
 json_t *task_status(const struct task *task);
 void task_write_manifest(const struct task *task, struct buf *out);
 void task_write_environ(const struct task *task, struct buf *out);
+/* The name of the generation-to-be that notifiers are to validate, or NULL; and its two files. */
+const char *task_candidate(const struct task *task);
+void task_write_candidate(const struct task *task, struct buf *manifest, struct buf *variables);
 /* The variables of `.environ`, quoted for a shell in any locale and for systemd. */
 void task_write_env_file(const struct buf *variables, struct buf *out);
 

@@ -26,5 +26,6 @@ void task_log(struct task *task, const struct block *block, enum log_level level
 	va_start(args, format);
 	vsnprintf(message, sizeof(message), format, args);
 	va_end(args);
-	log_at(level, "task %s: %s: %s", task->spec->name, block->spec->name, message);
+	log_at(level, "task %s: %s%s%s", task->spec->name, block ? block->spec->name : "",
+	       block ? ": " : "", message);
 }

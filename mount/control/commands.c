@@ -137,11 +137,15 @@ static void handle_refresh(struct control_request *request)
 static void handle_rotate(struct control_request *request)
 {
 	const struct task_entry *entry = find_task(request);
+	struct err err;
 
 	if (!entry)
 		return;
-	task_rotate(entry->task, json_get_bool(request->json, "revoke_now"));
-	control_wait(request, task_spec(entry->task)->startup_timeout_ms, review_settled);
+	if (task_rotate(entry->task, json_get_str(request->json, "block"),
+			json_get_bool(request->json, "revoke_now"), &err) < 0)
+		control_fail(request, "task %s: %s", entry->name, err.text);
+	else
+		control_wait(request, task_spec(entry->task)->startup_timeout_ms, review_settled);
 }
 
 static void review_stored(struct control_request *request, bool timed_out)

@@ -149,7 +149,7 @@ static void rotate(struct sim_task *task)
 	if (now)
 		events_disturb(timer_now());
 	task->excused_grants = model.grant_count;
-	task_rotate(task->task, now);
+	task_rotate(task->task, NULL, now, NULL);
 }
 
 static void refresh(struct sim_task *task)

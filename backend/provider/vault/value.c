@@ -129,6 +129,7 @@ void vault_read_secret(struct reply *reply, const struct vault_answer *answer,
 		reply->renewable = lifetime->renewable;
 		reply->outlives_login = lifetime->outlives_login;
 	} else if (rotates) {
+		reply->rotates = true;
 		reply->refresh_in_ms =
 			msec_max(time_left(lifetime, answer->date, wall), ROTATION_POLL);
 		steady_rotating_value(data);
