@@ -1,5 +1,5 @@
 # A site's certificate and configuration for an nginx that systemd runs. Put this in /etc/leasefs,
-# and enable leasefs-notify@nginx.service.
+# move /etc/nginx/nginx.conf out of the link's way, and enable leasefs-notify@nginx.service.
 
 task "nginx" {
   secret "tls" {

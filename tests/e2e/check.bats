@@ -34,6 +34,28 @@ templates() {
 	sed 's/$/\r/' leasefs.hcl | iconv -f UTF-8 -t UTF-16 | assert mentions "1 template" leasefs check -c /dev/stdin
 }
 
+@test "check reads how to restart from HCL and JSON, for a host and a sandbox" {
+	config <<-'EOT'
+		task "web" {
+		  ready { http = "http://127.0.0.1:8080/health" }
+		  listen        = ["127.0.0.1:8080"]
+		  overlap       = true
+		  restart_group = "web"
+		  restart_by    = "nomad"
+		}
+	EOT
+	echo '{"task": {"web": {"overlap": true, "ready": [{"notify": true}], "listen": ":80"}}}' >web.json
+	for file in leasefs.hcl web.json; do
+		leasefs check -c "$file"
+		leasefs check --sandbox -c "$file"
+	done
+	sed -i s/8080.health/8081/ leasefs.hcl
+	refused "leasefs.hcl:4:3: overlap needs a ready block" "the old process could answer"
+	run -2 leasefs check --sandbox -c leasefs.hcl
+	sed -i 's/\["127.0.0.1:8080/["web:8081/' leasefs.hcl
+	refused "leasefs.hcl:3:20: listen: the host must be"
+}
+
 @test "bad usage and an absent file exit 2" {
 	run -2 leasefs check
 	assert_contains "$output" "-c"

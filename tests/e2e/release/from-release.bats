@@ -111,6 +111,15 @@ the_next_change_is_made_as_now() {
 	the_next_change_is_made_as_now
 }
 
+@test "the release's daemon is not asked for what it would misread" {
+	start_release
+	run -1 leasefs rotate web --block tls
+	assert_contains "$output" "too old for --block"
+	run -1 leasefs wait web --applied
+	assert_contains "$output" "too old for --applied"
+	assert prints 2 minted_users "$ROLE"
+}
+
 start_release_under_load() {
 	unset VAULT_ADDR VAULT_TOKEN
 	mkdir bin && install_from "$REPO/build/release/build" && cp "$REPO/build/release/build/leasefs-notify" bin/
