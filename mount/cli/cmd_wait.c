@@ -47,28 +47,23 @@ static bool list_rejected(const json_t *status)
 	size_t index;
 
 	json_array_foreach(json_object_get(status, "rejected"), index, entry)
-		log_error("task %s: the change to %s was rejected: %s",
-			  json_get_str(status, "name"), json_get_str(entry, "block"),
-			  json_get_str(entry, "error"));
+		log_error("task %s: %s: %s", json_get_str(status, "name"),
+			  json_get_str(entry, "block"), json_get_str(entry, "error"));
 	return index > 0;
 }
 
-/* The exit code, or -1 to wait on. A candidate that is being checked may yet end a rejection. */
+/* The exit code, or -1 to wait on. */
 static int verdict(const json_t *status, bool applied)
 {
-	bool ready = json_get_bool(status, "ready");
 	struct err err;
 
 	if (!applied || !status)
-		return ready ? EXIT_SUCCESS : -1;
+		return json_get_bool(status, "ready") ? EXIT_SUCCESS : -1;
 	if (client_check_knows_changes(status, "--applied", &err) < 0)
 		return command_fail(EXIT_FAILURE, &err);
-	if (json_get_str(status, "candidate") &&
-	    json_array_size(json_object_get(status, "rejected")))
+	if (json_get_bool(status, "timed_out"))
 		return -1;
-	if (list_rejected(status))
-		return EXIT_FAILURE;
-	return ready && !json_is_false(json_object_get(status, "applied")) ? EXIT_SUCCESS : -1;
+	return list_rejected(status) ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 static int time_out(const json_t *status, msec_t waited)
@@ -79,7 +74,7 @@ static int time_out(const json_t *status, msec_t waited)
 	clock_format_duration(waited, text);
 	if (json_get_bool(status, "ready")) {
 		log_error("task %s: the change is not applied after %s: %s", name, text,
-			  why ? why : "validate has not answered");
+			  why ? why : "its files are still being fetched or rendered");
 		list_rejected(status);
 	} else {
 		log_error("task %s is not ready after %s", name, text);
@@ -132,7 +127,7 @@ static int wait_for(char *task, bool applied, msec_t timeout)
 			return time_out(status, deadline - start);
 		if (!mentioned && (mentioned = clock_now() >= start + SECOND))
 			mention(task, status, &err);
-		if (!status || clock_now() < until)
+		if (!status)
 			poll(NULL, 0, 20);
 	}
 }

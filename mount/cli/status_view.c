@@ -250,8 +250,8 @@ static void add_change(struct page *page, const json_t *task, struct map *errors
 	size_t i;
 
 	json_array_foreach(json_object_get(task, "rejected"), i, entry) {
-		AUTO_FREE char *line = xasprintf("rejected %s: %s", text_of(entry, "block"),
-						 text_of(entry, "error"));
+		AUTO_FREE char *line =
+			xasprintf("%s: %s", text_of(entry, "block"), text_of(entry, "error"));
 
 		add_note(page, 2, RED, line);
 		map_put_str(errors, text_of(entry, "error"), errors);

@@ -83,13 +83,31 @@ static void handle_locate(struct control_request *request)
 						 "keeper_pid", host->keeper_pid()));
 }
 
-/* The reply is the task's status, ready or not. */
+static bool wait_is_over(const struct task *task, bool until_applied)
+{
+	struct change_view change;
+	const char *ignored;
+
+	if (!until_applied)
+		return task_ready(task);
+	if (!task_settled(task, &ignored))
+		return false;
+	change = task_change(task);
+	return change.rejected || (task_ready(task) && change.applied != APPLIED_NO);
+}
+
+/* The reply is the task's status, and "timed_out" unless that is what the client waits for. */
 static void review_wait(struct control_request *request, bool timed_out)
 {
 	const struct task_entry *entry = find_task(request);
+	bool is_over = entry && wait_is_over(entry->task, json_get_bool(request->json, "applied"));
+	json_t *status;
 
-	if (entry && (timed_out || task_ready(entry->task)))
-		control_reply(request, task_status(entry->task));
+	if (!is_over && !(entry && timed_out))
+		return;
+	status = task_status(entry->task);
+	json_object_set_new(status, "timed_out", json_boolean(!is_over));
+	control_reply(request, status);
 }
 
 static void handle_wait(struct control_request *request)

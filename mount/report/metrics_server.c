@@ -148,15 +148,11 @@ static void sample_task(struct tasks_walk *walk, const struct task_entry *entry)
 	size_t count = task_secrets(entry->task, &secrets);
 
 	metrics_add_task(container_of(walk, struct making, walk)->samples,
-			 &(struct metrics_task){ entry->name,
-						 task_spec(entry->task)->labels,
-						 task_state(entry->task),
-						 task_ready(entry->task),
+			 &(struct metrics_task){ entry->name, task_spec(entry->task)->labels,
+						 task_state(entry->task), task_ready(entry->task),
 						 task_environment_behind(entry->task),
-						 task_generation(entry->task),
-						 secrets,
-						 count,
-						 { 0 } });
+						 task_generation(entry->task), secrets, count,
+						 task_change(entry->task) });
 }
 
 static void on_sampled(struct tasks_walk *walk)

@@ -108,30 +108,31 @@ static void one_task_shows_its_files_lease_ids_and_pins(UNUSED void **state)
 
 static void a_change_is_mentioned_only_when_it_is_in_trouble(UNUSED void **state)
 {
-	expect_view(plain,
-		    "'tasks': [{'name': 'a', 'state': 'fresh', 'ready': true, 'applied': true,"
-		    " 'unapplied': null, 'rejected': [], 'action_error': null, 'notes': []},"
-		    "{'name': 'b', 'state': 'fresh', 'ready': true, 'applied': false,"
-		    " 'unapplied': 'no notifier', 'notes': ['no notifier', 'no lock']},"
-		    "{'name': 'c', 'state': 'fresh', 'ready': true, 'applied': false,"
-		    " 'unapplied': 'exit 3', 'action_error': 'exit 3'},"
-		    "{'name': 'd', 'state': 'stale', 'ready': true, 'applied': true, 'rejected': ["
-		    " {'block': 'x', 'error': 'exit 1'}, {'block': 'y', 'error': 'exit 1'}],"
-		    " 'files': [{'path': 'x', 'state': 'stale', 'error': 'exit 1'}]}]",
-		    HEADING "4 tasks: 1 stale, 3 fresh; 2 with a failed change\n"
-			    "\n"
-			    "d: stale\n"
-			    "  rejected x: exit 1\n"
-			    "  rejected y: exit 1\n"
-			    "\n"
-			    "c: fresh, not applied\n"
-			    "  action failed: exit 3\n"
-			    "\n"
-			    "b: fresh, not applied\n"
-			    "  not applied: no notifier\n"
-			    "  note: no lock\n"
-			    "\n"
-			    "a: fresh\n");
+	expect_view(
+		plain,
+		"'tasks': [{'name': 'a', 'state': 'fresh', 'ready': true, 'applied': true,"
+		" 'unapplied': null, 'rejected': [], 'action_error': null, 'notes': []},"
+		"{'name': 'b', 'state': 'fresh', 'ready': true, 'applied': false,"
+		" 'unapplied': 'no notifier', 'notes': ['no notifier', 'no lock']},"
+		"{'name': 'c', 'state': 'fresh', 'ready': true, 'applied': false,"
+		" 'unapplied': 'exit 3', 'action_error': 'exit 3'},"
+		"{'name': 'd', 'state': 'stale', 'ready': true, 'applied': true, 'rejected': ["
+		" {'block': 'x', 'error': 'rejected: 1'}, {'block': 'y', 'error': 'rejected: 1'}],"
+		" 'files': [{'path': 'x', 'state': 'stale', 'error': 'rejected: 1'}]}]",
+		HEADING "4 tasks: 1 stale, 3 fresh; 2 with a failed change\n"
+			"\n"
+			"d: stale\n"
+			"  x: rejected: 1\n"
+			"  y: rejected: 1\n"
+			"\n"
+			"c: fresh, not applied\n"
+			"  action failed: exit 3\n"
+			"\n"
+			"b: fresh, not applied\n"
+			"  not applied: no notifier\n"
+			"  note: no lock\n"
+			"\n"
+			"a: fresh\n");
 }
 
 static void a_name_cannot_drive_the_terminal(UNUSED void **state)
