@@ -25,7 +25,8 @@ struct http_response {
 	const char *error; /* unless answered */
 	bool sent;         /* the server may have received the request */
 	int status;
-	struct buf headers; /* "Name: value", each ended by NUL */
+	bool from_this_host; /* as far as its connection shows */
+	struct buf headers;  /* "Name: value", each ended by NUL */
 	struct buf body;
 	bool is_parsed; /* a large body is parsed off the loop, for http_json() */
 	json_t *parsed;

@@ -213,6 +213,19 @@ static void explain(struct http_transfer *transfer, CURLcode result)
 		err_set(&transfer->err, "%s", detail);
 }
 
+/* A connection to one of the host's own addresses also comes from that address. */
+static bool is_from_this_host(const struct http_transfer *transfer)
+{
+	char *ours = NULL, *theirs = NULL;
+	long tunnel = 0;
+
+	curl.easy_getinfo(transfer->easy, CURLINFO_HTTP_CONNECTCODE, &tunnel);
+	curl.easy_getinfo(transfer->easy, CURLINFO_LOCAL_IP, &ours);
+	curl.easy_getinfo(transfer->easy, CURLINFO_PRIMARY_IP, &theirs);
+	return http_address_is_local(&transfer->address) ||
+	       (!tunnel && ours && *ours && streq(ours, theirs));
+}
+
 void http_transfer_conclude(struct http_transfer *transfer, CURLcode result)
 {
 	struct http_response *response = &transfer->response;
@@ -221,6 +234,7 @@ void http_transfer_conclude(struct http_transfer *transfer, CURLcode result)
 	if (result == CURLE_OK) {
 		curl.easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
 		response->status = (int)status;
+		response->from_this_host = is_from_this_host(transfer);
 	} else if (response->failure == HTTP_TOO_LARGE) {
 		err_set(&transfer->err, "the reply is larger than the limit of %lu MiB",
 			LIMIT_REPLY_BYTES / MIB);

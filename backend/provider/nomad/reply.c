@@ -120,6 +120,24 @@ json_t *nomad_classify(struct verdict *verdict, enum query_kind kind,
 	return value;
 }
 
+json_t *nomad_classify_object(struct verdict *verdict, const struct http_response *response,
+			      const char *token)
+{
+	AUTO_JSON json_t *body = parse_success(response);
+
+	if (verdict_from_transport(verdict, response))
+		return NULL;
+	if (json_is_object(body) || response->status == 204)
+		*verdict = (struct verdict){ .outcome = OUTCOME_OK };
+	else if (response->status == 404)
+		verdict_set(verdict, OUTCOME_MISSING, "not found (404)");
+	else if (response->status == 409)
+		verdict_set(verdict, OUTCOME_GONE, "a conflict (409)");
+	else
+		classify_error(verdict, response, token);
+	return verdict->outcome == OUTCOME_OK ? json_incref(body) : NULL;
+}
+
 void nomad_classify_probe(struct verdict *verdict, const struct http_response *response)
 {
 	AUTO_JSON json_t *leader = parse_success(response);
