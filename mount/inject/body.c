@@ -1,4 +1,6 @@
 /* The attributes and blocks of an injected task's spec, from those of its job. */
+#include "backend/base/digest.h"
+#include "backend/base/limits.h"
 #include "backend/base/text.h"
 #include "mount/inject/task.h"
 
@@ -156,16 +158,26 @@ bool body_has_token_file(const struct job_task *task)
 	       !json_get_bool(json_object_get(task->json, "Vault"), "DisableFile");
 }
 
+static bool has_token_variable(const struct job_task *task)
+{
+	return task->replaces_vault &&
+	       !json_is_false(json_object_get(json_object_get(task->json, "Vault"), "Env"));
+}
+
+bool body_has_token(const struct job_task *task)
+{
+	return has_token_variable(task) || body_has_token_file(task);
+}
+
 static json_t *token_block(const struct job_task *task)
 {
 	const json_t *vault = json_object_get(task->json, "Vault");
-	bool has_variable = !json_is_false(json_object_get(vault, "Env"));
 	json_t *block;
 
-	if (!task->replaces_vault || (!has_variable && !body_has_token_file(task)))
+	if (!body_has_token(task))
 		return NULL;
 	block = json_pack("{s:s, s:s*, s:o*, s:s*, s:s}", "destination", "local/" TOKEN_PATH, "env",
-			  has_variable ? "VAULT_TOKEN" : NULL, "placeholder",
+			  has_token_variable(task) ? "VAULT_TOKEN" : NULL, "placeholder",
 			  flag(body_has_token_file(task)), "perms",
 			  body_has_token_file(task) ? "0644" : NULL, "splay", "0s");
 	add_change(block, vault);
@@ -214,11 +226,35 @@ static void note_env_calls(const struct job_template *template, json_t *names)
 	}
 }
 
+/* The daemon keeps each job's groups apart. */
+static json_t *group_name(const struct job_task *task)
+{
+	const char *name = member_text(task->group, "Name");
+
+	if (*name && strlen(name) <= LIMIT_GROUP_NAME_BYTES && text_is_printable(name))
+		return own_text(name);
+	return json_string(digest_bytes(NULL, name, strlen(name)).hex);
+}
+
+static json_t *restart_attributes(const struct job_task *task, json_t *names)
+{
+	json_t *ready = ready_probe(task, names);
+	int64_t size = restarts_group_size(task);
+	msec_t drain = restarts_drain(task);
+
+	json_object_set_new(ready, "timeout", duration(timing_ready(task)));
+	return json_pack("{s:o*, s:o*, s:o*, s:s*, s:o*}", "ready", ready, "restart_group",
+			 size ? group_name(task) : NULL, "restart_group_size",
+			 size ? json_integer(size) : NULL, "restart_by",
+			 restarts_by_nomad(task) ? "nomad" : NULL, "shutdown_delay",
+			 drain ? duration(drain) : NULL);
+}
+
 json_t *body_of(const struct job_task *task, const struct job_template *only, json_t *names)
 {
 	bool uses_vault = only ? only->uses_vault : task_moves_users_of(task, true);
 	bool uses_nomad = only ? only->uses_nomad : task_moves_users_of(task, false);
-	json_t *blocks = json_array();
+	json_t *blocks = json_array(), *body;
 
 	EACH_TEMPLATE(template, task) {
 		if (only ? template != only : !template->moves)
@@ -226,7 +262,7 @@ json_t *body_of(const struct job_task *task, const struct job_template *only, js
 		note_env_calls(template, names);
 		json_array_append_new(blocks, template_block(task, template, names));
 	}
-	return json_pack("{s:o, s:o*, s:o, s:o*, s:o*, s:o*, s:o*, s:o}", "linger",
+	body = json_pack("{s:o, s:o*, s:o, s:o*, s:o*, s:o*, s:o*, s:o}", "linger",
 			 duration(timing_linger(task)), "startup_timeout",
 			 timing_startup(task) ? duration(timing_startup(task)) : NULL,
 			 "kill_signal",
@@ -236,4 +272,7 @@ json_t *body_of(const struct job_task *task, const struct job_template *only, js
 			 uses_vault ? vault_login(task) : NULL, "nomad",
 			 uses_nomad ? nomad_login(task) : NULL, "token",
 			 only ? NULL : token_block(task), "template", blocks);
+	if (!only && restarts_apply(task))
+		json_object_update_new(body, restart_attributes(task, names));
+	return body;
 }

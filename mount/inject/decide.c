@@ -226,7 +226,9 @@ void decide(struct job_task *task)
 		has_vault && task_moves_users_of(task, true) && !nomad_needs_its_login(task);
 	EACH_TEMPLATE(template, task)
 		any |= template->moves;
-	if (any && spec_check(task, NULL, &err) < 0)
+	if (any && spec_check(task, NULL, &err) < 0) {
 		EACH_TEMPLATE(template, task)
 			keep(template, xstrdup(err.text));
+		task->replaces_vault = false;
+	}
 }

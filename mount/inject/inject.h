@@ -6,6 +6,7 @@
  *   decide       which templates can move
  *   destination  where Nomad would put a template's file
  *   spec         the task's spec, and the templates of Nomad's that deliver it
+ *   restarts     how a change restarts it, and `ready` how its checks become a probe
  *   rewrite      the other changes to the task and its group
  */
 #pragma once

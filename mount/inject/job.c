@@ -160,35 +160,47 @@ static void report(const struct job_task *task, struct inject_result *result)
 	}
 }
 
-static void inject_task(struct job_task *task, struct inject_result *result)
+static void inject_group(const struct inject_options *options, json_t *job, json_t *group,
+			 struct inject_result *result)
 {
-	task->name = member_text(task->json, "Name");
-	task->driver = driver_of(task->json);
-	task->notes = json_array();
-	read_templates(task);
-	decide(task);
-	if (task_moves_users_of(task, true) || task_moves_users_of(task, false))
-		rewrite(task);
-	report(task, result);
-	free_task(task);
+	AUTO_FREE struct job_task *tasks = NULL;
+	size_t count = 0, restarting = 0, i;
+	json_t *json;
+
+	json_array_foreach(json_object_get(group, "Tasks"), i, json) {
+		struct job_task *task = PUSH(tasks, count);
+
+		*task = (struct job_task){ .options = options,
+					   .job = job,
+					   .group = group,
+					   .json = json,
+					   .name = member_text(json, "Name"),
+					   .driver = driver_of(json),
+					   .notes = json_array() };
+		read_templates(task);
+		decide(task);
+		restarting += restarts_apply(task);
+	}
+	for (i = 0; i < count; i++) {
+		tasks[i].restarting_tasks = restarting;
+		if (task_moves_users_of(&tasks[i], true) || task_moves_users_of(&tasks[i], false))
+			rewrite(&tasks[i]);
+		report(&tasks[i], result);
+		free_task(&tasks[i]);
+	}
 }
 
 int inject(const char *text, size_t len, const struct inject_options *options,
 	   struct inject_result *result, struct err *err)
 {
 	AUTO_JSON json_t *document = parse(text, len, err);
-	json_t *job = document ? find_job(document, err) : NULL, *group, *task;
-	size_t i, j;
+	json_t *job = document ? find_job(document, err) : NULL, *group;
+	size_t i;
 
 	if (!job)
 		return -1;
 	json_array_foreach(json_object_get(job, "TaskGroups"), i, group)
-		json_array_foreach(json_object_get(group, "Tasks"), j, task)
-			inject_task(&(struct job_task){ .options = options,
-							.job = job,
-							.group = group,
-							.json = task },
-				    result);
+		inject_group(options, job, group, result);
 	json_write(&result->job, document);
 	buf_add_char(&result->job, '\n');
 	return 0;

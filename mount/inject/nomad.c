@@ -43,6 +43,11 @@ const char *member_text(const json_t *object, const char *key)
 	return text ? text : "";
 }
 
+msec_t member_duration(const json_t *object, const char *key)
+{
+	return msec_max(json_get_int(object, key, 0) / NANOSECONDS_PER_MS, 0);
+}
+
 const json_t *task_setting(const struct job_task *task, const char *block, const char *key)
 {
 	const json_t *const holders[] = { task->json, task->group, task->job };
@@ -63,6 +68,20 @@ msec_t task_duration(const struct job_task *task, const char *block, const char 
 
 	return json_is_integer(value) ? msec_max(json_integer_value(value) / NANOSECONDS_PER_MS, 0)
 				      : fallback;
+}
+
+bool task_is_batch(const struct job_task *task)
+{
+	const char *type = member_text(task->job, "Type");
+
+	return streq(type, "batch") || streq(type, "sysbatch");
+}
+
+bool task_is_lasting(const json_t *json)
+{
+	const json_t *lifecycle = json_object_get(json, "Lifecycle");
+
+	return !*member_text(lifecycle, "Hook") || json_get_bool(lifecycle, "Sidecar");
 }
 
 json_t *task_identity(const struct job_task *task, const char *name)

@@ -234,6 +234,8 @@ void rewrite(struct job_task *task)
 	if (task->driver == DRIVER_EXEC)
 		allow_command(task, member_text(config, "command"));
 	json_object_set_new(task->json, "Templates", spec_templates(task));
+	if (restarts_apply(task))
+		restarts_rewrite(task);
 	add_logins(task);
 	if (task->driver == DRIVER_EXEC)
 		rewrite_exec(task, config);

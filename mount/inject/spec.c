@@ -31,6 +31,13 @@ static void add_quoted(struct buf *out, const char *text)
 	text_add_json_string(out, text, strlen(text));
 }
 
+static const char *sample_for(const char *name)
+{
+	if (str_after(name, READY_ADDRESS_PREFIX))
+		return "127.0.0.1:1";
+	return str_after(name, READY_PORT_PREFIX) ? "1" : "x";
+}
+
 /* Nomad fills in each value, escaped for JSON and for the spec. Without `left`, a sample does. */
 static void add_env_entry(struct buf *out, const char *name, bool even_if_empty, const char *left)
 {
@@ -38,7 +45,7 @@ static void add_env_entry(struct buf *out, const char *name, bool even_if_empty,
 
 	add_quoted(&quoted, name);
 	if (!left)
-		buf_printf(out, "%s: \"x\",\n", quoted.data);
+		buf_printf(out, "%s: \"%s\",\n", quoted.data, sample_for(name));
 	else if (even_if_empty)
 		buf_printf(out, "    %s: %s env %s | " ESCAPES " " RIGHT_FORMAT ",\n", quoted.data,
 			   left, quoted.data);

@@ -12,6 +12,9 @@
 #define LONGEST_SLUG 64
 #define VAULT_IDENTITY "vault_default"
 #define NANOSECONDS_PER_MS 1000000
+/* Of the variables for a port: the host's IP:PORT, and the port inside the task. */
+#define READY_ADDRESS_PREFIX "NOMAD_ADDR_"
+#define READY_PORT_PREFIX "NOMAD_PORT_"
 
 enum driver { DRIVER_OTHER, DRIVER_DOCKER, DRIVER_PODMAN, DRIVER_EXEC };
 
@@ -33,8 +36,9 @@ struct job_task {
 	enum driver driver;
 	struct job_template *templates;
 	size_t template_count;
-	bool replaces_vault; /* the login and the token of its `vault` block move too */
-	json_t *notes;       /* an array of what else the user should know */
+	bool replaces_vault;     /* the login and the token of its `vault` block move too */
+	size_t restarting_tasks; /* of its group, once all are decided */
+	json_t *notes;           /* an array of what else the user should know */
 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `template` is declared here */
@@ -56,12 +60,17 @@ bool reference_is_plain(const char *text, const char *at);
 bool reference_is_nomads(const char *name);
 /* A string member, or "" for any other. */
 const char *member_text(const json_t *object, const char *key);
+/* A duration, or 0. */
+msec_t member_duration(const json_t *object, const char *key);
 /* `key` in the `block` of the task, or else of its group, or else of its job; NULL if none has it.
  */
 const json_t *task_setting(const struct job_task *task, const char *block, const char *key);
 /* Likewise, a duration. */
 msec_t task_duration(const struct job_task *task, const char *block, const char *key,
 		     msec_t fallback);
+bool task_is_batch(const struct job_task *task);
+/* Whether the task `json` runs for as long as its allocation. */
+bool task_is_lasting(const json_t *json);
 /* The identity of that name, or the default one for NULL. NULL if the task does not list it. */
 json_t *task_identity(const struct job_task *task, const char *name);
 /* Whether a template that moves uses Vault, or else Nomad's Variables. */
@@ -119,6 +128,7 @@ void decide(struct job_task *task);
 json_t *body_of(const struct job_task *task, const struct job_template *only, json_t *names);
 /* Where Nomad is to write the template's text. The caller frees it. */
 char *body_source_path(const struct job_task *task, const struct job_template *template);
+bool body_has_token(const struct job_task *task);
 bool body_has_token_file(const struct job_task *task);
 
 /* spec.c */
@@ -136,6 +146,25 @@ msec_t timing_linger(const struct job_task *task);
 msec_t timing_min_healthy(const struct job_task *task);
 /* 0 for the default. */
 msec_t timing_startup(const struct job_task *task);
+/* How long a new process may take to pass its check. */
+msec_t timing_ready(const struct job_task *task);
+
+/* restarts.c */
+
+/* Whether a change restarts it. The rest are only for such a task. */
+bool restarts_apply(const struct job_task *task);
+/* How many tasks take turns with it, at most; 0 without replicas. */
+int64_t restarts_group_size(const struct job_task *task);
+bool restarts_by_nomad(const struct job_task *task);
+/* Its shutdown_delay, or 0. */
+msec_t restarts_drain(const struct job_task *task);
+/* Once its spec is written. */
+void restarts_rewrite(struct job_task *task);
+
+/* ready.c */
+
+/* {"http": URL} or {"tcp": ADDRESS}, as text in a spec; or NULL. `names` is as for body_of(). */
+json_t *ready_probe(const struct job_task *task, json_t *names);
 
 /* rewrite.c */
 

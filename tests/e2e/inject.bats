@@ -202,3 +202,81 @@ verdicts() {
 	leasefs inject <feeds.json >partly.json
 	run -1 leasefs inject --strict <partly.json
 }
+
+RESTARTS='"\(.restart_group) \(.restart_group_size) \(.restart_by) \(.shutdown_delay)"'
+
+@test "replicas get a group, and a service a restart by Nomad, if a change restarts the task" {
+	while IFS=';' read -r change expected; do
+		assert prints "$expected" in_spec "def s: 1000000000; def own: t.Services = [{}];
+			def quiet: t.Templates[].ChangeMode = \"noop\"; $change" "$RESTARTS"
+	done <<-'EOT'
+		.;null null null null
+		g.Count = 3;g 4 null null
+		g.Count = 4 | g.Name = "a ${b}";a $${b} 4 null null
+		g.Scaling = {Max: 5};g 8 null null
+		.Job.Type = "system";g 16 null null
+		g.Count = 3 | .Job.Type = "batch";null null null null
+		g.Count = 2 | g.Tasks += [t + {Name: "u"}, {Name: "plain"}];g 4 null null
+		g.Count = 999999999999;g 100000 null null
+		g.Count = 3 | own | t.Lifecycle = {Hook: "prestart"};null null null null
+		g.Count = 3 | own | quiet | t.Vault.ChangeMode = "noop";null null null null
+		g.Count = 3 | own | quiet;g 4 nomad null
+		own | t.ShutdownDelay = 3 * s | g.ShutdownDelay = 9 * s;null null nomad 3s
+		own | g.ShutdownDelay = 9 * s;null null nomad 9s
+		t.ShutdownDelay = 3 * s;null null null null
+		g.Services = [{}] | g.ShutdownDelay = 9 * s;null null nomad null
+		g.Services = [{TaskName: "u"}];null null null null
+	EOT
+}
+
+@test "Nomad's kill_timeout makes room for the drain, within its limits" {
+	while IFS=';' read -r change expected nomads note; do
+		assert prints "$expected" in_spec "def s: 1000000000; t.Services = [{}] | $change" '"\(.shutdown_delay) \(.kill_timeout)"'
+		assert prints "$nomads" jq '.Job.TaskGroups[0].Tasks[0].KillTimeout / 1e9' out.json
+		assert grep -qF -- "$note" said
+	done <<-'EOT'
+		t.ShutdownDelay = 3 * s;3s null;8;kill_timeout is raised to 8s
+		t.ShutdownDelay = 60 * s | t.KillTimeout = 2 * s;28s 2s;30;drains for only 28s
+		t.ShutdownDelay = 5 * s | t.KillTimeout = 30 * s;5s 30s;35;max_kill_timeout must allow
+		t.ShutdownDelay = 9 * s | g.Update = {ProgressDeadline: (12 * s)};7s null;12;drains for only 7s
+	EOT
+}
+
+@test "ready follows the task's own check, at the address that it has inside; in doubt there is none" {
+	while IFS=';' read -r change expected; do
+		assert prints "$expected" in_spec "def c: t.Services[0].Checks[0]; def bridge: g.Networks[0].Mode = \"bridge\";
+			def grouped: g.Services = t.Services | t.Services = null; def other: g.Tasks += [{Name: \"u\"}];
+			g.Networks = [{DynamicPorts: [{Label: \"a-b\", To: 80}], ReservedPorts: [{Label: \"adm\"}]}] |
+			t.Config.ports = [\"a-b\"] | t.Services = [{PortLabel: \"a-b\", Checks: [{Type: \"http\", Path: \"/up?x=1\"}]}] |
+			$change" '.ready | .http // .tcp'
+		assert prints 2 count_lines said ': moved$'
+	done <<-'EOT'
+		.;http://127.0.0.1:${NOMAD_PORT_a_b}/up?x=1
+		t.Config.network_mode = "host";http://${NOMAD_ADDR_a_b}/up?x=1
+		t.Driver = "exec" | t.Config = {command: "x"} | c.PortLabel = "adm";http://${NOMAD_ADDR_adm}/up?x=1
+		bridge | c.PortLabel = "adm";http://127.0.0.1:${NOMAD_PORT_adm}/up?x=1
+		c += {AddressMode: "driver", PortLabel: "8080"};http://127.0.0.1:8080/up?x=1
+		bridge | t.Services[0].PortLabel = "9001" | c.Expose = true | grouped;http://127.0.0.1:9001/up?x=1
+		t.Services[0].Checks |= [{Type: "script"}, {Type: "tcp"}] + .;http://127.0.0.1:${NOMAD_PORT_a_b}/up?x=1
+		c.Type = "tcp";127.0.0.1:${NOMAD_PORT_a_b}
+		c.Protocol = "https";127.0.0.1:${NOMAD_PORT_a_b}
+		c.Method = "POST";127.0.0.1:${NOMAD_PORT_a_b}
+		c.Header = {Host: ["a"]};127.0.0.1:${NOMAD_PORT_a_b}
+		c.Path = "/${meta.a}";127.0.0.1:${NOMAD_PORT_a_b}
+		c.Path = "/a b\r\n";127.0.0.1:${NOMAD_PORT_a_b}
+		grouped | other;http://127.0.0.1:${NOMAD_PORT_a_b}/up?x=1
+		bridge | t.Config.ports = null | grouped | other;null
+		bridge | t.Config.ports = null | c.TaskName = "t" | grouped | other;http://127.0.0.1:${NOMAD_PORT_a_b}/up?x=1
+		c.TaskName = "u" | grouped;null
+		c.PortLabel = "adm";null
+		c.PortLabel = "8080";null
+		c += {AddressMode: "driver", PortLabel: "99999"};null
+		c.OnUpdate = "ignore";null
+		t.Services[0].Address = "example.com";null
+		t.Config.network_mode = "container:x";null
+		t.Config.port_map = [{"a-b": 80}];null
+	EOT
+	checked='t.Services = [{Checks: [{Type: "tcp", AddressMode: "driver", PortLabel: "80"}]}]'
+	assert prints 300s in_spec "$checked" .ready.timeout
+	assert prints 45s in_spec "$checked | .Job.Update = {HealthyDeadline: 45000000000}" .ready.timeout
+}
