@@ -6,6 +6,8 @@
 #include "backend/base/log.h"
 #include "backend/base/loop.h"
 #include "fs/fuse/session.h"
+#include "mount/cluster/locks.h"
+#include "mount/cluster/restarts.h"
 #include "mount/control/commands.h"
 #include "mount/control/control.h"
 #include "mount/ipc/ask.h"
@@ -175,6 +177,12 @@ static void on_event(const struct engine_event *event)
 	metrics_lease(event);
 }
 
+static void on_change(const struct task_event *event)
+{
+	audit_change(event);
+	metrics_change(event);
+}
+
 static void on_settled(uint64_t ticket)
 {
 	engine_records_settled(engine, ticket);
@@ -208,6 +216,7 @@ static void restore(void)
 {
 	static struct engine_host engine_host = { .open_provider = provider_open,
 						  .event = on_event };
+	static const struct task_cluster cluster = { locks_want, locks_give_up, restarts_ask };
 	struct tasks_setup setup = {
 		.launch = &launch,
 		.state_dir = given.state_dir,
@@ -215,7 +224,10 @@ static void restore(void)
 		.owner_group = given.owner_group,
 		.host = { .compute = compute,
 			  .renderer = &render_templates,
-			  .in_hand = watchdog_in_hand },
+			  .in_hand = watchdog_in_hand,
+			  .cluster = &cluster,
+			  .event = on_change,
+			  .runs_notifier = launch.is_run },
 		.observer = { audit_label, audit_task_ended },
 	};
 	CLEANUP(records_free_names) char **names = records_names("");
@@ -228,6 +240,7 @@ static void restore(void)
 	engine = setup.host.engine = engine_new(&engine_host);
 	for (size_t i = 0; names[i]; i++)
 		adopt_record(engine, names[i]);
+	locks_restore();
 	tasks_restore(&setup, config);
 	engine_resume(engine);
 }
@@ -355,7 +368,8 @@ static void finish_work(void)
 {
 	uint64_t revoked = engine_revocations_done(engine);
 
-	while (timer_pending(&stop_timer) && (engine_busy(engine) || adopt_busy())) {
+	while (timer_pending(&stop_timer) &&
+	       (engine_busy(engine) || adopt_busy() || locks_busy())) {
 		records_flush();
 		turn();
 		if (stop == STOP_REVOKE && revoked != engine_revocations_done(engine))
