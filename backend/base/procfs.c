@@ -125,11 +125,11 @@ void procfs_signal(const struct procfs_entry *entry, int signal)
 		kill(entry->pid, signal);
 }
 
-bool procfs_is_descendant(pid_t pid)
+bool procfs_is_within(pid_t pid, pid_t tree)
 {
 	struct procfs_entry entry = { .parent = pid };
 
-	while (entry.parent != getpid())
+	while (entry.parent != tree)
 		if (!procfs_read(entry.parent, &entry))
 			return false;
 	return procfs_self() == getpid();

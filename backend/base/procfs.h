@@ -30,8 +30,9 @@ struct procfs_entry *procfs_descendants(bool (*skip)(const struct procfs_entry *
 /* Never reaches a later process that took the pid. */
 void procfs_signal(const struct procfs_entry *entry, int signal);
 
-/* These two take a pid as kill() does, and are false unless /proc uses the same. */
-bool procfs_is_descendant(pid_t pid);
+/* These two take pids as kill() does, and are false unless /proc uses the same. */
+/* Whether `pid` is `tree`, or one of its descendants. */
+bool procfs_is_within(pid_t pid, pid_t tree);
 /* Whether `id` is its real or saved "Uid" or "Gid". */
 bool procfs_has_id(pid_t pid, const char *kind, unsigned id);
 

@@ -54,6 +54,7 @@ static void on_report(struct io *io, uint32_t events UNUSED)
 		log_error("the guard process %d was killed; killing what it guarded", child->guard);
 		children_kill_all();
 		child->code = child->exited ? child->code : NOTIFY_EXIT_FAILURE;
+		child->killed_by = child->exited ? child->killed_by : SIGKILL;
 		child->exited = true;
 		child->alive = false;
 	}

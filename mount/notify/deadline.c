@@ -50,12 +50,25 @@ static msec_t replaced_lease_end(bool restart)
 	return end;
 }
 
-void deadline_update(bool restart)
+void deadline_update(struct pending *pending)
 {
-	self->times.kill_timeout_ms =
+	struct plan_times *times = &pending->times;
+
+	times->kill_timeout_ms =
 		notifier_setting("kill_timeout_ms", DEFAULT_KILL_TIMEOUT_MS, NEVER / 2);
-	self->times.lease_end = self->ending ? NEVER : replaced_lease_end(restart);
+	times->lease_end = self->ending ? NEVER : replaced_lease_end(pending == &self->restart);
+	if (!pending->notice_ms && times->lease_end < NEVER)
+		pending->notice_ms = times->lease_end - timer_now();
 	/* The end can move either way meanwhile. */
 	if (self->acted->ends < NEVER || self->environment->environment_ends < NEVER)
 		dirwatch_look_by(&self->dir, timer_now() + SHORTEST_LOOK_MS);
+}
+
+bool deadline_forces_restart(msec_t extra_ms)
+{
+	const struct plan_times *times = &self->restart.times;
+
+	deadline_update(&self->restart);
+	return notifier_due(plan_go_by(times->lease_end, self->restart.notice_ms,
+				       times->kill_timeout_ms + extra_ms));
 }

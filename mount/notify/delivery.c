@@ -2,92 +2,105 @@
 
 #include "backend/base/log.h"
 
-#include <signal.h>
+#include <stdio.h>
 
 #define HANDLER_POLL_MS 20
 #define PIDFILE_POLL_MS 250
-#define DEFAULT_SCRIPT_TIMEOUT_MS (5 * SECOND)
 
 static void on_timer(struct timer *timer)
 {
 	container_of(timer, struct delivery, timer)->target->changed();
 }
 
-static void on_child(struct child *child)
+void delivery_open(struct delivery *delivery, struct target *target)
 {
-	container_of(child, struct delivery, child)->target->changed();
+	*delivery = (struct delivery){
+		.target = target,
+		.blocks = json_object(),
+		.failed = json_object(),
+		.helper.changed = target->changed,
+	};
+}
+
+void delivery_close(struct delivery *delivery)
+{
+	delivery_clear(delivery);
+	json_decref(delivery->blocks);
+	json_decref(delivery->failed);
 }
 
 void delivery_add(struct delivery *delivery, const struct plan *plan, struct pinned *pinned)
 {
-	json_t *script;
+	json_t *script, *file;
+	const char *path;
 	size_t index;
 
 	pinned_set(&delivery->pinned, pinned);
 	delivery->signals |= plan->signals;
 	json_array_foreach(plan->scripts, index, script)
 		plan_add_script(&delivery->scripts, script);
+	json_object_foreach(plan->causes, path, file)
+		if (streq(json_get_str(file, "change_mode"), "script"))
+			json_object_set_nocheck(delivery->blocks, json_get_str(file, "block"),
+						json_object_get(file, "change_script"));
+}
+
+static void hold_back(struct delivery *delivery, uint64_t signals, const struct err *err)
+{
+	if (delivery->signals & signals)
+		log_warn("holding the signal back: %s", err->text);
+	delivery->owed |= signals;
+	delivery->signals &= ~signals;
 }
 
 /* What is owed holds nothing else back: the process may be down for good. */
 static void send_signals(struct delivery *delivery)
 {
+	uint64_t due = delivery->signals | delivery->owed;
 	struct err err;
 
-	if ((delivery->signals || delivery->owed) && target_find(delivery->target, &err) < 0) {
-		if (delivery->signals)
-			log_warn("holding the signal back: %s", err.text);
-		delivery->owed |= delivery->signals;
-		delivery->signals = 0;
+	if (due && target_find(delivery->target, &err) < 0) {
+		hold_back(delivery, due, &err);
 		return;
 	}
-	delivery->signals |= delivery->owed;
-	delivery->owed = 0;
 	for (int signal = 1; signal <= 64; signal++) {
-		if (!(delivery->signals & SIGNAL_BIT(signal)) ||
-		    !target_can_take(delivery->target, signal))
+		if (!(due & SIGNAL_BIT(signal)))
 			continue;
-		target_signal(delivery->target, signal);
-		delivery->signals &= ~SIGNAL_BIT(signal);
+		delivery->owed &= ~SIGNAL_BIT(signal);
+		if (!target_can_take(delivery->target, signal))
+			delivery->signals |= SIGNAL_BIT(signal);
+		else if (target_signal(delivery->target, signal, &err) < 0)
+			hold_back(delivery, SIGNAL_BIT(signal), &err);
+		else
+			delivery->signals &= ~SIGNAL_BIT(signal);
 	}
 }
 
-/* The path in `manifest` that the script's command spells, or NULL. */
-static const char *find_file(const json_t *manifest, const json_t *script)
+static void start_script(struct delivery *delivery, const struct pinned *pinned)
 {
-	const char *given = json_get_str(script, "file");
-	const char *path = given && str_after(given, "./") ? given + 2 : given;
-	json_t *file;
-	size_t index;
-
-	json_array_foreach(json_object_get(manifest, "files"), index, file)
-		if (path && streq(json_get_str(file, "path"), path))
-			return path;
-	return NULL;
+	delivery->script = json_incref(json_array_get(delivery->scripts, 0));
+	json_array_remove(delivery->scripts, 0);
+	helper_start_script(&delivery->helper, GUARD_SCRIPT,
+			    program_helper(delivery->target->command, NULL, pinned),
+			    delivery->script, pinned->manifest);
 }
 
-static void start_script(struct delivery *delivery)
+static void note_result(struct delivery *delivery, const json_t *script, int code)
 {
-	json_t *script = json_incref(json_array_get(delivery->scripts, 0));
-	const json_t *args = json_object_get(script, "args");
-	AUTO_FREE const char **argv = xcalloc(json_array_size(args) + 2, sizeof(*argv));
-	msec_t timeout_ms = msec_min(json_get_int(script, "timeout_ms", 0), NEVER / 2);
-	struct program program = program_helper(delivery->target->command, argv, delivery->pinned);
-	struct err err;
+	bool runs_again = plan_has_script(delivery->scripts, script);
+	const char *block;
+	json_t *other;
+	void *next;
 
-	argv[0] = json_get_str(script, "command");
-	program.file = find_file(delivery->pinned->manifest, script);
-	for (size_t i = 0; i < json_array_size(args); i++)
-		argv[i + 1] = json_string_value(json_array_get(args, i));
-	json_array_remove(delivery->scripts, 0);
-	delivery->script = script;
-	delivery->timed_out = false;
-	delivery->script_deadline =
-		timer_now() + (timeout_ms > 0 ? timeout_ms : DEFAULT_SCRIPT_TIMEOUT_MS);
-	delivery->child.changed = on_child;
-	if (child_start(&delivery->child, GUARD_SCRIPT, &program, &err) < 0) {
-		log_error("%s", err.text);
-		delivery->child.code = NOTIFY_EXIT_FAILURE;
+	json_object_foreach_safe(delivery->blocks, next, block, other) {
+		if (!json_equal(other, script))
+			continue;
+		if (code)
+			json_object_set_new_nocheck(delivery->failed, block, json_integer(code));
+		else
+			json_object_del(delivery->failed, block);
+		if (!runs_again)
+			json_object_del(delivery->blocks, block);
 	}
 }
 
@@ -96,55 +109,103 @@ static bool finish_script(struct delivery *delivery)
 {
 	AUTO_JSON json_t *script = delivery->script;
 	const char *command = json_get_str(script, "command");
-	bool fatal = json_get_bool(script, "fail_on_error");
-	enum log_level level = fatal ? LOG_LEVEL_ERROR : LOG_LEVEL_WARN;
+	int code = helper_code(&delivery->helper);
+	char text[CLOCK_TEXT_SIZE];
 
 	delivery->script = NULL;
-	if (delivery->child.code == 0)
+	if (!json_object_size(delivery->failed))
+		delivery->retry_ms = 0;
+	note_result(delivery, script, code);
+	if (code == 0)
 		return true;
-	if (delivery->timed_out)
-		log_at(level, "change_script %s ran past its timeout, and was killed", command);
-	else
-		log_at(level, "change_script %s failed with exit code %d", command,
-		       delivery->child.code);
-	return !fatal;
+	if (json_get_bool(script, "fail_on_error")) {
+		log_error("change_script %s %s", command, helper_failure(&delivery->helper));
+		return false;
+	}
+	delivery->retry_ms = plan_backoff(delivery->retry_ms);
+	delivery->retry_at = timer_now() + delivery->retry_ms;
+	log_warn("change_script %s %s; trying again in %s", command,
+		 helper_failure(&delivery->helper),
+		 clock_format_duration(delivery->retry_ms, text));
+	return true;
 }
 
-enum delivery_state delivery_advance(struct delivery *delivery)
+static void retry_scripts(struct delivery *delivery, const json_t *manifest)
+{
+	const char *block;
+	json_t *code;
+	void *next;
+
+	json_object_foreach_safe(delivery->failed, next, block, code) {
+		json_t *script = plan_script_of(manifest, block);
+
+		if (script) {
+			plan_add_script(&delivery->scripts, script);
+			json_object_set_nocheck(delivery->blocks, block, script);
+		} else {
+			json_object_del(delivery->failed, block);
+		}
+	}
+}
+
+static void plan_wake(struct delivery *delivery)
 {
 	msec_t wake = NEVER;
 
-	if (delivery->target->child.alive && !delivery->target->child.started)
-		return DELIVERY_BUSY;
-	send_signals(delivery);
-	while (!delivery->child.alive) {
-		if (delivery->script && !finish_script(delivery))
-			return DELIVERY_FAILED;
-		if (delivery->signals || !json_array_size(delivery->scripts))
-			break;
-		start_script(delivery);
-	}
-	if (delivery->script && timer_now() < delivery->script_deadline) {
-		wake = delivery->script_deadline;
-	} else if (delivery->script && !delivery->timed_out) {
-		delivery->timed_out = true;
-		child_signal_tree(&delivery->child, SIGKILL);
-	}
 	if (delivery->signals)
-		wake = msec_min(wake, timer_now() + HANDLER_POLL_MS);
+		wake = timer_now() + HANDLER_POLL_MS;
+	else if (json_object_size(delivery->failed) && !delivery->helper.child.alive)
+		wake = delivery->retry_at;
 	if (delivery->owed)
 		wake = msec_min(wake, timer_now() + PIDFILE_POLL_MS);
 	timer_set(&delivery->timer, wake, on_timer);
-	return delivery->signals || delivery->child.alive ? DELIVERY_BUSY : DELIVERY_DONE;
+}
+
+enum delivery_state delivery_advance(struct delivery *delivery, const struct pinned *latest)
+{
+	if (delivery->target->child->alive && !delivery->target->child->started)
+		return DELIVERY_BUSY;
+	send_signals(delivery);
+	while (!delivery->helper.child.alive) {
+		if (delivery->script && !finish_script(delivery))
+			return DELIVERY_FAILED;
+		if (!json_array_size(delivery->scripts) && delivery->retry_at <= timer_now())
+			retry_scripts(delivery, latest->manifest);
+		if (delivery->signals || !json_array_size(delivery->scripts))
+			break;
+		start_script(delivery, delivery->pinned ? delivery->pinned : latest);
+	}
+	plan_wake(delivery);
+	return delivery->signals || delivery->helper.child.alive ? DELIVERY_BUSY : DELIVERY_DONE;
 }
 
 void delivery_clear(struct delivery *delivery)
 {
-	child_signal_tree(&delivery->child, SIGKILL);
+	helper_kill(&delivery->helper);
 	timer_cancel(&delivery->timer);
 	pinned_set(&delivery->pinned, NULL);
 	json_decref(delivery->scripts);
 	json_decref(delivery->script);
+	json_object_clear(delivery->blocks);
 	delivery->scripts = delivery->script = NULL;
 	delivery->signals = delivery->owed = 0;
+}
+
+bool delivery_is_complete(const struct delivery *delivery)
+{
+	return !delivery->signals && !delivery->owed && !json_object_size(delivery->blocks) &&
+	       !json_object_size(delivery->failed);
+}
+
+void delivery_describe(const struct delivery *delivery, struct report_failure *failure)
+{
+	void *first = json_object_iter(delivery->failed);
+
+	if (first) {
+		failure->kind = FAILURE_SCRIPT;
+		failure->code = (int32_t)json_integer_value(json_object_iter_value(first));
+		snprintf(failure->block, sizeof(failure->block), "%s", json_object_iter_key(first));
+	} else if (delivery->owed) {
+		failure->kind = FAILURE_SIGNAL;
+	}
 }

@@ -4,6 +4,7 @@
 #include "mount/notify/job_thread.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/inotify.h>
 #include <unistd.h>
 
@@ -68,6 +69,21 @@ static void let_go(struct dirwatch *dir)
 	dir->identity.inode = 0;
 	fd_close(&dir->control);
 	pinned_release_all();
+	pinned_set(&dir->candidate, NULL);
+	look_blank_report(&dir->report);
+}
+
+static void take_answers(struct dirwatch *dir, const struct look *look)
+{
+	const char *offered = json_get_str(dir->status, "candidate");
+
+	dir->id = look->id;
+	dir->heard =
+		dirwatch_answers(dir) && !memcmp(&look->report, &dir->report, sizeof(dir->report));
+	if (!dir->candidate || !streq(offered, dir->candidate->name))
+		pinned_set(&dir->candidate, look->candidate);
+	if (dir->id && (!dirwatch_answers(dir) || (offered && !dir->candidate)))
+		dirwatch_look_by(dir, timer_now() + POLL_MS);
 }
 
 static void take_findings(struct dirwatch *dir, struct look *look)
@@ -87,6 +103,7 @@ static void take_findings(struct dirwatch *dir, struct look *look)
 		json_decref(dir->status);
 		dir->status = json_incref(look->status);
 		pinned_update_all(dir->status, look->has_current);
+		take_answers(dir, look);
 	}
 }
 
@@ -159,6 +176,9 @@ static void start_look(struct dirwatch *dir)
 		.lost = pinned_names(),
 		.inotify = dir->inotify.fd,
 		.watch = dir->inotify_watch,
+		.line = fcntl(dir->control, F_DUPFD_CLOEXEC, 0),
+		.report = dir->report,
+		.known_candidate = xstrdup(dir->candidate ? dir->candidate->name : NULL),
 		.control = -1,
 	};
 	dir->asked_again = false;
@@ -178,13 +198,36 @@ void dirwatch_look_by(struct dirwatch *dir, msec_t at)
 	timer_set_by(&dir->timer, at, on_timer);
 }
 
-void dirwatch_open(struct dirwatch *dir, const char *path, void (*changed)(struct dirwatch *))
+void dirwatch_report(struct dirwatch *dir, const struct report *report)
+{
+	if (!memcmp(report, &dir->report, sizeof(*report)))
+		return;
+	dir->report = *report;
+	dir->heard = false;
+	if (dir->control >= 0)
+		start_look(dir);
+}
+
+const json_t *dirwatch_answers(const struct dirwatch *dir)
+{
+	json_t *entry;
+	size_t index;
+
+	json_array_foreach(json_object_get(dir->status, "notifiers"), index, entry)
+		if (dir->id && json_get_int(entry, "id", 0) == dir->id)
+			return entry;
+	return NULL;
+}
+
+void dirwatch_open(struct dirwatch *dir, const char *path, const struct report *report,
+		   void (*changed)(struct dirwatch *))
 {
 	int mounts = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
 
 	watched = dir;
 	*dir = (struct dirwatch){
 		.path = path,
+		.report = *report,
 		.changed = changed,
 		.lost_since = NEVER,
 		.away_since = NEVER,

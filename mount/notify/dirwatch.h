@@ -18,19 +18,24 @@ struct dirwatch {
 	struct err trouble;
 	msec_t looking_since; /* NEVER between looks */
 	bool outdated;        /* dirwatch_look() has had no answer yet */
+	struct report report; /* goes with each look */
+	int id;               /* of the notifier in `status`; 0 if the daemon takes no reports */
+	bool heard;           /* `status` answers `report` as it is now */
+	struct pinned *candidate; /* that is offered for validation, or NULL */
 
 	void (*changed)(struct dirwatch *dir);
 	struct look *look;            /* that is being taken, or NULL */
 	bool look_again, asked_again; /* after that */
 	struct look_identity identity;
-	int control; /* its .leasefs */
+	int control; /* its .leasefs; the daemon counts the notifier as present while it is open */
 	int inotify_watch;
 	struct io inotify, mounts;
 	struct timer timer, silence;
 };
 
 /* `changed` is called after each look, and when one has taken too long. Once per process. */
-void dirwatch_open(struct dirwatch *dir, const char *path, void (*changed)(struct dirwatch *));
+void dirwatch_open(struct dirwatch *dir, const char *path, const struct report *report,
+		   void (*changed)(struct dirwatch *));
 /* The event loop must not run again. */
 void dirwatch_close(struct dirwatch *dir);
 
@@ -38,6 +43,11 @@ void dirwatch_close(struct dirwatch *dir);
 void dirwatch_look(struct dirwatch *dir);
 /* Makes sure of another look no later than `at`. */
 void dirwatch_look_by(struct dirwatch *dir, msec_t at);
+
+/* Looks now, if that is news. */
+void dirwatch_report(struct dirwatch *dir, const struct report *report);
+/* The notifier's entry in the status, or NULL. */
+const json_t *dirwatch_answers(const struct dirwatch *dir);
 
 /* The task's name, or failing that its path. */
 const char *dirwatch_name(const struct dirwatch *dir);

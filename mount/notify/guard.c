@@ -41,7 +41,7 @@ static _Noreturn void execute(enum guard_role role, const struct program *progra
 
 	if (role == GUARD_TASK || role == GUARD_TASK_OFF_TERMINAL)
 		setpgid(0, 0);
-	if (role == GUARD_SCRIPT) {
+	if (role == GUARD_SCRIPT || role == GUARD_CHECK) {
 		setsid();
 		dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
 	}
@@ -51,7 +51,7 @@ static _Noreturn void execute(enum guard_role role, const struct program *progra
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (getppid() != guard)
 		_exit(NOTIFY_EXIT_FAILURE);
-	program_execute(program);
+	program_execute(program, executing);
 }
 
 static void keep_only(int first, int second)
@@ -142,6 +142,7 @@ static bool reap(struct guard *guard)
 		if (pid == 0)
 			guard_send(guard->socket, GUARD_OUTLIVED, 0);
 		guard_send(guard->socket, GUARD_EXITED, last);
+		guard->killing |= guard->role == GUARD_CHECK;
 	}
 	return pid == 0 && (guard->role != GUARD_SCRIPT || !guard->reaped || guard->killing);
 }

@@ -12,6 +12,7 @@ enum guard_role {
 	GUARD_TASK_ON_TERMINAL,  /* in the notifier's group, so that job control covers both */
 	GUARD_TASK_OFF_TERMINAL, /* in the guard's session; the notifier relays job control */
 	GUARD_SCRIPT,            /* in a session of its own; what it leaves running is let go */
+	GUARD_CHECK,             /* the same, but that is killed */
 };
 
 struct guard_message {

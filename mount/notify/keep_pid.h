@@ -4,11 +4,10 @@
  */
 #pragma once
 
-#include "backend/base/buf.h"
-#include "backend/base/err.h"
 #include "mount/notify/notify.h"
+#include "mount/notify/pinned.h"
 
 /* Returns only in the child, with `command` changed to suit. The parent becomes the command. */
 int keep_pid_split(struct notify_command *command, struct err *err);
-/* Lets the parent go on, with these variables. */
-void keep_pid_release(const struct buf *variables);
+/* Lets the parent go on, with the variables and the `listen` of `pinned`, and the NOTIFY_SOCKET. */
+void keep_pid_release(const struct pinned *pinned);

@@ -10,6 +10,7 @@
 #include <libgen.h>
 #include <limits.h>
 #include <linux/magic.h>
+#include <string.h>
 #include <sys/inotify.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
@@ -67,6 +68,30 @@ static void recover(struct look *look)
 			*PUSH(look->recovered, look->recovered_count) = found;
 }
 
+void look_blank_report(struct report *report)
+{
+	struct report blank = { .flags = report->flags };
+
+	memcpy(blank.key, report->key, sizeof(blank.key));
+	*report = blank;
+}
+
+static void send_report(struct look *look, int line)
+{
+	int id = *look->report.key ? ioctl(line, REPORT_IOCTL, &look->report) : 0;
+
+	look->id = id > 0 ? id : 0;
+}
+
+/* Whoever may only search the directory has no reports to make. */
+static int open_line(int control)
+{
+	int line = openat(control, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	return line < 0 && errno == EACCES ? fcntl(control, F_DUPFD_CLOEXEC, 0) : line;
+}
+
+/* The report comes before any pin, which the daemon would take for an old notifier's. */
 static int open_control(struct look *look, const char *path)
 {
 	AUTO_CLOSE int control =
@@ -80,13 +105,19 @@ static int open_control(struct look *look, const char *path)
 	if (info.st_dev != look->identity.device || info.st_ino != look->identity.inode) {
 		if (trust_directory(control, &look->trouble) < 0)
 			return err_wrap(&look->trouble, "%s", look->path);
-		look->control = fcntl(control, F_DUPFD_CLOEXEC, 0);
+		look->control = open_line(control);
 		if (look->control < 0)
 			return err_sys(&look->trouble, "%s", path);
 		look->identity = (struct look_identity){ info.st_dev, info.st_ino };
 		look->latest = 0;
 		look->watch = -1;
+		free(look->known_candidate);
+		look->known_candidate = NULL;
+		look_blank_report(&look->report);
+		send_report(look, look->control);
 		recover(look);
+	} else {
+		send_report(look, look->line);
 	}
 	if (look->watch < 0)
 		look->watch = inotify_add_watch(look->inotify, path, EVENTS);
@@ -119,6 +150,16 @@ static int read_status(struct look *look, int control, struct err *err)
 	return look->status ? 0 : err_wrap(err, "status.json");
 }
 
+static void read_candidate(struct look *look, int control)
+{
+	const char *name = json_get_str(look->status, "candidate");
+	struct err ignored;
+
+	if (look->id && name && !streq(name, look->known_candidate) &&
+	    (look->candidate = pin(control, name, &ignored)))
+		fd_close(&look->candidate->fd);
+}
+
 void look_take(struct job *job)
 {
 	struct look *look = container_of(job, struct look, job);
@@ -135,6 +176,7 @@ void look_take(struct job *job)
 										  : LOOK_TROUBLE;
 	if (read_status(look, control, err) < 0)
 		look->result = classify(look, true);
+	read_candidate(look, control);
 	if (look->result != LOOK_READ)
 		err_wrap(err, "%s", path);
 }
@@ -144,7 +186,10 @@ void look_free(struct look *look)
 	for (size_t i = 0; i < look->recovered_count; i++)
 		pinned_set(&look->recovered[i], NULL);
 	pinned_set(&look->current, NULL);
+	pinned_set(&look->candidate, NULL);
 	fd_close(&look->control);
+	fd_close(&look->line);
+	free(look->known_candidate);
 	json_decref(look->status);
 	json_decref(look->lost);
 	free(look->recovered);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "backend/base/job.h"
+#include "fs/task/report.h"
 #include "mount/notify/pinned.h"
 
 enum look_result {
@@ -26,11 +27,14 @@ struct look {
 
 	char *path;
 	struct look_identity
-		identity; /* of the .leasefs that is known; afterwards, that was found */
-	ino_t latest;     /* of a generation in that, which is not read again; or 0 */
-	json_t *lost;     /* names of generations to pin again if it is another */
-	int inotify;      /* or -1 */
-	int watch;        /* or -1; if need be, one is added */
+		identity;      /* of the .leasefs that is known; afterwards, that was found */
+	ino_t latest;          /* of a generation in that, which is not read again; or 0 */
+	json_t *lost;          /* names of generations to pin again if it is another */
+	int inotify;           /* or -1 */
+	int watch;             /* or -1; if need be, one is added */
+	int line;              /* the known .leasefs, to report on; or -1 */
+	struct report report;  /* none is made without a key */
+	char *known_candidate; /* which is not read again; or NULL */
 
 	enum look_result result;
 	struct err trouble;
@@ -40,8 +44,12 @@ struct look {
 	bool has_current;
 	struct pinned *current; /* unless it is `latest` */
 	json_t *status;         /* read after the pins were made; or NULL */
+	int id;                 /* of the notifier's entry in that; 0 if the report was not taken */
+	struct pinned *candidate; /* not pinned; NULL if there is none, or it is the known one */
 };
 
 /* For `job.run`. */
 void look_take(struct job *job);
 void look_free(struct look *look);
+/* Leaves of a report what holds on any mount. */
+void look_blank_report(struct report *report);

@@ -1,5 +1,7 @@
 #include "mount/notify/notifier.h"
 
+#include <signal.h>
+
 struct notifier notifier;
 
 void notifier_enter(enum phase phase)
@@ -48,8 +50,26 @@ bool notifier_can_restart(void)
 	return command->argv || command->restart_command || command->keep_pid;
 }
 
-void notifier_forget_change(void)
+bool notifier_has_process(void)
 {
-	json_decref(notifier.causes);
-	notifier.causes = NULL;
+	return notifier.command->argv || target_is_foreign(&notifier.target);
+}
+
+int notifier_kill_signal(void)
+{
+	int signal = (int)notifier_setting("kill_signal", 0, NSIG - 1);
+
+	return signal ? signal : SIGTERM;
+}
+
+void notifier_forget(struct pending *pending)
+{
+	json_decref(pending->causes);
+	pending->causes = NULL;
+	pending->notice_ms = 0;
+}
+
+const json_t *notifier_answer(const char *key)
+{
+	return notifier.dir.heard ? json_object_get(dirwatch_answers(&notifier.dir), key) : NULL;
 }

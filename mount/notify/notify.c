@@ -28,6 +28,7 @@ static void step(void)
 		[PHASE_STOPPING] = step_stopping,
 		[PHASE_RESTARTING] = step_restarting,
 	};
+	struct report report;
 
 	notifier.wake_at = NEVER;
 	for (enum phase last = PHASE_DONE;
@@ -38,6 +39,10 @@ static void step(void)
 	}
 	timer_set(&notifier.timer, notifier.wake_at, on_timer);
 	service_manager_step();
+	if (notifier.phase != PHASE_DONE)
+		validation_step();
+	reporting_compose(&report);
+	dirwatch_report(&notifier.dir, &report);
 }
 
 static void on_dir(struct dirwatch *dir UNUSED)
@@ -54,12 +59,27 @@ static bool asks_to_end(int signal)
 	       sigaction(signal, NULL, &action) == 0 && action.sa_handler != SIG_IGN;
 }
 
+static void pass_to(const struct child *child, const struct signalfd_siginfo *info)
+{
+	int signal = (int)info->ssi_signo;
+	bool typed = terminal_sent(info);
+
+	if ((pid_t)info->ssi_pid == child->guard)
+		return;
+	if (notifier.target.role == GUARD_TASK_OFF_TERMINAL && (typed || signal == SIGCONT))
+		child_signal_group(child, signal);
+	/* A key that was pressed as the command was being started may have missed it. */
+	else if (!typed || (signal == SIGINT && !child->started))
+		child_signal(child, signal);
+}
+
 static void pass_on(const struct signalfd_siginfo *info)
 {
 	int signal = (int)info->ssi_signo;
-	const struct child *child = &notifier.target.child;
 	bool typed = terminal_sent(info);
 
+	if (!typed && turn_holds_back(signal))
+		return;
 	/*
 	 * A restart must not revive a task that was told to end. Yet many live through a Ctrl-C,
 	 * SIGQUIT or SIGHUP, and still need their restarts.
@@ -67,13 +87,9 @@ static void pass_on(const struct signalfd_siginfo *info)
 	if (asks_to_end(signal) && (signal == SIGTERM || (signal == SIGINT && !typed) ||
 				    (notifier.phase == PHASE_STOPPING && signal != SIGHUP)))
 		notifier.ending = true;
-	if ((pid_t)info->ssi_pid == child->guard)
-		return;
-	if (notifier.target.role == GUARD_TASK_OFF_TERMINAL && (typed || signal == SIGCONT))
-		child_signal_group(child, signal);
-	/* A key that was pressed as the command was being started may have missed it. */
-	else if (!typed || (signal == SIGINT && !child->started))
-		target_signal(&notifier.target, signal);
+	notifier.trial.signalled |= asks_to_end(signal);
+	pass_to(notifier.target.child, info);
+	pass_to(notifier.target.other, info);
 }
 
 static void take_signal(const struct signalfd_siginfo *info)
@@ -84,12 +100,12 @@ static void take_signal(const struct signalfd_siginfo *info)
 	if (signal == SIGPIPE && (pid_t)info->ssi_pid == getpid())
 		return;
 	if (signal == SIGINT && asks_to_end(signal) && notifier.command->argv &&
-	    (!notifier.target.child.alive ||
+	    (!target_alive(&notifier.target) ||
 	     (terminal_sent(info) && notifier.phase != PHASE_RUNNING)))
 		notifier.interrupted = true;
 	if (signal == SIGCHLD)
 		children_reap();
-	else if (notifier.target.child.alive)
+	else if (notifier.command->argv && target_alive(&notifier.target))
 		pass_on(info);
 	else if (signal == SIGTSTP)
 		terminal_suspend(signal);
@@ -126,32 +142,50 @@ static int watch_signals(struct err *err)
 	return 0;
 }
 
+/* Or the daemon would take a task that was stopped while it started for one that failed. */
+static void await_last_report(void)
+{
+	msec_t until = timer_now() + SHORTEST_LOOK_MS;
+
+	while (notifier.dir.id && !notifier.dir.heard && notifier.dir.look && timer_now() < until) {
+		timer_set(&notifier.timer, until, on_timer);
+		loop_turn();
+	}
+}
+
 static void clean_up(void)
 {
-	delivery_clear(&notifier.delivery);
+	delivery_close(&notifier.delivery);
+	validation_close();
+	trial_end(true);
+	overlap_close();
 	target_close(&notifier.target);
 	timer_cancel(&notifier.timer);
 	loop_unwatch(&notifier.signals);
 	fd_close(&notifier.signals.fd);
 	pinned_set(&notifier.environment, NULL);
 	pinned_set(&notifier.acted, NULL);
+	pinned_set(&notifier.told, NULL);
 	pinned_set(&notifier.restarting, NULL);
+	pinned_set(&notifier.turn.asked, NULL);
 	placing_close();
 	pinned_set(&notifier.shared, NULL);
 	dirwatch_close(&notifier.dir);
-	json_decref(notifier.causes);
+	notifier_forget(&notifier.restart);
+	notifier_forget(&notifier.telling);
+	json_decref(notifier.listen);
 	json_decref(notifier.known);
 	json_decref(notifier.leases);
 }
 
 int notify_run_command(const struct notify_command *command)
 {
+	struct report report;
 	struct err err;
 
 	notifier = (struct notifier){
 		.command = command,
 		.step = step,
-		.delivery.target = &notifier.target,
 		.exit_code = -1,
 		.ready_generation = INT64_MAX,
 		.known = json_object(),
@@ -162,12 +196,15 @@ int notify_run_command(const struct notify_command *command)
 		return NOTIFY_EXIT_FAILURE;
 	}
 	notifier_enter(PHASE_WAITING);
-	dirwatch_open(&notifier.dir, command->dir, on_dir);
+	delivery_open(&notifier.delivery, &notifier.target);
+	reporting_compose(&report);
+	dirwatch_open(&notifier.dir, command->dir, &report, on_dir);
 	if (command->prepare)
 		command->prepare();
 	step();
 	while (notifier.phase != PHASE_DONE || placing_is_under_way())
 		loop_turn();
+	await_last_report();
 	clean_up();
 	return notifier.exit_code;
 }
@@ -181,7 +218,8 @@ int notify_exit(int code)
 	sigaddset(&interrupt, SIGINT);
 	sigtimedwait(&interrupt, &late, &(struct timespec){ 0 });
 	if (notifier.interrupted || late.si_code == SI_KERNEL ||
-	    (code == 128 + SIGINT && notifier.target.child.killed_by == SIGINT)) {
+	    (code == 128 + SIGINT && notifier.target.child &&
+	     notifier.target.child->killed_by == SIGINT)) {
 		raise(SIGINT);
 		sigprocmask(SIG_UNBLOCK, &interrupt, NULL);
 	}

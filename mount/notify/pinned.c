@@ -46,6 +46,7 @@ static int read_generation(struct pinned *pinned, int control, struct err *err)
 		return err_sys(err, "current");
 	pinned->inode = info.st_ino;
 	pinned->owner = info.st_uid;
+	pinned->group = info.st_gid;
 	if (file_read_at(pinned->fd, ".manifest.json", LONGEST_FILE, &text, err) < 0)
 		return -1;
 	pinned->manifest = json_parse(buf_str(&text), text.len, err);

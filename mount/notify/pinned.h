@@ -14,6 +14,7 @@ struct pinned {
 	json_t *manifest;
 	struct buf variables; /* NUL-separated */
 	uid_t owner;          /* the task's user */
+	gid_t group;
 	/* As last heard, on clock_now()'s clock: when its first lease ends, or NEVER. */
 	msec_t ends, environment_ends;
 

@@ -5,6 +5,7 @@
 /* No task is given less time than this to stop, unless its kill_timeout says so. */
 #define LEAST_GRACE_MS 250
 #define LACKING_MS (2 * SECOND)
+#define LAST_RETRY_MS (30 * SECOND)
 #define LONGEST_MS (36500 * DAY)
 
 static bool has_mode(const json_t *file, const char *mode)
@@ -60,14 +61,21 @@ static json_t *differences(json_t *known, const json_t *manifest)
 	return changed;
 }
 
-void plan_add_script(json_t **scripts, json_t *script)
+bool plan_has_script(const json_t *scripts, const json_t *script)
 {
 	json_t *other;
 	size_t at;
 
-	json_array_foreach(*scripts, at, other)
+	json_array_foreach(scripts, at, other)
 		if (json_equal(other, script))
-			return;
+			return true;
+	return false;
+}
+
+void plan_add_script(json_t **scripts, json_t *script)
+{
+	if (plan_has_script(*scripts, script))
+		return;
 	if (!*scripts)
 		*scripts = json_array();
 	json_array_append(*scripts, script);
@@ -150,6 +158,60 @@ void plan_commit(json_t *known, const json_t *manifest, bool may_restart)
 	}
 }
 
+void plan_doubt(json_t *known, json_t *file)
+{
+	json_t *doubted = json_copy(file);
+
+	json_object_set_new(doubted, "version", json_string(""));
+	json_object_set_new_nocheck(known, json_get_str(file, "path"), doubted);
+}
+
+static json_t *entries_of(const json_t *manifest, const char *block)
+{
+	static const char *const lists[] = { "files", "empty" };
+	json_t *entries = json_array(), *file;
+	size_t at;
+
+	for (size_t i = 0; i < ARRAY_LEN(lists); i++)
+		json_array_foreach(json_object_get(manifest, lists[i]), at, file)
+			if (streq(json_get_str(file, "block"), block))
+				json_array_append(entries, file);
+	return entries;
+}
+
+bool plan_make_up(json_t *known, const json_t *manifest, const char *block, bool process_is_owed)
+{
+	AUTO_JSON json_t *entries = entries_of(manifest, block);
+	json_t *file = json_array_get(entries, 0);
+
+	if (!file || has_mode(file, "noop") || (!process_is_owed && !has_mode(file, "script")))
+		return false;
+	plan_doubt(known, file);
+	return true;
+}
+
+bool plan_differs(const json_t *manifest, const json_t *other, bool for_restart)
+{
+	AUTO_JSON json_t *known = index_by(json_object_get(manifest, "files"), "path");
+	AUTO_JSON json_t *changed = differences(known, other);
+	const char *path;
+	json_t *file;
+
+	json_object_foreach(changed, path, file)
+		if (!for_restart || restarts(file))
+			return true;
+	return false;
+}
+
+json_t *plan_script_of(const json_t *manifest, const char *block)
+{
+	AUTO_JSON json_t *entries = entries_of(manifest, block);
+	const json_t *file = json_array_get(entries, 0);
+	json_t *script = json_object_get(file, "change_script");
+
+	return has_mode(file, "script") && json_get_str(script, "command") ? script : NULL;
+}
+
 const char *plan_restarting_file(const json_t *manifest)
 {
 	json_t *file;
@@ -218,4 +280,16 @@ msec_t plan_kill_at(const struct plan_times *times, msec_t stopping_since)
 	if (times->lease_end >= NEVER || times->lease_end <= soonest)
 		return patient;
 	return msec_min(patient, msec_max(gone_by(times), soonest));
+}
+
+msec_t plan_go_by(msec_t lease_end, msec_t notice_ms, msec_t needed_ms)
+{
+	if (lease_end >= NEVER)
+		return NEVER;
+	return lease_end - SPARE_MS - msec_min(needed_ms, msec_max(notice_ms, 0) / 4);
+}
+
+msec_t plan_backoff(msec_t last_ms)
+{
+	return msec_min(msec_max(2 * last_ms, SECOND), LAST_RETRY_MS);
 }

@@ -3,10 +3,12 @@
 #include "backend/base/limits.h"
 #include "backend/base/log.h"
 #include "backend/base/map.h"
+#include "mount/notify/listeners.h"
 #include "mount/notify/service_manager.h"
 
 #include <argz.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <grp.h>
 #include <limits.h>
 #include <linux/capability.h>
@@ -95,8 +97,10 @@ static void compose(const struct program *program, struct strings *out)
 	if (program->variables)
 		put_variables(&variables, program->variables);
 	buf_printf(&own, "LEASEFS_DIR=%s%c", command->dir, '\0');
-	if (!program->is_helper)
+	if (!program->is_helper) {
 		service_manager_variables(program->notifier, &own);
+		listeners_variables(&own);
+	}
 	put_variables(&variables, &own);
 
 	for (char *const *word = program->argv; *word; word++) {
@@ -197,7 +201,18 @@ static char *look_up(char *name, const char *directories)
 	return name;
 }
 
-_Noreturn void program_execute(const struct program *program)
+static bool furnish(const struct program *program, int keep)
+{
+	int null = program->is_quiet ? open("/dev/null", O_WRONLY | O_CLOEXEC) : -1;
+
+	if (program->in_directory && chdir(program->command->dir) < 0)
+		return false;
+	if (program->is_quiet && (dup2(null, STDOUT_FILENO) < 0 || dup2(null, STDERR_FILENO) < 0))
+		return false;
+	return program->is_helper || listeners_pass(&keep) == 0;
+}
+
+_Noreturn void program_execute(const struct program *program, int keep)
 {
 	const struct notify_command *command = program->command;
 	char *file = program->file ? xasprintf("%s/%s", command->dir, program->file) : NULL;
@@ -215,7 +230,8 @@ _Noreturn void program_execute(const struct program *program)
 		words[0] = file;
 	else if (command->lookup && !program->is_helper)
 		words[0] = look_up(words[0], command->lookup);
-	execvpe(words[0], words, split(&strings.environment));
+	if (furnish(program, keep))
+		execvpe(words[0], words, split(&strings.environment));
 	cause = errno;
 	if (cause == ENOENT && file && words[0] != file) {
 		log_error("cannot run %s: it is not executable; give its block perms = \"755\"",

@@ -9,7 +9,9 @@ struct program {
 	const struct notify_command *command; /* for the user, the directory and the environment */
 	char *const *argv;
 	const struct buf *variables; /* NUL-separated, over the command's environment; or NULL */
-	bool is_helper;              /* a change script or the restart command */
+	bool is_helper;              /* any but the task's command */
+	bool is_quiet;               /* its output is discarded */
+	bool in_directory;           /* it starts in the command's `dir` */
 	const char *file; /* one of the task's, which is run if it is executable; or NULL */
 	pid_t notifier;
 };
@@ -24,5 +26,8 @@ int program_check_size(const struct program *program, struct err *err);
 
 /* Takes on its user, and gives up what capabilities it is not to have. Exits if it cannot. */
 void program_drop_rights(const struct program *program);
-/* It is looked for on this process's PATH. Exits with 126 or 127 if it cannot be run. */
-_Noreturn void program_execute(const struct program *program);
+/*
+ * It is looked for on this process's PATH. Exits with 126 or 127 if it cannot be run. `keep` is a
+ * descriptor that is to stay open until then, or -1.
+ */
+_Noreturn void program_execute(const struct program *program, int keep);

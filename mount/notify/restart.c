@@ -4,20 +4,13 @@
 #include "mount/notify/lacking.h"
 #include "mount/notify/notifier.h"
 #include "mount/notify/placing.h"
+#include "mount/notify/readiness.h"
 
 #include <signal.h>
 
 #define RESTART_COMMAND_TIMEOUT_MS (2 * MINUTE)
-#define LAST_RESTART_RETRY_MS (30 * SECOND)
 
 static struct notifier *const self = &notifier;
-
-static int kill_signal(void)
-{
-	int signal = (int)notifier_setting("kill_signal", 0, NSIG - 1);
-
-	return signal ? signal : SIGTERM;
-}
 
 static struct program program_on(const struct pinned *pinned)
 {
@@ -38,27 +31,20 @@ int restart_check_size(const struct pinned *pinned, struct err *err)
 void restart_stop(void)
 {
 	delivery_clear(&self->delivery);
-	target_stop(&self->target, kill_signal());
+	readiness_stop();
+	target_stop(&self->target, notifier_kill_signal());
 	notifier_enter(PHASE_STOPPING);
-}
-
-static void on_restarter(struct child *child UNUSED)
-{
-	notifier.step();
 }
 
 static void run_restart_command(void)
 {
 	struct program program = program_on(self->restarting);
-	struct err err;
 
 	delivery_clear(&self->delivery);
+	readiness_stop();
 	self->replaced = true;
-	self->restarter.changed = on_restarter;
-	if (child_start(&self->restarter, GUARD_SCRIPT, &program, &err) < 0) {
-		log_error("%s", err.text);
-		self->restarter.code = NOTIFY_EXIT_FAILURE;
-	}
+	self->restarter.changed = self->step;
+	helper_start(&self->restarter, GUARD_SCRIPT, &program, RESTART_COMMAND_TIMEOUT_MS);
 	notifier_enter(PHASE_RESTARTING);
 }
 
@@ -76,7 +62,7 @@ void step_stopping(void)
 	if (!target_alive(&self->target) || (self->killed && !self->command->argv)) {
 		if (self->ending) {
 			notifier_finish(self->exit_code >= 0 ? self->exit_code
-							     : self->target.child.code);
+							     : self->target.child->code);
 			return;
 		}
 		dirwatch_look(&self->dir);
@@ -84,10 +70,10 @@ void step_stopping(void)
 		notifier_enter(PHASE_RESTARTING);
 		return;
 	}
-	deadline_update(true);
-	if (!self->killed && notifier_due(plan_kill_at(&self->times, self->phase_since))) {
+	deadline_update(&self->restart);
+	if (!self->killed && notifier_due(plan_kill_at(&self->restart.times, self->phase_since))) {
 		log_warn("task %s has not stopped on SIG%s; killing it", dirwatch_name(&self->dir),
-			 signal_name(kill_signal()));
+			 signal_name(notifier_kill_signal()));
 		target_stop(&self->target, SIGKILL);
 		self->killed = true;
 		self->wake_at = timer_now();
@@ -96,30 +82,64 @@ void step_stopping(void)
 	}
 }
 
+/* It may have stopped the process, so files that go back to what that had need a restart too. */
+static void fail_change(int code)
+{
+	const char *path;
+	json_t *file;
+
+	json_object_foreach(self->restart.causes, path, file)
+		plan_doubt(self->known, file);
+	trial_begin(self->restarting, NULL);
+	trial_fail(FAILURE_EXIT, code);
+}
+
 static void step_restart_command(void)
 {
+	int code = helper_code(&self->restarter);
 	char text[CLOCK_TEXT_SIZE];
 
-	if (self->restarter.alive) {
+	if (self->restarter.child.alive) {
 		if (notifier_time_to_explain())
 			log_info("task %s: waiting for the restart command",
 				 dirwatch_name(&self->dir));
-		if (notifier_due(self->phase_since + RESTART_COMMAND_TIMEOUT_MS))
-			child_signal_tree(&self->restarter, SIGKILL);
 		return;
 	}
-	if (self->restarter.code == 0) {
+	if (code == 0) {
 		self->retry_ms = 0;
+		trial_begin(self->restarting, NULL);
 		start_note(self->restarting);
 		return;
 	}
-	self->retry_ms = msec_min(msec_max(2 * self->retry_ms, SECOND), LAST_RESTART_RETRY_MS);
+	self->retry_ms = plan_backoff(self->retry_ms);
 	self->retry_at = timer_now() + self->retry_ms;
-	log_warn("task %s: the restart command failed with exit code %d; trying again in %s",
-		 dirwatch_name(&self->dir), self->restarter.code,
-		 clock_format_duration(self->retry_ms, text));
+	log_warn("task %s: the restart command %s; trying again in %s", dirwatch_name(&self->dir),
+		 helper_failure(&self->restarter), clock_format_duration(self->retry_ms, text));
+	if (json_object_get(self->restarting->manifest, "ready"))
+		fail_change(code);
+	else
+		self->unmade = (struct report_failure){ .kind = FAILURE_RESTART, .code = code };
 	pinned_set(&self->restarting, NULL);
 	notifier_enter(PHASE_RUNNING);
+}
+
+/* A process that has failed its trial is followed by another only if that gets other files. */
+static bool recovers(void)
+{
+	struct err ignored;
+
+	if (!trial_is_judged())
+		return false;
+	if (!self->trial.goes_back || restart_check_size(self->dir.latest, &ignored) < 0) {
+		notifier_finish(self->target.child->code);
+		return false;
+	}
+	log_info("task %s: its files have changed since; starting it again",
+		 dirwatch_name(&self->dir));
+	pinned_set(&self->restarting, self->dir.latest);
+	self->crashed = false;
+	notifier_enter(PHASE_RESTARTING);
+	return true;
 }
 
 /* Whether the last process had something that is gone, and whose successor is being fetched. */
@@ -140,6 +160,8 @@ void step_restarting(void)
 		step_restart_command();
 		return;
 	}
+	if (self->crashed && !recovers())
+		return;
 	awaits = awaits_successor();
 	if (lacking_file(self->dir.status, "withheld") && ending_is_due()) {
 		notifier_finish(NOTIFY_EXIT_FAILURE);

@@ -2,6 +2,8 @@
 #include "backend/base/log.h"
 #include "mount/notify/notifier.h"
 
+#include <signal.h>
+
 static struct notifier *const self = &notifier;
 
 /* A renewal is no event, so a lease's end is read again as it comes nearer. */
@@ -25,8 +27,10 @@ static void move_pins(struct pinned *told)
 {
 	CLEANUP(plan_free) struct plan left = plan_make(self->known, told->manifest, true);
 
+	pinned_set(&self->told, told);
 	if (left.restart)
 		return;
+	self->behind &= !!left.causes;
 	pinned_set(&self->acted, told);
 	if (buf_equal(&self->environment->variables, &told->variables))
 		pinned_set(&self->environment, told);
@@ -34,7 +38,7 @@ static void move_pins(struct pinned *told)
 
 static void deliver(void)
 {
-	enum delivery_state state = delivery_advance(&self->delivery);
+	enum delivery_state state = delivery_advance(&self->delivery, self->dir.latest);
 
 	if (state == DELIVERY_FAILED) {
 		give_up();
@@ -42,6 +46,20 @@ static void deliver(void)
 		move_pins(self->delivery.pinned);
 		pinned_set(&self->delivery.pinned, NULL);
 	}
+}
+
+/* Whether the process, which has ended, did so instead of getting ready. */
+static bool has_crashed(const struct child *child)
+{
+	if (self->ending || !trial_has_ready() || self->trial.overlaps || self->trial.signalled ||
+	    child->killed_by == SIGTERM || child->killed_by == SIGINT ||
+	    child->killed_by == SIGKILL)
+		return false;
+	if (self->trial.failure.kind != FAILURE_EXIT) {
+		log_warn("task %s has exited before it was ready", dirwatch_name(&self->dir));
+		trial_fail(FAILURE_EXIT, child->code);
+	}
+	return true;
 }
 
 static void follow_exit(const struct child *child)
@@ -52,23 +70,39 @@ static void follow_exit(const struct child *child)
 			 "'daemon "
 			 "off;'), or start it apart and use leasefs-notify --pidfile",
 			 dirwatch_name(&self->dir), self->command->argv[0]);
-	self->ending = true;
+	self->crashed = !self->turn.held_signal && has_crashed(child);
+	self->ending = !self->crashed;
 	restart_stop();
+}
+
+static void carry_on(void)
+{
+	overlap_step();
+	if (self->phase != PHASE_RUNNING)
+		return;
+	if (!self->trial.overlaps && trial_is_passed())
+		trial_end(true);
+	turn_step();
+	if (self->dir.lost_since == NEVER && !self->turn.held_signal)
+		change_consider();
+	if (self->phase == PHASE_RUNNING)
+		deliver();
+	keep_track_of(self->environment->environment_ends);
 }
 
 void step_running(void)
 {
-	if (ending_pid_has_ended() || (!self->command->argv && self->ending)) {
+	if (!self->command->argv && self->ending) {
 		notifier_finish(EXIT_SUCCESS);
-	} else if (self->target.child.exited) {
-		follow_exit(&self->target.child);
+	} else if (ending_pid_has_ended()) {
+		if (!self->command->keep_pid || !has_crashed(self->target.child) ||
+		    trial_is_judged())
+			notifier_finish(EXIT_SUCCESS);
+	} else if (self->target.child->exited) {
+		follow_exit(self->target.child);
 	} else if (ending_is_due()) {
 		give_up();
 	} else {
-		if (self->dir.lost_since == NEVER)
-			change_consider();
-		if (self->phase == PHASE_RUNNING)
-			deliver();
-		keep_track_of(self->environment->environment_ends);
+		carry_on();
 	}
 }

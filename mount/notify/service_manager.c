@@ -16,17 +16,29 @@
 /* systemd's default for TimeoutStartSec=. */
 #define LONGEST_START_MS (90 * SECOND)
 
-static struct {
-	struct sockaddr_un manager, own;
-	socklen_t manager_len;
+/* Each of two processes that overlap has its own, so that neither speaks for the other. */
+struct inbox {
+	const struct child *child;
+	struct sockaddr_un address;
 	struct io io;
+	bool ready;
+};
+
+static struct {
+	struct sockaddr_un manager;
+	socklen_t manager_len; /* 0 without one */
 	int sender;
+	struct inbox inboxes[2], *newest;
 
 	msec_t watchdog_ms;
 	struct timer watchdog;
 	bool says_ready; /* a command has done so */
-	pid_t heard;     /* the guard of the last one that has */
 } self;
+
+static struct inbox *inbox_of(const struct child *child)
+{
+	return &self.inboxes[child != &notifier.target.slots[0].child];
+}
 
 static bool names_process(const char *variable, pid_t pid)
 {
@@ -42,8 +54,8 @@ void service_manager_variables(pid_t notifier_pid, struct buf *out)
 	for (size_t i = 0; i < ARRAY_LEN(names); i++)
 		if (names_process(names[i], notifier_pid))
 			buf_printf(out, "%s=%d%c", names[i], getpid(), '\0');
-	if (self.io.ready)
-		buf_printf(out, "NOTIFY_SOCKET=@%s%c", self.own.sun_path + 1, '\0');
+	if (self.newest)
+		buf_printf(out, "NOTIFY_SOCKET=@%s%c", self.newest->address.sun_path + 1, '\0');
 }
 
 static void tell_manager(char *text, size_t len, struct cmsghdr *descriptors)
@@ -66,31 +78,34 @@ static bool would_end_unit(const char *line)
 	return str_after(line, "MAINPID") || (streq(line, "STOPPING=1") && !notifier.ending);
 }
 
-static void relay(char *text, struct cmsghdr *descriptors)
+/* Returns whether it says READY=1. */
+static bool relay(char *text, struct cmsghdr *descriptors)
 {
 	AUTO_BUF struct buf kept = { 0 };
+	bool ready = false;
 
 	for (const char *line; (line = strsep(&text, "\n"));) {
-		if (streq(line, "READY=1")) {
-			self.says_ready = true;
-			self.heard = notifier.target.child.guard;
-		}
+		ready |= streq(line, "READY=1");
 		if (*line && !would_end_unit(line))
 			buf_printf(&kept, "%s%s", kept.len ? "\n" : "", line);
 	}
-	if (kept.len)
+	if (kept.len && self.manager_len)
 		tell_manager(kept.data, kept.len, descriptors);
+	return ready;
 }
 
 /* Anybody can write to an abstract socket. A sender that has ended is known by its user alone. */
-static bool is_commands(const struct cmsghdr *credentials)
+static bool is_commands(const struct inbox *inbox, const struct cmsghdr *credentials)
 {
 	const struct notify_command *command = notifier.command;
+	struct procfs_entry entry;
 	struct ucred sender;
 
 	memcpy(&sender, CMSG_DATA(credentials), sizeof(sender));
-	return sender.uid == (command->switch_user ? command->uid : geteuid()) ||
-	       procfs_is_descendant(sender.pid);
+	if (procfs_is_within(sender.pid, command->argv ? inbox->child->guard : command->pid))
+		return true;
+	return sender.uid == (command->switch_user ? command->uid : geteuid()) &&
+	       (procfs_self() != getpid() || !procfs_read(sender.pid, &entry));
 }
 
 static void close_descriptors(const struct cmsghdr *descriptors)
@@ -115,43 +130,61 @@ static void on_message(struct io *io, uint32_t events UNUSED)
 		.msg_controllen = sizeof(control),
 	};
 	struct cmsghdr *descriptors = NULL;
-	bool trusted = false;
+	struct inbox *inbox = container_of(io, struct inbox, io);
+	bool trusted = false, ready;
 
 	if (recvmsg(io->fd, &message, MSG_CMSG_CLOEXEC) < 0)
 		return;
 	for (struct cmsghdr *at = CMSG_FIRSTHDR(&message); at; at = CMSG_NXTHDR(&message, at)) {
 		if (at->cmsg_type == SCM_CREDENTIALS)
-			trusted = is_commands(at);
+			trusted = is_commands(inbox, at);
 		else if (at->cmsg_type == SCM_RIGHTS)
 			descriptors = at;
 	}
-	if (trusted && !(message.msg_flags & MSG_TRUNC))
-		relay(text, descriptors);
+	ready = trusted && !(message.msg_flags & MSG_TRUNC) && relay(text, descriptors);
 	if (descriptors)
 		close_descriptors(descriptors);
+	if (ready) {
+		self.says_ready = inbox->ready = true;
+		notifier.step();
+	}
 }
 
 /* Binding to no name gives an abstract one, which needs no directory that both can write. */
-static int open_sockets(void)
+static int open_inbox(struct inbox *inbox)
 {
 	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	const struct timeval patience = { .tv_sec = 1 };
-	socklen_t len = sizeof(self.own);
+	socklen_t len = sizeof(inbox->address);
 
-	self.own.sun_family = AF_UNIX;
-	self.sender = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	if (setsockopt(self.sender, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) < 0 ||
-	    setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &(int){ 1 }, sizeof(int)) < 0 ||
-	    bind(fd, (struct sockaddr *)&self.own, sizeof(sa_family_t)) < 0 ||
-	    getsockname(fd, (struct sockaddr *)&self.own, &len) < 0)
+	inbox->address.sun_family = AF_UNIX;
+	if (setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &(int){ 1 }, sizeof(int)) < 0 ||
+	    bind(fd, (struct sockaddr *)&inbox->address, sizeof(sa_family_t)) < 0 ||
+	    getsockname(fd, (struct sockaddr *)&inbox->address, &len) < 0)
 		return -1;
-	loop_watch(&self.io, fd_take(&fd), EPOLLIN, on_message);
+	loop_watch(&inbox->io, fd_take(&fd), EPOLLIN, on_message);
 	return 0;
+}
+
+void service_manager_prepare(const struct child *child, bool needed)
+{
+	struct inbox *inbox = inbox_of(child);
+
+	inbox->child = child;
+	inbox->ready = false;
+	if (!inbox->io.ready && (needed || self.manager_len) && open_inbox(inbox) < 0)
+		log_warn("cannot make a NOTIFY_SOCKET for the command: %s", strerror(errno));
+	self.newest = inbox->io.ready ? inbox : NULL;
+}
+
+bool service_manager_heard_ready(const struct child *child)
+{
+	return inbox_of(child)->ready;
 }
 
 void service_manager_open(void)
 {
 	const char *path = getenv("NOTIFY_SOCKET"), *watchdog = getenv("WATCHDOG_USEC");
+	const struct timeval patience = { .tv_sec = 1 };
 	size_t len = path ? strlen(path) : 0;
 
 	if (!len || len >= sizeof(self.manager.sun_path) || (*path != '/' && *path != '@'))
@@ -161,18 +194,30 @@ void service_manager_open(void)
 	memcpy(self.manager.sun_path, path, len);
 	if (*path == '@')
 		self.manager.sun_path[0] = '\0';
-	if (open_sockets() < 0)
+	self.sender = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	if (setsockopt(self.sender, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) < 0)
 		log_warn("cannot relay the command's messages to NOTIFY_SOCKET: %s",
 			 strerror(errno));
 	else if (watchdog && (!getenv("WATCHDOG_PID") || names_process("WATCHDOG_PID", getpid())))
 		self.watchdog_ms = strtoll(watchdog, NULL, 10) / 1000;
+	/* Its scripts do not speak for it. */
+	if (!notifier.command->argv)
+		unsetenv("NOTIFY_SOCKET");
+}
+
+void service_manager_say_ready(void)
+{
+	static char ready[] = "READY=1";
+
+	if (self.manager_len)
+		tell_manager(ready, strlen(ready), NULL);
 }
 
 /* systemd's watchdog waits for the first READY=1, and so must it after each restart. */
 static bool command_is_absent(void)
 {
 	return notifier.phase != PHASE_RUNNING ||
-	       (self.says_ready && self.heard != notifier.target.child.guard &&
+	       (self.says_ready && !service_manager_heard_ready(notifier.target.child) &&
 		timer_now() < notifier.phase_since + LONGEST_START_MS);
 }
 

@@ -7,9 +7,7 @@
 #include "mount/notify/service_manager.h"
 #include "mount/notify/terminal.h"
 
-#include <errno.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -19,7 +17,7 @@
 
 static void on_child(struct child *child)
 {
-	struct target *target = container_of(child, struct target, child);
+	struct target *target = container_of(child, struct slot, child)->target;
 	int stopped_by = child->stopped_by;
 
 	child->stopped_by = 0;
@@ -84,14 +82,18 @@ int target_open(struct target *target, const struct notify_command *command, voi
 	*target = (struct target){
 		.command = command,
 		.changed = changed,
-		.child.changed = on_child,
+		.child = &target->slots[0].child,
+		.other = &target->slots[1].child,
+		.slots = { { { .changed = on_child }, target },
+			   { { .changed = on_child }, target } },
 		.foreign_exit.fd = -1,
 	};
 	if (command->argv && !command->exec) {
 		target->role = choose_role(command);
 		children_adopt();
-		service_manager_open();
 	}
+	if (!command->exec && !command->keep_pid)
+		service_manager_open();
 	if (!command->pid)
 		return 0;
 	pidfd = (int)syscall(SYS_pidfd_open, command->pid, 0);
@@ -108,11 +110,6 @@ void target_close(struct target *target)
 		children_kill_all();
 }
 
-int target_start(struct target *target, const struct program *program, struct err *err)
-{
-	return child_start(&target->child, target->role, program, err);
-}
-
 bool target_is_foreign(const struct target *target)
 {
 	return target->command->pid || target->command->pidfile;
@@ -120,13 +117,13 @@ bool target_is_foreign(const struct target *target)
 
 bool target_alive(const struct target *target)
 {
-	return target->command->argv ? target->child.alive : target->foreign.pid != 0;
+	return target->child->alive || target->other->alive || target->foreign.pid;
 }
 
 bool target_can_take(struct target *target, int signal)
 {
-	msec_t started_at = target->child.started_at;
-	pid_t pid = target->child.pid_in_proc;
+	msec_t started_at = target->child->started_at;
+	pid_t pid = target->child->pid_in_proc;
 	enum disposition disposition;
 
 	if (!target->command->argv) {
@@ -142,34 +139,24 @@ bool target_can_take(struct target *target, int signal)
 	return disposition == DISPOSITION_CAUGHT || target->blocked_polls >= BLOCKED_POLLS;
 }
 
-static void signal_foreign(struct target *target, int signal)
-{
-	if (!target_is_foreign(target))
-		return;
-	if (!target->foreign.pid)
-		log_warn("cannot send SIG%s: process %d has ended", signal_name(signal),
-			 target->command->pid);
-	else if (syscall(SYS_pidfd_send_signal, target->foreign_exit.fd, signal, NULL, 0) < 0)
-		log_warn("cannot send SIG%s to process %d: %s", signal_name(signal),
-			 target->foreign.pid, strerror(errno));
-}
-
-void target_signal(struct target *target, int signal)
+int target_signal(struct target *target, int signal, struct err *err)
 {
 	if (target->command->argv)
-		child_signal(&target->child, signal);
-	else
-		signal_foreign(target, signal);
+		child_signal(target->child, signal);
+	else if (!target->foreign.pid)
+		return err_set(err, "process %d has ended", target->command->pid);
+	else if (syscall(SYS_pidfd_send_signal, target->foreign_exit.fd, signal, NULL, 0) < 0)
+		return err_sys(err, "process %d", target->foreign.pid);
+	return 0;
 }
 
 void target_stop(struct target *target, int signal)
 {
 	struct err err;
 
-	if (target->command->argv)
-		child_signal_tree(&target->child, signal);
-	else if (target_find(target, &err) < 0)
+	child_signal_tree(target->child, signal);
+	child_signal_tree(target->other, signal);
+	if (target_is_foreign(target) &&
+	    (target_find(target, &err) < 0 || target_signal(target, signal, &err) < 0))
 		log_warn("cannot send SIG%s: %s", signal_name(signal), err.text);
-	else
-		signal_foreign(target, signal);
 }
