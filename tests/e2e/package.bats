@@ -116,6 +116,45 @@ daemon() {
 	nobody_noticed reloaded
 }
 
+@test "leasefs-notify@ gives the example's nginx its files before it starts, and only good ones" {
+	need nginx
+	vault_pki web
+	vault_approle host
+	kv_put kv/nginx 'locations=return 200 one;'
+	machine_start --systemd
+	install_package
+	machine_write /usr/sbin/nginx <"$(command -v nginx)"
+	on_machine chmod +x /usr/sbin/nginx
+	on_machine mkdir -p /var/{lib,log}/nginx
+	approle_config host | sed "1a address = \"$VAULT_ADDR\"" | machine_write /etc/leasefs/vault.hcl
+	machine_write /etc/leasefs/nginx.hcl <"$REPO/docs/examples/nginx.hcl"
+	machine_write /etc/systemd/system/nginx.service <<-'EOF'
+		[Service]
+		Type=forking
+		ExecStart=nginx
+		ExecReload=nginx -s reload
+	EOF
+	on_machine systemctl reload leasefs
+	assert prints '' on_machine systemd-analyze --man=no verify leasefs-notify@nginx.service
+	on_machine systemctl enable leasefs-notify@nginx
+	on_machine systemctl start nginx leasefs-notify@nginx
+	page() { curl -fsS --cacert "$VAULT_DIR/ca.pem" --resolve web.example.com:443:127.0.0.1 https://web.example.com; }
+	eventually prints one page
+
+	kv_put kv/nginx 'locations=nonsense'
+	refute on_machine leasefs refresh nginx
+	assert mentions "nginx.conf: rejected" on_machine leasefs status
+	on_machine systemctl restart leasefs
+	kv_put kv/nginx 'locations=return 200 two;'
+	on_machine leasefs refresh nginx
+	on_machine leasefs wait nginx --applied
+	eventually prints two page
+	assert prints 0 on_machine systemctl show --value -p NRestarts leasefs-notify@nginx
+
+	on_machine dpkg --no-triggers --purge leasefs >>dpkg.log 2>&1
+	refute on_machine pgrep -x leasefs-notify
+}
+
 @test "after logrotate, opens are recorded in a new audit log" {
 	serve audited 1h 1h
 	eventually on_machine test -s /var/log/leasefs/audit.log
