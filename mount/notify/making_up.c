@@ -27,6 +27,8 @@ void making_up_begin(void)
 			plan_make_up(self->known, manifest, block,
 				     process_started_at() <= json_integer_value(changed_at) +
 								     clock_namespace_offset());
-	if (self->behind)
+	if (self->behind) {
 		pinned_set(&self->told, NULL);
+		pinned_set(&self->delivery.pinned, NULL);
+	}
 }

@@ -52,7 +52,7 @@ bool notifier_can_restart(void)
 
 bool notifier_has_process(void)
 {
-	return notifier.command->argv || target_is_foreign(&notifier.target);
+	return notifier.command->argv || notifier.command->pid || notifier.command->pidfile;
 }
 
 int notifier_kill_signal(void)

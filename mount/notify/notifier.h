@@ -131,12 +131,15 @@ bool deadline_forces_restart(msec_t extra_ms);
 void trial_begin(struct pinned *pinned, const struct child *child);
 /* Whether the process is ready. At the timeout it has failed, but may yet be. */
 bool trial_is_passed(void);
-/* Whether an exit would be the change's failure. */
+/* Whether there is a trial, and `ready` decides it: without that, the start does. */
 bool trial_has_ready(void);
 void trial_fail(enum failure_kind kind, int code);
 /* False while the daemon's judgement of a failure is awaited. */
 bool trial_is_judged(void);
+/* Whether the latest are others than it was given; or one that asks for a restart is. */
 bool trial_files_differ(bool for_restart);
+/* A new mount has another number for the same files. */
+void trial_follow_mount(void);
 /* Also ends the turn, if `with_turn`. */
 void trial_end(bool with_turn);
 

@@ -88,7 +88,8 @@ bool readiness_is_reached(void)
 		return false;
 	if (json_array_size(words))
 		return command_succeeds(words);
-	/* A process that something else starts tells that, and --restart-command waits for it. */
+	/* A process that something else starts has no socket of ours: --restart-command speaks for
+	 * it. */
 	if (json_get_bool(self.ready, "notify"))
 		return notifier.command->restart_command ||
 		       service_manager_heard_ready(self.child ? self.child : notifier.target.child);

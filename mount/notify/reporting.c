@@ -30,17 +30,19 @@ static uint64_t number_of(const struct pinned *pinned)
 /* What is still on its way, or has failed, is left for the next notifier to make up. */
 static void describe_progress(struct report *report)
 {
+	const struct trial *trial = &self->trial;
+	bool complete = delivery_is_complete(&self->delivery);
+
 	if (self->phase != PHASE_RUNNING)
 		return;
-	if (!self->ending && self->trial.failure.kind != FAILURE_EXIT &&
-	    (!self->trial.overlaps || overlap_is_trying()))
-		report->trying = number_of(self->trial.pinned);
+	if (!self->ending && trial->failure.kind != FAILURE_EXIT &&
+	    (!trial->overlaps || overlap_is_trying()))
+		report->trying = number_of(trial->pinned);
 	/* Any file that a new process was given may be why it fails. */
-	if (!delivery_is_complete(&self->delivery) || self->trial.state == TRIAL_OPEN ||
-	    self->trial.state == TRIAL_JUDGING)
-		return;
-	report->told = number_of(self->told);
-	if (self->trial.state == TRIAL_NONE && !overlap_is_under_way() && !self->behind)
+	if (complete && trial->state != TRIAL_OPEN && trial->state != TRIAL_JUDGING)
+		report->told = number_of(self->told);
+	if ((complete || report->failure.kind) && trial->state == TRIAL_NONE &&
+	    !overlap_is_under_way() && !self->behind)
 		report->acted = number_of(self->acted);
 }
 
@@ -68,7 +70,7 @@ void reporting_compose(struct report *report)
 			(notifier_can_restart() ? REPORT_RESTARTS : 0) |
 			(self->turn.wanted ? REPORT_WANTS_TURN : 0);
 	report->restart = number_of(self->turn.asked);
-	describe_progress(report);
 	describe_failure(report);
+	describe_progress(report);
 	validation_describe(report);
 }

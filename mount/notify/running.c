@@ -30,7 +30,7 @@ static void move_pins(struct pinned *told)
 	pinned_set(&self->told, told);
 	if (left.restart)
 		return;
-	self->behind &= !!left.causes;
+	self->behind = false;
 	pinned_set(&self->acted, told);
 	if (buf_equal(&self->environment->variables, &told->variables))
 		pinned_set(&self->environment, told);
@@ -77,6 +77,7 @@ static void follow_exit(const struct child *child)
 
 static void carry_on(void)
 {
+	trial_follow_mount();
 	overlap_step();
 	if (self->phase != PHASE_RUNNING)
 		return;

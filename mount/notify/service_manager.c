@@ -94,18 +94,22 @@ static bool relay(char *text, struct cmsghdr *descriptors)
 	return ready;
 }
 
+static bool has_commands_user(const struct ucred *sender)
+{
+	const struct notify_command *command = notifier.command;
+
+	return sender->uid == (command->switch_user ? command->uid : geteuid());
+}
+
 /* Anybody can write to an abstract socket. A sender that has ended is known by its user alone. */
-static bool is_commands(const struct inbox *inbox, const struct cmsghdr *credentials)
+static bool is_in_tree(const struct inbox *inbox, const struct ucred *sender)
 {
 	const struct notify_command *command = notifier.command;
 	struct procfs_entry entry;
-	struct ucred sender;
 
-	memcpy(&sender, CMSG_DATA(credentials), sizeof(sender));
-	if (procfs_is_within(sender.pid, command->argv ? inbox->child->guard : command->pid))
-		return true;
-	return sender.uid == (command->switch_user ? command->uid : geteuid()) &&
-	       (procfs_self() != getpid() || !procfs_read(sender.pid, &entry));
+	return procfs_is_within(sender->pid, command->argv ? inbox->child->guard : command->pid) ||
+	       (has_commands_user(sender) &&
+		(procfs_self() != getpid() || !procfs_read(sender->pid, &entry)));
 }
 
 static void close_descriptors(const struct cmsghdr *descriptors)
@@ -131,20 +135,23 @@ static void on_message(struct io *io, uint32_t events UNUSED)
 	};
 	struct cmsghdr *descriptors = NULL;
 	struct inbox *inbox = container_of(io, struct inbox, io);
-	bool trusted = false, ready;
+	struct ucred sender = { .uid = (uid_t)-1 };
+	bool in_tree, ready;
 
 	if (recvmsg(io->fd, &message, MSG_CMSG_CLOEXEC) < 0)
 		return;
 	for (struct cmsghdr *at = CMSG_FIRSTHDR(&message); at; at = CMSG_NXTHDR(&message, at)) {
 		if (at->cmsg_type == SCM_CREDENTIALS)
-			trusted = is_commands(inbox, at);
+			memcpy(&sender, CMSG_DATA(at), sizeof(sender));
 		else if (at->cmsg_type == SCM_RIGHTS)
 			descriptors = at;
 	}
-	ready = trusted && !(message.msg_flags & MSG_TRUNC) && relay(text, descriptors);
+	in_tree = is_in_tree(inbox, &sender);
+	ready = (in_tree || has_commands_user(&sender)) && !(message.msg_flags & MSG_TRUNC) &&
+		relay(text, descriptors);
 	if (descriptors)
 		close_descriptors(descriptors);
-	if (ready) {
+	if (ready && in_tree) {
 		self.says_ready = inbox->ready = true;
 		notifier.step();
 	}

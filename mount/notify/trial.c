@@ -63,6 +63,12 @@ bool trial_files_differ(bool for_restart)
 	return plan_differs(self->pinned->manifest, dir->latest->manifest, for_restart);
 }
 
+void trial_follow_mount(void)
+{
+	if (self->pinned && self->pinned->fd < 0 && !trial_files_differ(false))
+		pinned_set(&self->pinned, dir->latest);
+}
+
 static bool has_judgement(void)
 {
 	return dir->report.failure.kind == self->failure.kind &&

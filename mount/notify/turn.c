@@ -31,12 +31,12 @@ static bool has_turn(void)
 	const char *group = json_get_str(dir->latest->manifest, "restart_group");
 	static msec_t explained;
 
-	if (!group || !dir->id || self->asked)
+	if (!group || !dir->id)
 		return true;
-	if (!self->wanted)
+	if (!self->wanted && !self->asked)
 		self->since = timer_now();
 	self->wanted = true;
-	if (dir->report.flags & REPORT_WANTS_TURN && answer_is("turn", "granted"))
+	if (self->asked || (dir->report.flags & REPORT_WANTS_TURN && answer_is("turn", "granted")))
 		return true;
 	if (deadline_forces_restart(shutdown_delay())) {
 		log_warn("task %s: its old lease is ending, so it does not wait for its turn",

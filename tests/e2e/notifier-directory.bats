@@ -25,7 +25,7 @@ publish() {
 	mkdir "$DIR/.leasefs/$1"
 	printf 'A=%s\0' "$2" >"$DIR/.leasefs/$1/.environ"
 	cat >"$DIR/.leasefs/$1/.manifest.json" <<-EOT
-		{"format": ${3:-1}, "generation": $1, "kill_signal": 15, "kill_timeout_ms": 600000,
+		{"format": ${3:-1}, "generation": $1, "kill_signal": 15, "kill_timeout_ms": 600000, ${TOP-}
 		 "files": [{"path": "a", "block": "a", "version": "$2", "change_mode": "$MODE" $EXTRA}]}
 	EOT
 	ln -s "$1" "$DIR/.leasefs/link"
@@ -138,6 +138,36 @@ sleeps_on() {
 	ENDS=$(($(boot_ms) + 6000)) announce 2
 	eventually prints 'one two' starts
 	kill -9 "$(ps -o pid= --ppid "$(pid_of web)")"
+}
+
+@test "under overlap with no going back, the old process stays until its lease's end is near" {
+	TOP='"overlap": true, "ready": {"notify": true, "timeout_ms": 500},'
+	advance 1 one
+	# shellcheck disable=SC2016
+	notifier_start web sh -c 'echo $$ >$A.pid; [ $A = bad ] || systemd-notify --ready; exec "$@"' - "${TASK[@]}"
+	eventually prints one starts
+	ENDS=$(($(boot_ms) + 7200000)) advance 2 bad
+	eventually prints 'one bad' starts
+	eventually gone bad
+	consistently prints 'one bad' starts
+	assert alive one
+	ENDS=$(($(boot_ms) + 3000)) announce 2
+	eventually prints 'one bad bad' starts
+	assert gone one
+}
+
+@test "under overlap a process that is still starting takes over as the old lease ends" {
+	TOP='"overlap": true, "ready": {"notify": true, "timeout_ms": 600000},'
+	advance 1 one
+	# shellcheck disable=SC2016
+	notifier_start web sh -c 'echo $$ >$A.pid; [ $A = slow ] || systemd-notify --ready; exec "$@"' - "${TASK[@]}"
+	eventually prints one starts
+	ENDS=$(($(boot_ms) + 4000)) advance 2 slow
+	eventually prints 'one slow' starts
+	assert alive one
+	eventually gone one
+	assert alive slow
+	assert prints 'one slow' starts
 }
 
 @test "the whole tree goes down without a /proc of its own pid namespace" {

@@ -169,6 +169,74 @@ static void a_lease_that_has_ended_means_no_splay_but_a_clean_stop(void **state 
 	assert_int_equal(plan_kill_at(&times, 1000), 6000);
 }
 
+static void a_missed_change_is_owed_to_an_older_process_and_a_script_to_any(void **state UNUSED)
+{
+	AUTO_JSON json_t *now = MANIFEST(FILE_OF("a", "1", "signal"), FILE_OF("b", "1", "script"),
+					 FILE_OF("c", "1", "restart"), FILE_OF("d", "1", "noop"));
+	AUTO_JSON json_t *known = told_of(json_deep_copy(now));
+	struct plan plan;
+
+	assert_false(plan_make_up(known, now, "a", false));
+	assert_false(plan_make_up(known, now, "c", false));
+	assert_false(plan_make_up(known, now, "d", true));
+	assert_false(plan_make_up(known, now, "removed", true));
+	assert_true(plan_make_up(known, now, "b", false));
+	assert_true(plan_make_up(known, now, "a", true));
+	plan = plan_make(known, now, true);
+	assert_int_equal(plan.signals, SIGNAL_BIT(SIGHUP));
+	assert_int_equal(json_array_size(plan.scripts), 1);
+	plan_free(&plan);
+	assert_true(plan_make_up(known, now, "c", true));
+	plan = plan_make(known, now, true);
+	assert_true(plan.restart);
+	plan_free(&plan);
+}
+
+static void the_loss_of_a_blocks_last_file_is_made_up_once(void **state UNUSED)
+{
+	AUTO_JSON json_t *empty = MANIFEST(FILE_OF("a", "1", "script"));
+	AUTO_JSON json_t *now =
+		json_pack("{s[] sO}", "files", "empty", json_object_get(empty, "files"));
+	AUTO_JSON json_t *known = json_object();
+	AUTO_PLAN struct plan plan = { 0 };
+
+	assert_true(plan_make_up(known, now, "a", false));
+	plan = plan_make(known, now, true);
+	assert_true(plan.removes);
+	assert_true(plan_has_script(plan.scripts, plan_script_of(now, "a")));
+	plan_commit(known, now, true);
+	assert_int_equal(json_object_size(known), 0);
+}
+
+static void manifests_differ_by_their_versions(void **state UNUSED)
+{
+	AUTO_JSON json_t *first = MANIFEST(FILE_OF("a", "1", "restart"), FILE_OF("b", "1", "noop"));
+	AUTO_JSON json_t *second =
+		MANIFEST(FILE_OF("a", "1", "restart"), FILE_OF("b", "2", "noop"));
+	AUTO_JSON json_t *fewer = MANIFEST(FILE_OF("b", "1", "noop"));
+
+	assert_false(plan_differs(first, first, false));
+	assert_true(plan_differs(first, second, false));
+	assert_false(plan_differs(first, second, true));
+	assert_true(plan_differs(first, fewer, true));
+	assert_true(plan_differs(fewer, first, true));
+}
+
+static void a_wait_for_others_leaves_time_to_stop_but_keeps_most_of_the_notice(void **state UNUSED)
+{
+	assert_int_equal(plan_go_by(NEVER, 0, 5000), NEVER);
+	assert_int_equal(plan_go_by(100000, 60000, 5000), 93000);
+	assert_int_equal(plan_go_by(100000, 8000, 5000), 96000);
+	assert_int_equal(plan_go_by(100000, -8000, 5000), 98000);
+}
+
+static void retries_back_off_from_one_second_to_thirty(void **state UNUSED)
+{
+	assert_int_equal(plan_backoff(0), SECOND);
+	assert_int_equal(plan_backoff(4 * SECOND), 8 * SECOND);
+	assert_int_equal(plan_backoff(16 * SECOND), 30 * SECOND);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -181,6 +249,12 @@ int main(void)
 		cmocka_unit_test(a_restart_leaves_the_old_lease_a_fifth_of_its_ttl),
 		cmocka_unit_test(three_seconds_of_notice_go_to_stopping_and_none_to_splay),
 		cmocka_unit_test(a_lease_that_has_ended_means_no_splay_but_a_clean_stop),
+		cmocka_unit_test(a_missed_change_is_owed_to_an_older_process_and_a_script_to_any),
+		cmocka_unit_test(the_loss_of_a_blocks_last_file_is_made_up_once),
+		cmocka_unit_test(manifests_differ_by_their_versions),
+		cmocka_unit_test(
+			a_wait_for_others_leaves_time_to_stop_but_keeps_most_of_the_notice),
+		cmocka_unit_test(retries_back_off_from_one_second_to_thirty),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
