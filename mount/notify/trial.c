@@ -65,7 +65,8 @@ bool trial_files_differ(bool for_restart)
 
 void trial_follow_mount(void)
 {
-	if (self->pinned && self->pinned->fd < 0 && !trial_files_differ(false))
+	if (self->pinned && self->pinned->fd < 0 && dir->latest->fd >= 0 &&
+	    !trial_files_differ(false))
 		pinned_set(&self->pinned, dir->latest);
 }
 

@@ -118,7 +118,7 @@ change() {
 	watch && applied
 	stop web
 	leasefs store rm a
-	eventually test ! -e "$MNT/web/a/value"
+	eventually prints a status_of web '.notifiers[].behind | keys[]'
 	watch && applied
 	assert prints one joined runs
 }
