@@ -1,3 +1,4 @@
+#include "backend/provider/nomad/control.h"
 #include "backend/provider/nomad/identity.h"
 
 #include <setjmp.h>
@@ -90,11 +91,36 @@ static void nothing_else_proves_a_task(void **state UNUSED)
 	assert_null(identity);
 }
 
+static const char *problem_with(const char *node, const char *client, const char *desired,
+				const char *state)
+{
+	AUTO_JSON json_t *allocation =
+		json_pack("{s:s*, s:s, s:s, s:{s:{s:s}}}", "NodeID", node, "ClientStatus", client,
+			  "DesiredStatus", desired, "TaskStates", "t", "State", state);
+
+	assert_non_null(nomad_allocation_problem(allocation, "here", "other"));
+	return nomad_allocation_problem(allocation, "here", "t");
+}
+
+static void only_a_task_that_runs_here_may_be_restarted(void **state UNUSED)
+{
+	AUTO_JSON json_t *server = json_pack("{s:{s:{}}}", "stats", "nomad");
+
+	assert_null(problem_with("here", "running", "run", "running"));
+	assert_non_null(problem_with("there", "running", "run", "running"));
+	assert_non_null(problem_with(NULL, "running", "run", "running"));
+	assert_non_null(problem_with("here", "lost", "run", "running"));
+	assert_non_null(problem_with("here", "running", "stop", "running"));
+	assert_non_null(problem_with("here", "running", "run", "dead"));
+	assert_null(nomad_agent_node(server));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(labels_come_from_the_signed_claims),
 		cmocka_unit_test(nothing_else_proves_a_task),
+		cmocka_unit_test(only_a_task_that_runs_here_may_be_restarted),
 	};
 
 	return sodium_init() < 0 || cmocka_run_group_tests(tests, NULL, NULL);

@@ -203,3 +203,8 @@ nomad_config() {
 		}
 	EOT
 }
+
+# nomad_rights CONFIG: the Nomad policy that `leasefs doctor` prints for the host's token.
+nomad_rights() {
+	{ leasefs doctor -c "$1" --policy --no-login 2>/dev/null || true; } | sed -n 's/^#nomad //p'
+}

@@ -1,0 +1,160 @@
+# Changes under injected replicas: one at a time, drained and restarted by Nomad, and taken back.
+# The tests are one story.
+# seconds: 130
+load lib/harness
+load lib/inject
+load lib/sandbox
+
+export BATS_TEST_TIMEOUT=200
+
+setup_file() {
+	vault_start
+	postgres_start
+	db_role app 1h 2h
+	kv_put kv/app password=good1
+	sandbox_dir_mount
+	docker_start
+	nomad_start
+	nomad_chroot_add http-service
+	rootfs_make "$T/root"
+	rootfs_add "$T/root" http-service
+	image_make localhost/service:1 "$T/root"
+	printf '%s\n' "sandbox_socket = \"$SANDBOX_DIR/sandbox.sock\"" "nomad { token_file = \"$T/token\" }" | config
+	nomad_rights "$T/leasefs.hcl" >"$T/rights"
+	nomad_token host <"$T/rights" >"$T/token"
+	host_resume
+}
+
+after_each() {
+	keep_job_logs
+}
+
+running() {
+	nomad_read job/service/allocations "map(select(.ClientStatus == \"running\")) | $1"
+}
+
+# Of each replica, as "STATUS:PASSWORD". The ports are known even while it is not registered.
+answers() {
+	local port
+	while read -r port; do
+		{ curl -s -m 2 -w ' %{http_code}' "127.0.0.1:$port/" || true; } | xargs | awk '{ print $NF ":" $1 }'
+	done <"$FILE_DIR/ports" | paste -sd' '
+}
+
+registered() {
+	nomad_read service/web '[.[].Port] | join(" ")'
+}
+
+# Logs a line for each look: the answers, then "/" and the registered ports, then the answers again.
+observe() {
+	while :; do echo "$(answers) / $(registered) / $(answers)"; done
+}
+
+deploy() {
+	run_injected "$JOBS/service.nomad.hcl" "$@"
+	eventually -t 60 prints successful nomad_read job/service/deployment .Status
+	registered | tr ' ' '\n' >"$FILE_DIR/ports"
+}
+
+change_to() {
+	kv_put kv/app "password=$1" && on_host leasefs refresh service
+}
+
+restarts() {
+	running 'map(.TaskStates.t.Restarts) | tostring'
+}
+
+# The most replicas that were out of service at one time, by their own logs.
+most_down() {
+	awk '$1 == "stop" && up[FILENAME] { up[FILENAME] = 0; print $4, 1 }
+		$1 == "serving" && $2 ~ /^good/ && !up[FILENAME]++ && started[FILENAME]++ { print $4, -1 }' \
+		"$NOMAD_DIR"/data/alloc/*/alloc/logs/t.stdout.0 |
+		sort -n | awk '{ down += $2; if (down > most) most = down } END { print most + 0 }'
+}
+
+@test "a wrong password: two of three serve throughout, and all end on the old one" {
+	deploy
+	assert prints '200:good1 200:good1 200:good1' answers
+	background observer observe
+	change_to wrong
+	eventually -t 150 prints '[1,1,1]' host_tasks 'map(.rejected | length)'
+	eventually -t 30 prints '200:good1 200:good1 200:good1' answers
+	eventually -t 30 prints '[null,null,null]' host_tasks 'map(.notifiers[0].turn)'
+	stop observer
+	assert grep -q 503:wrong observer.log
+	assert prints 1 most_down
+	assert prints '[3,"running"]' nomad_read job/service/allocations '[length, (.[].ClientStatus)] | unique | tostring'
+	run -1 on_host leasefs status --check
+}
+
+@test "a good one then rolls through one at a time, each drained, with a Nomad event and nothing minted" {
+	before=$(restarts)
+	background observer observe
+	change_to good2
+	eventually -t 90 prints '200:good2 200:good2 200:good2' answers
+	eventually prints '[true,true,true]' host_tasks 'map(.applied)'
+	stop observer
+	assert prints 1 most_down
+	eventually prints "$(jq -c 'map(. + 1)' <<<"$before")" restarts
+	assert prints true running 'map(.TaskStates.t.Events | any(.Type == "Restart Signaled")) | all'
+	# Each was seen to serve the old password after it had left the registry.
+	column=0
+	while read -r port; do
+		assert awk -F' / ' -v port="$port" -v column=$((++column)) \
+			'split($3, after, " ") && after[column] == "200:good1" && !index($2, port) { seen = 1 } END { exit !seen }' \
+			observer.log
+	done <"$FILE_DIR/ports"
+	assert prints 3 minted_users
+	assert prints '[]' host_tasks 'map(.notes[])'
+	eventually prints 0 nomad_read 'vars?prefix=leasefs' length
+	on_host leasefs status --check
+}
+
+@test "exec is restarted by Nomad too; without any one of the rights it is in place, and the status says so" {
+	job_remove service
+	deploy -var driver=exec -var count=1
+	change_to good3
+	eventually -t 30 prints 200:good3 answers
+	eventually prints '[1]' restarts
+	n=3
+	for right in 'agent' 'read-job' 'alloc-lifecycle'; do
+		sed "/^$right /d; s/\"$right\"/\"list-jobs\"/" "$FILE_DIR/rights" | nomad_token "no-$right" >"$FILE_DIR/token"
+		change_to "good$((++n))"
+		eventually -t 30 prints "200:good$n" answers
+		assert_match "$(host_tasks '.[].notes[]' "$(nomad_alloc service)")" "in place, not by Nomad: .*lacks \"?$right"
+	done
+	assert prints '[1]' restarts
+	nomad_token host <"$FILE_DIR/rights" >"$FILE_DIR/token"
+}
+
+# refuses NAME LOGIN CAUSE: a sandbox outside Nomad that asks for a restart gets it in place.
+refuses() {
+	local starts
+	kv_put kv/other word=one
+	cat >"$1.hcl" <<-EOT
+		task "$1" {
+		  restart_by = "nomad"
+		  vault { $2 }
+		  secret "s" { path = "kv/other", splay = "0s", refresh_interval = "1s" }
+		}
+	EOT
+	install -d -m 777 out
+	background "$1" sandbox_exec leasefs-notify --socket "$SANDBOX_DIR/sandbox.sock" --spec "$T/$1.hcl" \
+		--at /mnt/secrets -- sh -c "echo >>$1.starts && exec sleep 600"
+	starts=out/$1.starts
+	eventually prints 1 count_lines "$starts"
+	kv_put kv/other word=two
+	eventually -t 30 prints 2 count_lines "$starts"
+	assert mentions "$3" host_tasks ".[] | select(.name | startswith(\"$1@\")).notes[]"
+}
+
+@test "a caller that is not proven, or whose allocation has stopped, gets no restart by Nomad" {
+	vault_token app >token
+	refuses unproven 'auth "token" { file = "token" }' 'not proven to be a Nomad task'
+
+	install -m 644 "$(nomad_alloc_dir service)/t/secrets/nomad_vault_default.jwt" jwt
+	nomad_cli job stop -detach service
+	eventually -t 60 prints complete nomad_alloc service .ClientStatus
+	refuses stopped 'auth "jwt" { mount = "jwt-nomad", file = "jwt" }' 'its allocation is not running'
+	assert prints 1 nomad_alloc service .TaskStates.t.Restarts
+}
