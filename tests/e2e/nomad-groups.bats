@@ -127,6 +127,35 @@ most_down() {
 	nomad_token host <"$FILE_DIR/rights" >"$FILE_DIR/token"
 }
 
+# with_agent ADDRESS PASSWORD CAUSE
+with_agent() {
+	sed -i "s|^nomad {.*token_file|nomad { address = \"$1\", token_file|" "$FILE_DIR/leasefs.hcl"
+	on_host leasefs reload
+	change_to "$2"
+	eventually -t 30 prints "200:$2" answers
+	assert_contains "$(host_tasks '.[].notes[]' "$(nomad_alloc service)")" "$3"
+}
+
+@test "an agent on another host is not believed, and another node's allocation is not restarted" {
+	mkdir -p www/v1/{agent,allocation}
+	nomad_api GET agent/self >www/v1/agent/self
+	nomad_read "allocation/$(nomad_alloc service)" '.NodeID = "other"' >"www/v1/allocation/$(nomad_alloc service)"
+	background far unshare -n busybox httpd -f -p 4700 -h www
+	background near busybox httpd -f -p 4700 -h www
+	eventually listening 4700
+	eventually prints busybox cat "/proc/$(pid_of far)/comm"
+	ip link add near type veth peer name far netns "$(pid_of far)"
+	ip address add 192.0.2.1/24 dev near
+	ip link set near up
+	nsenter -n -t "$(pid_of far)" sh -c 'ip address add 192.0.2.2/24 dev far && ip link set far up'
+
+	with_agent http://192.0.2.2:4700 good7 'that agent is on another host'
+	with_agent http://192.0.2.1:4700 good8 'its allocation is on another node'
+	assert prints '[1]' restarts
+	sed -i 's|address = [^,]*, ||' "$FILE_DIR/leasefs.hcl"
+	on_host leasefs reload
+}
+
 # refuses NAME LOGIN CAUSE: a sandbox outside Nomad that asks for a restart gets it in place.
 refuses() {
 	local starts
