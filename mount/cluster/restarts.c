@@ -161,7 +161,7 @@ static const char *reason_not_to_ask(const struct restart *restart, const struct
 		return "it is not proven to be a Nomad task";
 	if (!has_room(restart))
 		return "too many restarts are under way on this node";
-	return rate_admits(restart->labels) ? NULL : "it has been restarted too often";
+	return rate_admits(restart->labels) ? NULL : "it has asked too often";
 }
 
 void restarts_ask(const struct task *task)

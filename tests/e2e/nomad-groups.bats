@@ -3,7 +3,6 @@
 # seconds: 130
 load lib/harness
 load lib/inject
-load lib/sandbox
 
 export BATS_TEST_TIMEOUT=200
 
@@ -72,6 +71,10 @@ most_down() {
 		sort -n | awk '{ down += $2; if (down > most) most = down } END { print most + 0 }'
 }
 
+fewest_serving() {
+	awk -F' / ' '{ print gsub(/200:/, "", $1); print gsub(/200:/, "", $3) }' observer.log | sort -n | sed -n 1p
+}
+
 @test "a wrong password: two of three serve throughout, and all end on the old one" {
 	deploy
 	assert prints '200:good1 200:good1 200:good1' answers
@@ -83,6 +86,7 @@ most_down() {
 	stop observer
 	assert grep -q 503:wrong observer.log
 	assert prints 1 most_down
+	assert prints 2 fewest_serving
 	assert prints '[3,"running"]' nomad_read job/service/allocations '[length, (.[].ClientStatus)] | unique | tostring'
 	run -1 on_host leasefs status --check
 }
@@ -95,6 +99,7 @@ most_down() {
 	eventually prints '[true,true,true]' host_tasks 'map(.applied)'
 	stop observer
 	assert prints 1 most_down
+	assert prints 2 fewest_serving
 	eventually prints "$(jq -c 'map(. + 1)' <<<"$before")" restarts
 	assert prints true running 'map(.TaskStates.t.Events | any(.Type == "Restart Signaled")) | all'
 	# Each was seen to serve the old password after it had left the registry.
@@ -158,26 +163,31 @@ with_agent() {
 
 # refuses NAME LOGIN CAUSE: a sandbox outside Nomad that asks for a restart gets it in place.
 refuses() {
-	local starts
 	kv_put kv/other word=one
 	cat >"$1.hcl" <<-EOT
 		task "$1" {
 		  restart_by = "nomad"
 		  vault { $2 }
-		  secret "s" { path = "kv/other", splay = "0s", refresh_interval = "1s" }
+		  secret "s" { path = "kv/other", splay = "0s" }
 		}
 	EOT
-	install -d -m 777 out
-	background "$1" sandbox_exec leasefs-notify --socket "$SANDBOX_DIR/sandbox.sock" --spec "$T/$1.hcl" \
-		--at /mnt/secrets -- sh -c "echo >>$1.starts && exec sleep 600"
-	starts=out/$1.starts
-	eventually prints 1 count_lines "$starts"
-	kv_put kv/other word=two
-	eventually -t 30 prints 2 count_lines "$starts"
-	assert mentions "$3" host_tasks ".[] | select(.name | startswith(\"$1@\")).notes[]"
+	mkdir "$1"
+	background "$1" unshare -m leasefs-notify --socket "$SANDBOX_DIR/sandbox.sock" --spec "$T/$1.hcl" \
+		--at "$T/$1" -- sh -c "echo >>$1.starts && exec sleep 600"
+	eventually prints 1 count_lines "$1.starts"
+	restarts_in_place "$1" "$3"
 }
 
-@test "a caller that is not proven, or whose allocation has stopped, gets no restart by Nomad" {
+# restarts_in_place NAME CAUSE
+restarts_in_place() {
+	local starts
+	starts=$(count_lines "$1.starts") && kv_put kv/other "word=$(random_word)" &&
+		on_host leasefs refresh "$(host_tasks ".[].name | select(startswith(\"$1@\"))")" &&
+		eventually prints $((starts + 1)) count_lines "$1.starts" &&
+		mentions "$2" host_tasks ".[] | select(.name | startswith(\"$1@\")).notes[]"
+}
+
+@test "a caller that is not proven, or whose allocation has stopped, gets no restart by Nomad, and may not ask at will" {
 	vault_token app >token
 	refuses unproven 'auth "token" { file = "token" }' 'not proven to be a Nomad task'
 
@@ -185,5 +195,6 @@ refuses() {
 	nomad_cli job stop -detach service
 	eventually -t 60 prints complete nomad_alloc service .ClientStatus
 	refuses stopped 'auth "jwt" { mount = "jwt-nomad", file = "jwt" }' 'its allocation is not running'
+	eventually -t 60 restarts_in_place stopped 'it has asked too often'
 	assert prints 1 nomad_alloc service .TaskStates.t.Restarts
 }

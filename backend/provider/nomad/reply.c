@@ -20,6 +20,7 @@ static const struct {
 	{ 500, "no servers", OUTCOME_OUTAGE },
 	{ 500, "Not ready to serve consistent reads", OUTCOME_OUTAGE },
 	{ 500, "failed to get conn", OUTCOME_OUTAGE },
+	{ 500, "Unknown allocation", OUTCOME_MISSING },
 	{ 500, "", OUTCOME_TRANSIENT },
 	{ 400, "", OUTCOME_DENIED },
 };
