@@ -1,6 +1,6 @@
 # Changes under injected replicas: one at a time, drained and restarted by Nomad, and taken back.
 # The tests are one story.
-# seconds: 130
+# seconds: 150
 load lib/harness
 load lib/inject
 
@@ -53,6 +53,11 @@ deploy() {
 	run_injected "$JOBS/service.nomad.hcl" "$@"
 	eventually -t 60 prints successful nomad_read job/service/deployment .Status
 	registered | tr ' ' '\n' >"$FILE_DIR/ports"
+}
+
+# A new allocation, which has not yet asked for any restart.
+deploy_alone() {
+	job_remove service && deploy -var "driver=$1" -var count=1
 }
 
 change_to() {
@@ -115,9 +120,19 @@ fewest_serving() {
 	on_host leasefs status --check
 }
 
+@test "a worker that is killed in mid-roll neither lets two go down nor mints" {
+	before=$(restarts)
+	change_to good9
+	eventually prints 1 host_tasks 'map(select(.notifiers[0].restart == "asked")) | length'
+	kill -9 "$(on_host worker_pid)"
+	eventually -t 90 prints '200:good9 200:good9 200:good9' answers
+	assert prints 1 most_down
+	eventually prints "$(jq -c 'map(. + 1)' <<<"$before")" restarts
+	assert prints 3 minted_users
+}
+
 @test "exec is restarted by Nomad too; without any one of the rights it is in place, and the status says so" {
-	job_remove service
-	deploy -var driver=exec -var count=1
+	deploy_alone exec
 	change_to good3
 	eventually -t 30 prints 200:good3 answers
 	eventually prints '[1]' restarts
@@ -142,6 +157,7 @@ with_agent() {
 }
 
 @test "an agent on another host is not believed, and another node's allocation is not restarted" {
+	deploy_alone docker
 	mkdir -p www/v1/{agent,allocation}
 	nomad_api GET agent/self >www/v1/agent/self
 	nomad_read "allocation/$(nomad_alloc service)" '.NodeID = "other"' >"www/v1/allocation/$(nomad_alloc service)"
@@ -156,7 +172,7 @@ with_agent() {
 
 	with_agent http://192.0.2.2:4700 good7 'that agent is on another host'
 	with_agent http://192.0.2.1:4700 good8 'its allocation is on another node'
-	assert prints '[1]' restarts
+	assert prints '[0]' restarts
 	sed -i 's|address = [^,]*, ||' "$FILE_DIR/leasefs.hcl"
 	on_host leasefs reload
 }
@@ -196,5 +212,5 @@ restarts_in_place() {
 	eventually -t 60 prints complete nomad_alloc service .ClientStatus
 	refuses stopped 'auth "jwt" { mount = "jwt-nomad", file = "jwt" }' 'its allocation is not running'
 	eventually -t 60 restarts_in_place stopped 'it has asked too often'
-	assert prints 1 nomad_alloc service .TaskStates.t.Restarts
+	assert prints 0 nomad_alloc service .TaskStates.t.Restarts
 }
