@@ -44,6 +44,7 @@ struct filter {
 
 static struct {
 	struct held *all, *end;
+	int inherited; /* how many sockets a service manager gave the notifier */
 	bool overlapping, switched;
 	struct timer draining;
 	void (*drained)(void);
@@ -165,7 +166,7 @@ static int prepare(struct held *held, bool overlap, struct err *err)
 }
 
 /* Takes the socket that is held for the same address, if there is one. */
-static void inherit(struct held *heir)
+static void carry_over(struct held *heir)
 {
 	for (struct held *held = self.all; held != self.end; held++) {
 		if (heir->fds[SERVING] < 0 && address_covers(&held->address, &heir->address) &&
@@ -175,6 +176,14 @@ static void inherit(struct held *heir)
 			heir->steerable = held->steerable;
 		}
 	}
+}
+
+static int count_inherited(void)
+{
+	const char *pid = getenv("LISTEN_PID"), *text = getenv("LISTEN_FDS");
+	long count = pid && text && strtol(pid, NULL, 10) == getpid() ? strtol(text, NULL, 10) : 0;
+
+	return count > 0 && count < sysconf(_SC_OPEN_MAX) ? (int)count : 0;
 }
 
 int listeners_hold(const json_t *addresses, bool overlap, struct err *err)
@@ -192,13 +201,14 @@ int listeners_hold(const json_t *addresses, bool overlap, struct err *err)
 	for (size_t i = 0; i < count; i++) {
 		wanted[i].name = xstrdup(json_string_value(json_array_get(addresses, i)));
 		wanted[i].fds[SERVING] = wanted[i].fds[COMING] = -1;
-		inherit(&wanted[i]);
+		carry_over(&wanted[i]);
 	}
 	for (struct held *held = self.all; held != self.end; held++) {
 		close_socket(&held->fds[SERVING]);
 		free(held->name);
 	}
 	free(self.all);
+	self.inherited = count_inherited();
 	self.all = wanted;
 	self.end = wanted + count;
 	wanted = NULL;
@@ -299,31 +309,35 @@ static int newest(const struct held *held)
 int listeners_pass(int *keep)
 {
 	AUTO_FREE int *copies = xcalloc(held_count() + 1, sizeof(*copies));
-	int beyond = FIRST_PASSED_FD + (int)held_count();
+	int first = FIRST_PASSED_FD + self.inherited, beyond = first + (int)held_count();
 
-	if (*keep >= FIRST_PASSED_FD && *keep < beyond &&
-	    (*keep = fcntl(*keep, F_DUPFD_CLOEXEC, beyond)) < 0)
+	if (*keep >= first && *keep < beyond && (*keep = fcntl(*keep, F_DUPFD_CLOEXEC, beyond)) < 0)
 		return -1;
 	for (size_t i = 0; i < held_count(); i++)
 		if ((copies[i] = fcntl(newest(&self.all[i]), F_DUPFD_CLOEXEC, beyond)) < 0)
 			return -1;
 	/* O_NONBLOCK belongs to the socket, so the last process's would otherwise remain. */
 	for (size_t i = 0; i < held_count(); i++)
-		if (fcntl(copies[i], F_SETFL, 0) < 0 ||
-		    dup2(copies[i], FIRST_PASSED_FD + (int)i) < 0)
+		if (fcntl(copies[i], F_SETFL, 0) < 0 || dup2(copies[i], first + (int)i) < 0)
 			return -1;
 	return 0;
 }
 
 void listeners_variables(struct buf *out)
 {
+	const char *names = getenv("LISTEN_FDNAMES");
+
 	if (!held_count())
 		return;
-	buf_printf(out, "LISTEN_PID=%d%cLISTEN_FDS=%zu%cLISTEN_FDNAMES=", getpid(), '\0',
-		   held_count(), '\0');
-	for (size_t i = 0; i < held_count(); i++)
-		buf_printf(out, "%u%c", address_port(&self.all[i].address),
-			   i + 1 < held_count() ? ':' : '\0');
+	buf_printf(out, "LISTEN_PID=%d%cLISTEN_FDS=%d%cLISTEN_FDNAMES=", getpid(), '\0',
+		   self.inherited + (int)held_count(), '\0');
+	if (self.inherited && names)
+		buf_printf(out, "%s:", names);
+	for (int i = 0; i < self.inherited && !names; i++)
+		buf_add_str(out, "unknown:");
+	for (struct held *held = self.all; held != self.end; held++)
+		buf_printf(out, "%u%c", address_port(&held->address),
+			   held + 1 < self.end ? ':' : '\0');
 }
 
 int listeners_find(const struct address *address)

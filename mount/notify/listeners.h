@@ -31,8 +31,8 @@ bool listeners_drained(void);
 void listeners_settle(void);
 
 /*
- * Between fork() and exec: puts the newest sockets at descriptors 3 and up. `*keep` is moved out of
- * their way. Returns 0, or -1 with errno.
+ * Between fork() and exec: puts the newest sockets at descriptors 3 and up, after any that systemd
+ * gave the notifier. `*keep` is moved out of their way. Returns 0, or -1 with errno.
  */
 int listeners_pass(int *keep);
 /* Appends LISTEN_FDS, LISTEN_FDNAMES and this process's LISTEN_PID, each with a NUL; or nothing. */
