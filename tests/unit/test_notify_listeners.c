@@ -230,6 +230,24 @@ static void the_old_process_is_needed_until_its_queue_is_empty(void **state UNUS
 	assert_int_equal(calls, 1);
 }
 
+/* TCP_DEFER_ACCEPT keeps the handshake open until the client sends. */
+static void a_handshake_that_ends_after_the_switch_is_awaited(void **state UNUSED)
+{
+	AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM, 0);
+	int old;
+
+	aim("127.0.0.1", "127.0.0.1");
+	old = hold(true);
+	setsockopt(old, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){ 30 }, sizeof(int));
+	overlap();
+	assert_int_equal(connect(fd, &target.any, target.len), 0);
+	assert_int_equal(listeners_switch(count_call, &err), 0);
+	turn();
+	assert_false(has_client(old, 0) || listeners_drained());
+	assert_int_equal(write(fd, "x", 1), 1);
+	assert_true(has_client(old, PATIENCE_MS));
+}
+
 static void the_old_process_cannot_answer_for_one_that_shut_its_socket(void **state UNUSED)
 {
 	AUTO_CLOSE int request = -1;
@@ -377,6 +395,7 @@ int main(void)
 		TEST(only_the_probe_reaches_a_new_process_on_ipv6),
 		TEST(a_client_with_the_probes_port_is_not_taken_for_it),
 		TEST(the_old_process_is_needed_until_its_queue_is_empty),
+		TEST(a_handshake_that_ends_after_the_switch_is_awaited),
 		TEST(the_old_process_cannot_answer_for_one_that_shut_its_socket),
 		TEST(a_socket_is_kept_with_its_queue_and_mended),
 		TEST(a_port_in_use_is_named_even_if_its_holder_would_share),
