@@ -4,7 +4,7 @@ PARALLEL = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc
 
 .PHONY: demo test test-programs
 
-demo: ## Install what is missing, build, and show a task restarted onto a rotated secret
+demo: ## Install what is missing, build, and show a secret rotated and a bad one taken back
 	@tests/setup build
 	@$(MAKE) $(PARALLEL) all
 	@docs/examples/demo $(BUILD)
