@@ -1,6 +1,6 @@
 # Benchmarks: docs/performance.md has the method.
 
-BENCH_PARTS := start memory reads signal rotation outage idle latency scale soak
+BENCH_PARTS := start memory reads signal rotation requests outage idle latency scale soak
 BENCH_TOOLS := $(patsubst tests/bench/%.c,$(BUILD)/bench/%,$(wildcard tests/bench/*.c))
 
 $(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o
@@ -12,5 +12,5 @@ bench: ## Measure leasefs beside Vault Agent; bench-PART runs one part
 
 bench $(addprefix bench-,$(BENCH_PARTS)):
 	@tests/setup bench
-	@$(MAKE) $(PARALLEL) -s all $(BENCH_TOOLS) $(BUILD)/tools/db-task
+	@$(MAKE) $(PARALLEL) -s all $(BENCH_TOOLS) $(addprefix $(BUILD)/tools/,db-task http-service http-load)
 	@$(WITH_SERVERS) tests/bench/run $(BUILD) $(if $(filter bench,$@),$(BENCH_PARTS),$(@:bench-%=%))

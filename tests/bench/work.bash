@@ -82,6 +82,7 @@ templates() {
 }
 
 # database_task leasefs|agent ROLE COMMAND...: likewise, for COMMAND with PGUSER and PGPASSWORD.
+# $TASK_SETTINGS is added to leasefs's task.
 database_task() {
 	local open="{{ with secret \\\"database/creds/$2\\\" }}"
 	if [[ $1 == leasefs ]]; then
@@ -91,6 +92,7 @@ database_task() {
 			    path = "database/creds/$2"
 			    env  = { PGUSER = "username", PGPASSWORD = "password" }
 			  }
+			  ${TASK_SETTINGS-}
 			}
 		EOT
 		command=(leasefs run -c "$T/leasefs.hcl" -- "${@:3}")
