@@ -81,6 +81,7 @@ const struct command cmd_doctor = {
 	.help = "Usage: leasefs doctor [-c FILE] [--task NAME] [--policy] [--no-login]\n\n"
 		"Tries the host, each server, each login and each path, without minting a\n"
 		"credential, and prints the least Vault policy that the configuration needs.\n"
+		"Its lines that start with #nomad are the policy for the host's Nomad token.\n"
 		"With a sandbox_socket, it also says what Nomad, Docker, Podman and containerd\n"
 		"lack. Exits 1 if it finds a problem.\n\n"
 		"  -c, --config FILE  a file or a directory of them; may be repeated. The default\n"
@@ -88,8 +89,10 @@ const struct command cmd_doctor = {
 		"      --task NAME    only this task\n"
 		"      --policy       print only the policy; the findings go to standard error\n"
 		"      --no-login     do not log in, which would spend a single-use secret ID\n\n"
-		"Example:\n"
-		"  leasefs doctor -c web.hcl --policy | vault policy write web -\n",
+		"Examples:\n"
+		"  leasefs doctor -c web.hcl --policy | vault policy write web -\n"
+		"  leasefs doctor --policy | sed -n 's/^#nomad //p' | nomad acl policy apply "
+		"leasefs -\n",
 	.takes_config = true,
 	.run = run,
 };
