@@ -21,7 +21,8 @@ void going_back_remember(struct task *task, struct block *block)
 	block->earlier = earlier;
 }
 
-/* What the block was when `notifier` last had a good process, if the failed one had another. */
+/* What the block was when `notifier` last had a good process, if the failed one had another value
+ * and that one is still alive. */
 static const struct block *last_good(const struct task *task, const struct notifier *notifier,
 				     const struct block *block)
 {
@@ -32,21 +33,9 @@ static const struct block *last_good(const struct task *task, const struct notif
 		return NULL;
 	while (earlier && earlier->changed_in > good->number)
 		earlier = earlier->earlier;
-	return earlier && !output_equal(earlier->output, block->output) ? earlier : NULL;
-}
-
-static bool can_go_back(const struct task *task, const struct notifier *notifier)
-{
-	bool any = false;
-
-	EACH_BLOCK(task, block) {
-		const struct block *good = last_good(task, notifier, block);
-
-		if (good && block_good_until(good) <= timer_now())
-			return false;
-		any |= good != NULL;
-	}
-	return any;
+	if (!earlier || output_equal(earlier->output, block->output))
+		return NULL;
+	return block_good_until(earlier) > timer_now() ? earlier : NULL;
 }
 
 /* The rejected output is the draft again, unless a later rendering has had its say. */
@@ -67,9 +56,10 @@ static void go_back(struct task *task, struct block *block, const struct block *
 	change_note(task, block, true);
 }
 
-static void take_back(struct task *task, const struct notifier *notifier)
+static bool take_back(struct task *task, const struct notifier *notifier)
 {
 	struct digest change = digest_random();
+	bool any = false;
 
 	EACH_BLOCK(task, block) {
 		const struct block *good = last_good(task, notifier, block);
@@ -78,8 +68,9 @@ static void take_back(struct task *task, const struct notifier *notifier)
 			continue;
 		rejection_add(task, block, block->output, &change, true, notifier->error);
 		go_back(task, block, good);
+		task->went_back = any = true;
 	}
-	task->went_back = true;
+	return any;
 }
 
 /* The last good value has failed as well, so the rejected one may not have been at fault. */
@@ -108,9 +99,7 @@ bool going_back_judge(struct task *task)
 		if ((notifier->failure != FAILURE_EXIT && notifier->failure != FAILURE_READY) ||
 		    notifier->failed <= notifier->judged)
 			continue;
-		if (can_go_back(task, notifier))
-			take_back(task, notifier);
-		else
+		if (!take_back(task, notifier))
 			retry_rejected(task, notifier);
 		notifier->judged = notifier->failed;
 		task->answers++;

@@ -55,8 +55,8 @@ struct report_failure {
 
 /* Each uint64_t is a generation, or 0. */
 struct report {
-	uint64_t acted;   /* all changes up to it are acted on, and its process is ready */
-	uint64_t told;    /* the same for the blocks that ask for no restart */
+	uint64_t acted;   /* the restarts that changes up to it ask for are made, and ready */
+	uint64_t told;    /* their signals are sent, and their scripts have succeeded */
 	uint64_t trying;  /* a process was started on it, and is not ready yet */
 	uint64_t restart; /* for which Nomad is to restart the task */
 	uint64_t failed;  /* which `failure` is about */

@@ -174,6 +174,41 @@ static void add_or_remove(struct sim_task *task)
 		host_add_task(task);
 }
 
+static void put_for_replicas(struct sim_task *task UNUSED)
+{
+	replicas_put(sim_random(2) ? sim.replicas.password : sim.replicas.conf, sim_random(2));
+}
+
+static struct replica *some_replica(void)
+{
+	sim.replicas.changed_at = timer_now();
+	return &sim.replicas.all[sim_random(SIM_REPLICAS)];
+}
+
+static void rotate_replica(struct sim_task *task UNUSED)
+{
+	bool now = sim_random(4) == 0;
+
+	if (now)
+		events_disturb(timer_now());
+	task_rotate(some_replica()->task, "db", now, NULL);
+}
+
+static void kill_notifier(struct sim_task *task UNUSED)
+{
+	struct replica *replica = some_replica();
+
+	/* What it could go back to is kept only for a change that is under way. */
+	replica->has_served &= replica->phase != SERVING;
+	replica->bad_starts = 0;
+	replica_kill_notifier(replica, timer_now() + sim_random(10 * SECOND));
+}
+
+static void keep_lock_away(struct sim_task *task UNUSED)
+{
+	replicas_keep_lock_away(timer_now() + sim_random(3 * sim.ttl_ms));
+}
+
 static void crash_warm(struct sim_task *task UNUSED)
 {
 	crash(false);
@@ -219,6 +254,10 @@ static const struct event {
 	{ "a crowd's path hangs, or is rate limited", 2, crowd_a_path },
 	{ "a policy is added", 1, add_policy },
 	{ "a reload changes a task's user, login, kind of block or source", 6, reshape },
+	{ "the replicas get a good or a bad value", 12, put_for_replicas },
+	{ "a replica's lease is rotated", 4, rotate_replica },
+	{ "a replica's notifier is killed", 4, kill_notifier },
+	{ "another host has the replicas' lock, or Nomad is down", 3, keep_lock_away },
 	{ "rotate", 5, rotate },
 	{ "refresh", 2, refresh },
 	{ "reload", 2, reload },

@@ -142,7 +142,8 @@ void host_start(bool cold)
 	sim.engine = engine_new(&host);
 	sim.host = (struct task_host){ .engine = sim.engine,
 				       .records = &sim.store.records,
-				       .compute = compute };
+				       .compute = compute,
+				       .cluster = &replicas_cluster };
 	model_records_restore(&sim.store, sim.engine, cold, 0);
 	for (size_t i = 0; i < SIM_TASKS; i++) {
 		AUTO_FREE char *name = task_record_name(sim.tasks[i].name);
@@ -153,6 +154,7 @@ void host_start(bool cold)
 			sim.store.records.remove(&sim.store.records, name);
 	}
 	shape_open(cold);
+	replicas_open(cold);
 	engine_resume(sim.engine);
 }
 
@@ -177,6 +179,7 @@ void host_crash(bool cold)
 		}
 	}
 	shape_leave(false);
+	replicas_leave(cold, false);
 	memset(sim.crowd, 0, sizeof(sim.crowd));
 	timer_cancel(&sim.dispersal);
 	timer_cancel(&sim.compute);

@@ -145,6 +145,7 @@ static msec_t run_seed(const json_t *tasks, uint64_t seed, bool verbose)
 	}
 	sim.crowded = model_add("crowded/creds/app", MODEL_DATABASE, sim.ttl_ms, 0);
 	shape_set_up(json_array_get(tasks, SIM_TASKS), json_array_get(tasks, SIM_TASKS + 1));
+	replicas_set_up(json_array_get(tasks, SIM_TASKS + 2));
 	host_start(true);
 	events_start();
 	run_until(TTLS_PER_RUN * sim.ttl_ms + 10 * MINUTE);
@@ -154,6 +155,7 @@ static msec_t run_seed(const json_t *tasks, uint64_t seed, bool verbose)
 		if (sim.tasks[i].exists)
 			host_remove_task(&sim.tasks[i]);
 	shape_leave(true);
+	replicas_leave(true, true);
 	host_disperse_crowd(NULL);
 	engine_revoke_logins(sim.engine);
 	run_until(msec_max(timer_now(), sim.troubled_until) + MINUTE);

@@ -232,6 +232,7 @@ void promises_check_step(void)
 		if (sim.tasks[i].exists)
 			check_task(&sim.tasks[i]);
 	shape_check();
+	replicas_check();
 	check_debts();
 }
 

@@ -4,12 +4,15 @@
  */
 #pragma once
 
+#include "fs/task/report.h"
 #include "fs/task/task.h"
 #include "tests/unit/model_records.h"
 #include "tests/unit/model_server.h"
 
 #define SIM_TASKS 3
 #define SIM_CROWD 40
+#define SIM_REPLICAS 3
+#define SIM_REPLICA_PID 200
 
 /* What the mount shows of one generation. */
 struct shown {
@@ -60,6 +63,47 @@ struct shape {
 	msec_t changed_at;
 };
 
+/* What a replica's files hold. An even version is a bad one. */
+struct values {
+	uint64_t generation;
+	struct model_grant *lease;
+	unsigned password, conf;
+};
+
+/* A task of a restart_group, with `ready` and `validate`. */
+struct replica {
+	char name[16];
+	struct task *task; /* NULL while the worker is down */
+	struct task_observer observer;
+	struct timer publisher;
+	struct values shown;
+
+	/* Its notifier. */
+	enum { ABSENT, BEGINNING, SERVING, QUEUEING, STARTING, FAILED } phase;
+	uint64_t line, pin;
+	struct report report;
+	struct values running;
+	msec_t until; /* when the process is ready or fails, or the notifier is back */
+	msec_t validated_at;
+	struct timer notifier;
+
+	/* For the checks. */
+	bool out_of_turn;    /* it started without the turn, as it had to */
+	bool has_served;     /* so there has been something to go back to */
+	unsigned bad_starts; /* on the present values */
+};
+
+struct replicas {
+	struct replica all[SIM_REPLICAS];
+	json_t *json;
+	struct model_secret *password, *conf;
+	msec_t changed_at;
+	uint64_t lines;
+	char *lock; /* its name, while it is wanted */
+	bool lock_is_held;
+	struct timer rival; /* pending while another host has it, or Nomad is down */
+};
+
 struct sim {
 	uint64_t seed, random;
 	bool verbose;
@@ -72,6 +116,7 @@ struct sim {
 	struct source sources[PROVIDER_KINDS];
 	struct sim_task tasks[SIM_TASKS];
 	struct shape shape;
+	struct replicas replicas;
 	struct model_secret *crowded; /* no task's but the crowd's, so its faults excuse nothing */
 	struct secret *crowd_secrets[SIM_CROWD];
 	struct owner *crowd[SIM_CROWD];
@@ -108,6 +153,21 @@ void shape_open(bool cold);
 void shape_change(void);
 void shape_leave(bool for_good);
 void shape_check(void);
+
+/* replicas.c */
+extern const struct task_cluster replicas_cluster;
+void replicas_set_up(json_t *json);
+void replicas_open(bool cold);
+void replicas_leave(bool cold, bool for_good);
+void replicas_put(struct model_secret *secret, bool good);
+void replicas_keep_lock_away(msec_t until);
+void replicas_check(void);
+/* Reads the files that `replica` shows, or those of its candidate. */
+struct values replicas_read(const struct replica *replica, bool of_candidate);
+
+/* replica_notifier.c */
+void replica_wake(struct replica *replica);
+void replica_kill_notifier(struct replica *replica, msec_t back_at);
 
 /* events.c */
 void events_start(void);

@@ -60,3 +60,20 @@ task "shape-as-template" {
     data        = "{{ with secret \"kv/NNNN\" }}{{ .Data.key }}{{ end }}"
   }
 }
+
+# The simulator runs three of these, and takes a version of a KV secret for bad if it is even.
+task "replica" {
+  restart_group = "replicas"
+  ready { notify = true }
+  secret "db" {
+    path = "database/creds/replica"
+    env  = { PGUSER = "username" }
+  }
+  secret "password" { path = "kv/password" }
+  template {
+    destination = "conf"
+    data        = "{{ with secret \"kv/conf\" }}{{ .Data.key }}{{ end }}"
+    change_mode = "signal"
+    validate { command = "true" }
+  }
+}
