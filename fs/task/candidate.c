@@ -231,6 +231,7 @@ msec_t candidate_review(struct task *task)
 	} else if (candidate->answered) {
 		EACH_BLOCK(task, block)
 			block->validated |= block_draft_is_due(block);
+		task->was_behind |= task->was_whole;
 	} else if (candidate->deadline <= timer_now()) {
 		candidate->unanswered = true;
 	} else if (notifiers_are_present(task) && haste_at(task) > timer_now()) {

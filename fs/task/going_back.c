@@ -108,13 +108,21 @@ bool going_back_judge(struct task *task)
 	return judged;
 }
 
+/* A script that keeps failing must not keep an old lease alive. */
+static bool may_return_to(const struct notifier *notifier, uint64_t number)
+{
+	bool is_stuck = notifier->failure == FAILURE_SCRIPT || notifier->failure == FAILURE_SIGNAL;
+
+	return notifier->flags & REPORT_RESTARTS && (notifier->line || notifier->away_until) &&
+	       (notifier->acted == number || (notifier->told == number && !is_stuck));
+}
+
 static bool is_needed(const struct task *task, uint64_t number)
 {
 	const struct notifier *notifier;
 
 	TAILQ_FOREACH(notifier, &task->notifiers, link)
-		if (notifier->flags & REPORT_RESTARTS && (notifier->line || notifier->away_until) &&
-		    (notifier->acted == number || notifier->told == number))
+		if (may_return_to(notifier, number))
 			return task->spec->ready_timeout_ms;
 	return false;
 }

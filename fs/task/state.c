@@ -62,10 +62,14 @@ static void judge_use(const struct block *block, const struct use *use, struct c
 
 const char *state_of_hold(const struct block *block)
 {
-	if (block_is_rejected(block))
+	if (block->hold == HOLD_UNCHECKED)
+		return "its new value waits for a notifier to validate it";
+	/* Also while it is being tried again. */
+	if (block_is_rejected(block) ||
+	    (block->rejection && block->draft == block->rejection->output &&
+	     block_draft_differs(block)))
 		return block->rejection->error;
-	return block->hold == HOLD_UNCHECKED ? "its new value waits for a notifier to validate it"
-					     : NULL;
+	return NULL;
 }
 
 static struct condition judge_shown(const struct task *task, const struct block *block)
@@ -76,7 +80,7 @@ static struct condition judge_shown(const struct task *task, const struct block 
 		worsen(&condition, SECRET_STALE, block->render_error, block->trouble_since);
 	if (state_of_hold(block))
 		worsen(&condition, SECRET_STALE, state_of_hold(block),
-		       block_is_rejected(block) ? block->rejection->since : block->trouble_since);
+		       block->rejection ? block->rejection->since : block->trouble_since);
 	if (task->publish_error)
 		worsen(&condition, SECRET_STALE, task->publish_error, 0);
 	if (block->postponed)

@@ -369,27 +369,39 @@ void task_want(struct task *task, const char *name, msec_t until)
 	}
 }
 
-bool task_settled(const struct task *task, const char **error)
+static bool is_busy(const struct block *block)
 {
+	return block_needs_render(block) || block_awaits_answer(block) ||
+	       (block->hold == HOLD_REJECTED && !block_is_rejected(block)) ||
+	       (block->hold == HOLD_BRIEFLY && block->output);
+}
+
+bool task_settled(const struct task *task, const char *only, char **error)
+{
+	const char *failure;
+
+	*error = NULL;
 	if (task->set_aside) {
-		*error = "the task is set aside; reload to try again";
+		*error = xstrdup("the task is set aside; reload to try again");
 		return true;
 	}
-	if (owner_request_pending(task->owner, error) || task->render || task->publishing ||
+	if (owner_request_pending(task->owner, &failure) || task->render || task->publishing ||
 	    commit_due(task))
 		return false;
-	for (size_t i = 0; i < task->spec->block_count; i++) {
-		const struct block *block = &task->blocks[i];
-
-		if (block_needs_render(block) || block_awaits_answer(block) ||
-		    (block->hold == HOLD_REJECTED && !block_is_rejected(block)) ||
-		    (block->hold == HOLD_BRIEFLY && block->output))
+	EACH_BLOCK(task, block)
+		if (is_busy(block))
 			return false;
-		if (!*error)
-			*error = block->render_error ? block->render_error : state_of_hold(block);
+	*error = xstrdup(failure);
+	EACH_BLOCK(task, block) {
+		if (*error || (only && !streq(only, block->spec->name)))
+			continue;
+		if (block->render_error)
+			*error = xstrdup(block->render_error);
+		else if (state_of_hold(block))
+			*error = xasprintf("%s: %s", block->spec->name, state_of_hold(block));
 	}
 	if (!*error)
-		*error = task->publish_error;
+		*error = xstrdup(task->publish_error);
 	return true;
 }
 

@@ -141,9 +141,10 @@ int task_rotate(struct task *task, const char *block, bool revoke_now, struct er
 void task_want(struct task *task, const char *name, msec_t until);
 /*
  * Whether the last refresh or rotate has its answers and everything known is published. If so,
- * `*error` is its first failure or NULL.
+ * `*error` is its first failure or NULL, for the caller to free. `only` names the block whose
+ * troubles count, or is NULL for all.
  */
-bool task_settled(const struct task *task, const char **error);
+bool task_settled(const struct task *task, const char *only, char **error);
 
 /* Takes a report (report.h) from the notifier that has `line` open. Returns its id, or -errno. */
 int task_report(struct task *task, uint64_t line, pid_t pid, const struct report *report);

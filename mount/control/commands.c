@@ -86,11 +86,11 @@ static void handle_locate(struct control_request *request)
 static bool wait_is_over(const struct task *task, bool until_applied)
 {
 	struct change_view change;
-	const char *ignored;
+	AUTO_FREE char *ignored = NULL;
 
 	if (!until_applied)
 		return task_ready(task);
-	if (!task_settled(task, &ignored))
+	if (!task_settled(task, NULL, &ignored))
 		return false;
 	change = task_change(task);
 	return change.rejected || (task_ready(task) && change.applied != APPLIED_NO);
@@ -125,12 +125,12 @@ static void handle_wait(struct control_request *request)
 static void review_settled(struct control_request *request, bool timed_out)
 {
 	const struct task_entry *entry = find_task(request);
-	const char *error = NULL;
+	AUTO_FREE char *error = NULL;
 	bool settled;
 
 	if (!entry)
 		return;
-	settled = task_settled(entry->task, &error);
+	settled = task_settled(entry->task, json_get_str(request->json, "block"), &error);
 	if (settled && !error)
 		succeed(request);
 	else if (settled)

@@ -254,31 +254,37 @@ static const struct event {
 	{ "a crowd's path hangs, or is rate limited", 2, crowd_a_path },
 	{ "a policy is added", 1, add_policy },
 	{ "a reload changes a task's user, login, kind of block or source", 6, reshape },
-	{ "the replicas get a good or a bad value", 12, put_for_replicas },
-	{ "a replica's lease is rotated", 4, rotate_replica },
-	{ "a replica's notifier is killed", 4, kill_notifier },
-	{ "another host has the replicas' lock, or Nomad is down", 3, keep_lock_away },
 	{ "rotate", 5, rotate },
 	{ "refresh", 2, refresh },
 	{ "reload", 2, reload },
 	{ "a task is added, removed or both", 5, add_or_remove },
 };
 
-static const struct event *pick(void)
+static const struct event events_of_replicas[] = {
+	{ "the replicas get a good or a bad value", 4, put_for_replicas },
+	{ "a replica's lease is rotated", 1, rotate_replica },
+	{ "a replica's notifier is killed", 2, kill_notifier },
+	{ "another host has the replicas' lock, or Nomad is down", 1, keep_lock_away },
+};
+
+static const struct event *pick(const struct event *from, size_t count)
 {
 	msec_t total = 0, draw;
 	size_t i = 0;
 
-	for (size_t j = 0; j < ARRAY_LEN(events); j++)
-		total += events[j].weight;
-	for (draw = sim_random(total); draw >= events[i].weight; i++)
-		draw -= events[i].weight;
-	return &events[i];
+	for (size_t j = 0; j < count; j++)
+		total += from[j].weight;
+	for (draw = sim_random(total); draw >= from[i].weight; i++)
+		draw -= from[i].weight;
+	return &from[i];
 }
 
 static void happen(struct timer *timer)
 {
-	const struct event *event = pick();
+	const struct event *event =
+		sim.replicas.json && sim_random(2)
+			? pick(events_of_replicas, ARRAY_LEN(events_of_replicas))
+			: pick(events, ARRAY_LEN(events));
 	struct sim_task *task = &sim.tasks[sim_random(SIM_TASKS)];
 	/* Events come in bursts, with calm between them in which the promises hold in full. */
 	msec_t calm = 8 * sim.ttl_ms + 3 * MINUTE;

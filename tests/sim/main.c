@@ -145,7 +145,9 @@ static msec_t run_seed(const json_t *tasks, uint64_t seed, bool verbose)
 	}
 	sim.crowded = model_add("crowded/creds/app", MODEL_DATABASE, sim.ttl_ms, 0);
 	shape_set_up(json_array_get(tasks, SIM_TASKS), json_array_get(tasks, SIM_TASKS + 1));
-	replicas_set_up(json_array_get(tasks, SIM_TASKS + 2));
+	/* They double the cost of a run. */
+	if (sim_random(3) == 0)
+		replicas_set_up(json_array_get(tasks, SIM_TASKS + 2));
 	host_start(true);
 	events_start();
 	run_until(TTLS_PER_RUN * sim.ttl_ms + 10 * MINUTE);

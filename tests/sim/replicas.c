@@ -142,7 +142,7 @@ static void open_replica(struct replica *replica, bool cold)
 
 void replicas_open(bool cold)
 {
-	for (size_t i = 0; i < SIM_REPLICAS; i++)
+	for (size_t i = 0; i < SIM_REPLICAS && self->json; i++)
 		open_replica(&self->all[i], cold);
 }
 

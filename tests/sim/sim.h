@@ -95,7 +95,7 @@ struct replica {
 
 struct replicas {
 	struct replica all[SIM_REPLICAS];
-	json_t *json;
+	json_t *json; /* NULL in a run without them */
 	struct model_secret *password, *conf;
 	msec_t changed_at;
 	uint64_t lines;
