@@ -52,6 +52,15 @@ sleeps_on() {
 	consistently -t 3 prints "$(wake_ups)" wake_ups
 }
 
+# overlap_start TIMEOUT_MS: only the first process, on "one", gets ready. Each writes VALUE.pid.
+overlap_start() {
+	TOP='"overlap": true, "ready": {"notify": true, "timeout_ms": '$1'},'
+	advance 1 one
+	# shellcheck disable=SC2016
+	notifier_start web sh -c 'echo $$ >$A.pid; [ $A != one ] || systemd-notify --ready; exec "$@"' - "${TASK[@]}"
+	eventually prints one starts
+}
+
 @test "the task does not start on files that are behind the status" {
 	publish 1 old
 	announce 2
@@ -141,11 +150,7 @@ sleeps_on() {
 }
 
 @test "under overlap with no going back, the old process stays until its lease's end is near" {
-	TOP='"overlap": true, "ready": {"notify": true, "timeout_ms": 500},'
-	advance 1 one
-	# shellcheck disable=SC2016
-	notifier_start web sh -c 'echo $$ >$A.pid; [ $A = bad ] || systemd-notify --ready; exec "$@"' - "${TASK[@]}"
-	eventually prints one starts
+	overlap_start 500
 	ENDS=$(($(boot_ms) + 7200000)) advance 2 bad
 	eventually prints 'one bad' starts
 	eventually gone bad
@@ -157,11 +162,7 @@ sleeps_on() {
 }
 
 @test "under overlap a process that is still starting takes over as the old lease ends" {
-	TOP='"overlap": true, "ready": {"notify": true, "timeout_ms": 600000},'
-	advance 1 one
-	# shellcheck disable=SC2016
-	notifier_start web sh -c 'echo $$ >$A.pid; [ $A = slow ] || systemd-notify --ready; exec "$@"' - "${TASK[@]}"
-	eventually prints one starts
+	overlap_start 600000
 	ENDS=$(($(boot_ms) + 4000)) advance 2 slow
 	eventually prints 'one slow' starts
 	assert alive one

@@ -82,6 +82,15 @@ hold_turn() {
 	eventually prints 2 count_lines events '^x start'
 }
 
+# y is due to restart on "two", behind x.
+queue_y() {
+	{ member x database/creds/app username && member y; } | config
+	start_all x y
+	hold_turn
+	leasefs store put a value=two
+	eventually prints waiting turn_of y
+}
+
 @test "each restarts only once the last is ready, also when a bad value is taken back" {
 	for name in x y z; do TIMEOUT=2s member $name; done | config
 	start_all x y z
@@ -95,11 +104,7 @@ hold_turn() {
 }
 
 @test "a task that waits for its turn still gets its signals" {
-	{ member x database/creds/app username && member y; } | config
-	start_all x y
-	hold_turn
-	leasefs store put a value=two
-	eventually prints waiting turn_of y
+	queue_y
 	leasefs store put b value=two
 	eventually grep -q 'y HUP' events
 	refute grep -q 'y stop' events
@@ -108,11 +113,7 @@ hold_turn() {
 }
 
 @test "a restart that is no longer due leaves the queue" {
-	{ member x database/creds/app username && member y; } | config
-	start_all x y
-	hold_turn
-	leasefs store put a value=two
-	eventually prints waiting turn_of y
+	queue_y
 	leasefs store put a value=one
 	eventually prints null turn_of y
 	all_applied y
@@ -120,11 +121,7 @@ hold_turn() {
 }
 
 @test "the next notifier inherits the turn" {
-	{ member x database/creds/app username && member y; } | config
-	start_all x y
-	hold_turn
-	leasefs store put a value=two
-	eventually prints waiting turn_of y
+	queue_y
 	stop x KILL
 	notifier_start x sh task x
 	eventually prints 3 count_lines events '^x start'

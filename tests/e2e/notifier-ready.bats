@@ -164,6 +164,34 @@ goes_back_with() {
 	eventually prints 'one bad one worse one' starts
 }
 
+@test "under systemd each process's messages are relayed, but for those that would end the unit" {
+	web_config 'notify = true' && daemon_start
+	background manager socat -u UNIX-RECV:manager.sock -
+	eventually test -S manager.sock
+	NOTIFY_SOCKET=$T/manager.sock notifier_start web sh -c \
+		'systemd-notify --no-block --ready --status=$VALUE STOPPING=1; exec sleep 600'
+	applied
+	leasefs store put a value=two
+	eventually grep -q STATUS=two manager.log
+	applied
+	assert prints 2 count_lines manager.log READY=1
+	refute grep -q STOPPING manager.log
+}
+
+@test "a process that is starting is reported to the next daemon" {
+	TIMEOUT=1h web_config "$HTTP"
+	serve
+	touch gate
+	leasefs store put a value=two
+	eventually prints 'one two' starts
+	daemon_stop && daemon_start
+	eventually prints "$(pid_of web)" status_of web '.notifiers[].pid'
+	assert prints false status_of web .applied
+	rm gate
+	applied
+	assert prints 'one two' starts
+}
+
 @test "--restart-command goes back when it fails, and when its process is not ready" {
 	cat >again <<-EOT
 		[ ! -e service.pid ] || { kill \$(cat service.pid); flock running true; }
