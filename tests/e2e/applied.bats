@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# seconds: 40
+# seconds: 15
 # What an operator is told of a change: wait --applied, status, the metrics and the audit log.
 # shellcheck disable=SC2016 # the scripts' own
 load lib/harness
@@ -172,6 +172,19 @@ audited() {
 	remember
 	leasefs rotate web --block c.txt --revoke-now
 	assert prints c.txt changed
+}
+
+@test "rotate --block answers for its own block, not for another's rejection" {
+	leasefs store generate session key --ttl 1h
+	start "secret \"session\" { path = \"session\" }
+		$(app_block "$(shell validate '! grep wrong app/value')")"
+	watcher_start
+	refute change wrong
+	before=$(<"$MNT/web/session/key")
+	leasefs rotate web --block session
+	assert prints_other_than "$before" cat "$MNT/web/session/key"
+	run -1 leasefs rotate web --block app
+	assert_contains "$output" rejected
 }
 
 @test "under leasefs run, --block and --applied work as they do with the daemon" {
