@@ -108,7 +108,7 @@ static msec_t lift_in_time(struct task *task, struct block *block)
 {
 	struct rejection *rejection = block->rejection;
 	msec_t until = block_good_until(block);
-	msec_t retry_at = before_end(block, msec_min((until - rejection->since) / 2, RETRY_MARGIN));
+	msec_t retry_at = msec_max(before_end(block, RETRY_MARGIN), (rejection->since + until) / 2);
 
 	if (block_draft_is_forced(block)) {
 		task_log(task, block, LOG_LEVEL_WARN,

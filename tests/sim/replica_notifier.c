@@ -77,6 +77,12 @@ static void finish_start(struct replica *replica)
 {
 	struct report *report = &replica->report;
 
+	/* Twice in a row would be held against the change. */
+	replica->was_killed = !replica->was_killed && sim_random(8) == 0;
+	if (replica->was_killed) {
+		replica_kill_notifier(replica, timer_now() + sim_random(10 * SECOND));
+		return;
+	}
 	if (replica->running.password % 2 == 0) {
 		report->failure.kind = FAILURE_READY;
 		report->failed = replica->pin;
@@ -181,5 +187,6 @@ static void step(struct timer *timer)
 		status = task_status(replica->task);
 	validate(replica, task_candidate(replica->task));
 	act(replica, status, find(status, "notifiers", "id", id));
-	task_report(replica->task, replica->line, SIM_REPLICA_PID, &replica->report);
+	if (replica->line)
+		task_report(replica->task, replica->line, SIM_REPLICA_PID, &replica->report);
 }

@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-/* The first try, one before the old lease ends, one when that has ended, and one after a kill. */
-#define MOST_BAD_STARTS 4
+/* The first try, one before the old lease ends, one when that has ended, and a kill in each. */
+#define MOST_BAD_STARTS 6
 
 static struct replicas *const self = &sim.replicas;
 

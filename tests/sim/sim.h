@@ -85,6 +85,7 @@ struct replica {
 	struct values running;
 	msec_t until; /* when the process is ready or fails, or the notifier is back */
 	msec_t validated_at;
+	bool was_killed; /* during the last start */
 	struct timer notifier;
 
 	/* For the checks. */

@@ -8,7 +8,7 @@ HOSTS ?= 1000
 
 # A bug is a source file, a sed script, and the promise that it breaks.
 SIM_BUGS := double-fetch dying-token unbound-child shared-places kept-output unchecked-draft \
-	shared-turn dead-way-back
+	shared-turn no-way-back
 double-fetch_FILE := backend/lease/secret_control.c
 double-fetch_EDIT := s/secret = map_get_str(&secrets->by_key, query->key)/secret = NULL/
 double-fetch_BREAKS := 1
@@ -25,14 +25,14 @@ kept-output_FILE := fs/task/access.c
 kept-output_EDIT := s/if (!was->directory_mode)/if (true)/
 kept-output_BREAKS := 6
 unchecked-draft_FILE := fs/task/candidate.c
-unchecked-draft_EDIT := s/block->marked = candidate_checks(block);/block->marked = !(block->validated = true);/
+unchecked-draft_EDIT := s/= report->verdict.kind ? culprit : NULL/= NULL/
 unchecked-draft_BREAKS := 11
 shared-turn_FILE := fs/task/group.c
 shared-turn_EDIT := s/TAILQ_INSERT_TAIL/TAILQ_INSERT_HEAD/
 shared-turn_BREAKS := 11
-dead-way-back_FILE := fs/task/rejection.c
-dead-way-back_EDIT := s/return before_end(block, FORCE_MARGIN)/return NEVER/
-dead-way-back_BREAKS := 3
+no-way-back_FILE := fs/task/going_back.c
+no-way-back_EDIT := s/(notifier->line || notifier->away_until)/notifier->line/
+no-way-back_BREAKS := 11
 
 .PHONY: sim sim-seed sim-load sim-programs
 
