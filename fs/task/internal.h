@@ -124,7 +124,7 @@ struct notifier {
 	bool has_begun;     /* the present one has acted, or failed to */
 	bool overran;       /* its turn, which was taken from it */
 	bool succeeded;     /* it is absent, and one with another key has come since */
-	msec_t away_until;  /* it went in the middle of a change, which waits for it; or 0 */
+	msec_t away_until;  /* until when its turn and its last good values are kept; or 0 */
 	TAILQ_ENTRY(notifier) link;
 };
 

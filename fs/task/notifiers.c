@@ -194,15 +194,11 @@ int task_report(struct task *task, uint64_t line, pid_t pid, const struct report
 	return notifier->id;
 }
 
-static bool is_mid_change(const struct task *task, const struct notifier *notifier)
+/* The next notifier may finish its change, or start on a bad one and need its last good values. */
+static bool is_awaited(const struct task *task, const struct notifier *notifier)
 {
-	if (notifier->flags & REPORT_WANTS_TURN || notifier->restart || notifier->trying)
-		return true;
-	EACH_BLOCK(task, block)
-		if (task->spec->ready_timeout_ms && notifier->acted &&
-		    change_is_owed(notifier, block))
-			return true;
-	return false;
+	return notifier->flags & REPORT_WANTS_TURN || notifier->restart || notifier->trying ||
+	       (task->spec->ready_timeout_ms && notifier->acted);
 }
 
 static void hang_up(struct task *task, struct notifier *notifier)
@@ -216,7 +212,7 @@ static void hang_up(struct task *task, struct notifier *notifier)
 	if (notifier->trying && notifier->trying == notifier->abandoned)
 		set_failure(task, notifier, notifier->trying,
 			    &(struct report_failure){ .kind = FAILURE_EXIT });
-	notifier->away_until = is_mid_change(task, notifier) ? timer_now() + patience : 0;
+	notifier->away_until = is_awaited(task, notifier) ? timer_now() + patience : 0;
 	notifier->abandoned = notifier->trying;
 	notifier->line = notifier->trying = notifier->restart = 0;
 	task->unsaved = true;

@@ -198,8 +198,6 @@ static void kill_notifier(struct sim_task *task UNUSED)
 {
 	struct replica *replica = some_replica();
 
-	/* What it could go back to is kept only for a change that is under way. */
-	replica->has_served &= replica->phase != SERVING;
 	replica->bad_starts = 0;
 	replica_kill_notifier(replica, timer_now() + sim_random(10 * SECOND));
 }
