@@ -1,6 +1,6 @@
 /*
- * TCP addresses as the configuration writes them. No name is looked up: the notifier is static,
- * and root asks no DNS. Errors do not quote the text. Any thread.
+ * TCP addresses as `listen` and `ready` have them. No name is looked up: the notifier is static.
+ * Errors do not quote the text. Any thread.
  */
 #pragma once
 

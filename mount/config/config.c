@@ -123,7 +123,15 @@ static json_t *convert_log_format(struct reader *reader, const struct item *item
 
 static json_t *convert_listen_address(struct reader *reader, const struct item *item)
 {
-	return convert_address(reader, item, address_parse_listen, &(struct address){ 0 });
+	AUTO_JSON json_t *address = convert_name(reader, item);
+	const char *colon = address ? strrchr(json_string_value(address), ':') : NULL;
+	long port = colon ? strtol(colon + 1, NULL, 10) : 0;
+
+	if (address &&
+	    (port < 1 || port > UINT16_MAX || colon[1 + strspn(colon + 1, "0123456789")] ||
+	     strchr(json_string_value(address), '/')))
+		return reader_expected(reader, item, "HOST:PORT, such as \"127.0.0.1:9477\"");
+	return json_incref(address);
 }
 
 static json_t *convert_task_count(struct reader *reader, const struct item *item)

@@ -1,5 +1,4 @@
 /* Makes the sockets that root's configuration names: the sandboxes' and that of the metrics. */
-#include "backend/base/address.h"
 #include "backend/base/file.h"
 #include "backend/base/path.h"
 #include "mount/ipc/file_list.h"
@@ -7,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <netdb.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -46,21 +46,49 @@ static int listen_for_sandboxes(const char *path, int dir, const char *name, str
 	return fd_take(&fd);
 }
 
+/* Numeric but for "localhost", so that root asks no DNS. */
+static struct addrinfo *parse_address(const char *address)
+{
+	static const struct addrinfo hints = {
+		.ai_flags = AI_PASSIVE | AI_NUMERICHOST | AI_NUMERICSERV,
+		.ai_socktype = SOCK_STREAM,
+	};
+	AUTO_FREE char *copy = xstrdup(address);
+	char *colon = strrchr(copy, ':');
+	long port = colon ? strtol(colon + 1, NULL, 10) : 0;
+	struct addrinfo *found = NULL;
+	const char *host = copy;
+
+	if (port < 1 || port > UINT16_MAX)
+		return NULL;
+	*colon = '\0';
+	if (copy[0] == '[' && colon[-1] == ']') {
+		colon[-1] = '\0';
+		host++;
+	}
+	if (!*host || streq(host, "localhost"))
+		host = *host ? "127.0.0.1" : "0.0.0.0";
+	return getaddrinfo(host, colon + 1, &hints, &found) == 0 ? found : NULL;
+}
+
 static int listen_for_metrics(const char *address, struct err *err)
 {
+	struct addrinfo *found = parse_address(address);
 	AUTO_CLOSE int fd = -1;
-	struct address found;
 	int on = 1;
 
-	if (address_parse_listen(&found, address, err) < 0)
+	if (!found)
 		return err_code(err, EINVAL,
 				"metrics_address \"%s\" is not an IP address and a port, such as "
 				"127.0.0.1:9463",
 				address);
-	fd = socket(found.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	fd = socket(found->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
-	    bind(fd, &found.any, found.len) < 0 || listen(fd, 64) < 0)
-		return err_sys(err, "metrics_address: cannot listen on %s", address);
+	    bind(fd, found->ai_addr, found->ai_addrlen) < 0 || listen(fd, 64) < 0) {
+		err_sys(err, "metrics_address: cannot listen on %s", address);
+		fd_close(&fd);
+	}
+	freeaddrinfo(found);
 	return fd_take(&fd);
 }
 

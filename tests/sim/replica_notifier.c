@@ -78,7 +78,7 @@ static void finish_start(struct replica *replica)
 	struct report *report = &replica->report;
 
 	/* Twice in a row would be held against the change. */
-	replica->was_killed = !replica->was_killed && sim_random(8) == 0;
+	replica->was_killed = !replica->was_killed && sim_random(4) == 0;
 	if (replica->was_killed) {
 		replica_kill_notifier(replica, timer_now() + sim_random(10 * SECOND));
 		return;
