@@ -129,7 +129,7 @@ static bool consider_restart(const struct plan *plan)
 	if (overlap_is_trying() && due && trial_files_differ(true))
 		overlap_abandon();
 	if (!trial_is_judged() || overlap_is_under_way())
-		return false;
+		return overlap_is_trying() && trial_files_differ(false);
 	if (self->trial.overlaps && !trial_files_differ(false)) {
 		turn_withdraw();
 		if (!deadline_forces_restart(0))

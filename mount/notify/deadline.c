@@ -36,11 +36,23 @@ bool deadline_lease_was_replaced(void)
 	return false;
 }
 
+/* The generation whose files the process has, but for those that it has as variables. */
+static const struct pinned *files_in_use(bool restart)
+{
+	const char *path;
+	json_t *file;
+
+	json_object_foreach(self->restart.causes, path, file)
+		if (restart && !json_get_bool(file, "env"))
+			return self->acted;
+	return self->told ? self->told : self->acted;
+}
+
 /* An end that the newest generation shares is that of a lease which no action would replace. */
 static msec_t replaced_lease_end(bool restart)
 {
-	const struct pinned *latest = self->dir.latest;
-	msec_t end = self->acted->ends != latest->ends ? self->acted->ends : NEVER;
+	const struct pinned *latest = self->dir.latest, *used = files_in_use(restart);
+	msec_t end = used->ends != latest->ends ? used->ends : NEVER;
 
 	if (restart && self->environment->environment_ends != latest->environment_ends)
 		end = msec_min(end, self->environment->environment_ends);

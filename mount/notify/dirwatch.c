@@ -204,6 +204,8 @@ void dirwatch_report(struct dirwatch *dir, const struct report *report)
 		return;
 	dir->report = *report;
 	dir->heard = false;
+	if (!*report->key)
+		fd_close(&dir->control);
 	if (dir->control >= 0)
 		start_look(dir);
 }

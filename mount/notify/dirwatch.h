@@ -44,7 +44,7 @@ void dirwatch_look(struct dirwatch *dir);
 /* Makes sure of another look no later than `at`. */
 void dirwatch_look_by(struct dirwatch *dir, msec_t at);
 
-/* Looks now, if that is news. */
+/* Looks now, if that is news. A report without a key hangs up, for as long as this mount lasts. */
 void dirwatch_report(struct dirwatch *dir, const struct report *report);
 /* The notifier's entry in the status, or NULL. */
 const json_t *dirwatch_answers(const struct dirwatch *dir);

@@ -63,7 +63,8 @@ static void describe_failure(struct report *report)
 void reporting_compose(struct report *report)
 {
 	*report = (struct report){ 0 };
-	if (self->command->exec)
+	/* The next --keep-pid notifier may come before this one has gone, and needs its record. */
+	if (self->command->exec || (self->command->keep_pid && self->phase == PHASE_STOPPING))
 		return;
 	write_key(report->key, sizeof(report->key));
 	report->flags = REPORT_RUNS_SCRIPTS | (notifier_has_process() ? REPORT_SIGNALS : 0) |

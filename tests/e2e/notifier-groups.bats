@@ -143,6 +143,19 @@ queue_y() {
 	assert prints granted turn_of x
 }
 
+@test "a lease whose successor has been signalled does not end the wait" {
+	{
+		member x database/creds/app username
+		member y | sed '/secret "b"/,/}/{s|path .*|path = "database/creds/brief"|; s/local/vault/}'
+	} | config
+	start_all x y
+	hold_turn
+	leasefs store put a value=two
+	eventually prints waiting turn_of y
+	eventually -t 40 at_least 3 count_lines events 'y HUP'
+	refute grep -q 'y stop' events
+}
+
 @test "--revoke-now ends the wait at once" {
 	for name in x y; do member $name database/creds/app username; done | config
 	start_all x y
