@@ -59,6 +59,34 @@ canary_job() {
 	assert prints 0 nomad_alloc canary .TaskStates.t.Restarts
 }
 
+# grouped_job JOB: it restarts for its Variable, and is never ready on "stuck".
+grouped_job() {
+	nomad_var_put "nomad/jobs/$1" value=first
+	job_file "$1" 'echo started on $(cat /secrets/leasefs/value); exec sleep 600' <<-EOT | nomad_run -
+		restart_group = "web"
+		ready {
+		  command = ["grep", "-qv", "stuck", "/secrets/leasefs/value"]
+		  timeout = "1h"
+		}
+		template {
+		  destination = "value"
+		  data        = "{{ with nomadVar \"nomad/jobs/$1\" }}{{ .value }}{{ end }}"
+		  splay       = "0s"
+		}
+	EOT
+	eventually -t 60 mentions 'started on first' nomad_logs "$1"
+}
+
+@test "a job that keeps its turn does not hold up another job's group of that name" {
+	grouped_job slow
+	grouped_job other
+	nomad_var_put nomad/jobs/slow value=stuck
+	eventually mentions 'started on stuck' nomad_logs slow
+	nomad_var_put nomad/jobs/other value=next
+	eventually mentions 'started on next' nomad_logs other
+	assert prints granted on_site status_of slow '.notifiers[].turn'
+}
+
 newest_run() {
 	nomad_read 'jobs?prefix=batch/' 'max_by(.CreateIndex).ID | strings | @uri'
 }

@@ -91,6 +91,9 @@ the_next_change_is_made_as_now() {
 	leasefs rotate web
 	assert test -s "$MNT/web/tls/fullchain.pem" -a -s "$MNT/web/child/token"
 	eventually prints 2 login_users "$LOGINS"
+	leasefs wait web --applied
+	assert prints false status_of web '.notifiers[].reports'
+	assert mentions 'it cannot validate, go back' leasefs status web
 }
 
 @test "an upgrade changes no file, mints nothing and restarts no task" {
