@@ -84,7 +84,7 @@ grouped_job() {
 	eventually mentions 'started on stuck' nomad_logs slow
 	nomad_var_put nomad/jobs/other value=next
 	eventually mentions 'started on next' nomad_logs other
-	assert prints granted on_site status_of slow '.notifiers[].turn'
+	assert mentions '"turn":"granted"' on_site eval 'leasefs status slow --json | jq -c .tasks[].notifiers'
 }
 
 newest_run() {
