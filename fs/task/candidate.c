@@ -114,7 +114,8 @@ static msec_t haste_at(const struct task *task)
 	EACH_BLOCK(task, block) {
 		if (block->lost && task->must_publish)
 			return 0;
-		if (block_draft_differs(block) || block_needs_render(block))
+		if ((block_draft_differs(block) && !block->postponed) ||
+		    (block_needs_render(block) && !task->set_aside))
 			at = msec_min(at, block_good_until(block));
 	}
 	return at;
@@ -141,6 +142,9 @@ msec_t candidate_hold(struct task *task, bool in_haste)
 {
 	const struct block *first;
 
+	if (!task->spec->validates)
+		return NEVER;
+	in_haste |= haste_at(task) <= timer_now();
 	EACH_BLOCK(task, block)
 		block->postponed = false;
 	first = first_to_check(task);
@@ -149,7 +153,6 @@ msec_t candidate_hold(struct task *task, bool in_haste)
 		return NEVER;
 	if (!notifiers_are_present(task) || task->candidate.unanswered)
 		return hold_without_notifier(task);
-	in_haste |= haste_at(task) <= timer_now();
 	if (task->candidate.one_by_one)
 		mark_from(task, first);
 	/* A first value would be judged without the files that it names. */

@@ -195,7 +195,7 @@ msec_t commit_drafts(struct task *task)
 		return settled_at;
 	task->resuming = false;
 	if (candidate_offer(task))
-		return candidate_review(task);
+		return timer_now();
 	commit(task);
 	return lapse;
 }

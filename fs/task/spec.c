@@ -228,6 +228,7 @@ static int decode_blocks(struct task_spec *spec, struct err *err)
 		block->refresh_interval_ms = get_duration(json, "refresh_interval_ms", 0);
 		block->is_file = !json_object_get(json, "path");
 		block->validate = json_object_get(json, "validate");
+		spec->validates |= block->validate != NULL;
 		block->places = json_object_get(json, "places");
 		block->uid = (uid_t)json_get_int(json, "uid", spec->uid);
 		block->gid = (gid_t)json_get_int(json, "gid", spec->gid);

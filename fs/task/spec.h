@@ -69,6 +69,7 @@ struct task_spec {
 	const char *restart_group; /* or NULL */
 	size_t restart_group_size; /* on all hosts, or 0 */
 	bool restart_by_nomad;
+	bool validates;               /* one of its blocks does */
 	json_t *env;                  /* what templates see: an object of strings */
 	json_t *auth[PROVIDER_KINDS]; /* the task's own logins; NULL where it uses the host's */
 	bool sandboxed;               /* it registered itself, and may use only its own logins */
