@@ -123,7 +123,7 @@ struct notifier {
 	uint64_t abandoned; /* what a notifier was trying when it went */
 	bool has_begun;     /* the present one has acted, or failed to */
 	bool overran;       /* its turn, which was taken from it */
-	bool succeeded;     /* it is absent, and one with another key has come since */
+	bool succeeded;     /* it is absent, and another has taken its place */
 	msec_t away_until;  /* until when its turn and its last good values are kept; or 0 */
 	TAILQ_ENTRY(notifier) link;
 };
@@ -203,9 +203,11 @@ struct task {
 	bool usable; /* every block that is not lazy is fresh or stale */
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `block` is being declared */
 #define EACH_BLOCK(task, block)                                                                    \
 	for (struct block *block = (task)->blocks;                                                 \
 	     block < (task)->blocks + (task)->spec->block_count; block++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* wake.c: there will be another step. */
 void task_wake(struct task *task);

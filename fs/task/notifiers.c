@@ -201,6 +201,22 @@ static bool is_awaited(const struct task *task, const struct notifier *notifier)
 	       (task->spec->ready_timeout_ms && notifier->acted);
 }
 
+/* The next one with its key may have come before it has gone. Returns whether one has. */
+static bool hand_over(const struct notifier *notifier)
+{
+	struct notifier *heir = TAILQ_NEXT(notifier, link);
+
+	while (heir && !(heir->line && streq(heir->key, notifier->key)))
+		heir = TAILQ_NEXT(heir, link);
+	if (heir && !heir->has_begun) {
+		heir->acted = notifier->acted;
+		heir->told = notifier->told;
+		heir->abandoned = notifier->trying;
+		heir->flags |= notifier->flags & REPORT_WANTS_TURN;
+	}
+	return heir;
+}
+
 static void hang_up(struct task *task, struct notifier *notifier)
 {
 	msec_t patience =
@@ -212,7 +228,9 @@ static void hang_up(struct task *task, struct notifier *notifier)
 	if (notifier->trying && notifier->trying == notifier->abandoned)
 		set_failure(task, notifier, notifier->trying,
 			    &(struct report_failure){ .kind = FAILURE_EXIT });
-	notifier->away_until = is_awaited(task, notifier) ? timer_now() + patience : 0;
+	notifier->succeeded = hand_over(notifier);
+	notifier->away_until =
+		!notifier->succeeded && is_awaited(task, notifier) ? timer_now() + patience : 0;
 	notifier->abandoned = notifier->trying;
 	notifier->line = notifier->trying = notifier->restart = 0;
 	task->unsaved = true;

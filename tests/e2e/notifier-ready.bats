@@ -219,6 +219,25 @@ goes_back_with() {
 	goes_back_with 'one bad one'
 }
 
+@test "a notifier that comes before the last has gone takes over its way back" {
+	web_config "$HTTP"
+	daemon_start
+	background last leasefs-notify --dir "$MNT/web" -- "${SERVICE[@]}" service.log
+	applied
+	signal STOP last
+	kill "$(task_pid service.log)"
+	leasefs store put a value=bad
+	eventually prints bad cat "$MNT/web/a/value"
+	touch gate
+	notifier_start web "${SERVICE[@]}" -x service.log
+	eventually prints 'one bad' starts
+	stop last KILL
+	rm gate
+	eventually prints 'one bad one' starts
+	applied
+	assert prints 1 status_of web '.notifiers | length'
+}
+
 @test "under overlap the old process is untouched by a bad value, and gone after a good one" {
 	web_config "$HTTP" "$LISTEN" 'overlap = true'
 	serve

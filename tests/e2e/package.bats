@@ -129,6 +129,9 @@ daemon() {
 	approle_config host | sed "1a address = \"$VAULT_ADDR\"" | machine_write /etc/leasefs/vault.hcl
 	machine_write /etc/leasefs/nginx.hcl <"$REPO/docs/examples/nginx.hcl"
 	machine_write /etc/systemd/system/nginx.service <<-'EOF'
+		# As at boot, one transaction starts both. Only the notifier's unit orders them.
+		[Unit]
+		Wants=leasefs-notify@nginx.service
 		[Service]
 		Type=forking
 		ExecStart=nginx
@@ -137,7 +140,7 @@ daemon() {
 	on_machine systemctl reload leasefs
 	assert prints '' on_machine systemd-analyze --man=no verify leasefs-notify@nginx.service
 	on_machine systemctl enable leasefs-notify@nginx
-	on_machine systemctl start nginx leasefs-notify@nginx
+	on_machine systemctl start nginx
 	page() { curl -fsS --cacert "$VAULT_DIR/ca.pem" --resolve web.example.com:443:127.0.0.1 https://web.example.com; }
 	eventually prints one page
 
