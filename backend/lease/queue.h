@@ -78,7 +78,8 @@ struct request {
 	uint64_t sent_tick; /* 0 unless it awaits its answer */
 	struct timer timer; /* until it is late, or is to be sent again */
 	bool prepared;
-	bool told; /* of the outage */
+	bool told;     /* of the outage */
+	bool repeated; /* after one */
 
 	/* queue_dispatch.c's */
 	enum request_kind kind;
@@ -166,6 +167,8 @@ const char *request_delay(const struct request *request);
 /* Its turn has come, and it has left the queue. */
 void request_send(struct request *request);
 void request_tell_outage(struct server *server);
+/* The server is back, and the node that has the calls from before may never answer them. */
+void request_repeat_unanswered(struct server *server);
 
 void dispatch_join(struct request *request);
 void dispatch_queue(struct request *request);

@@ -69,6 +69,13 @@ static void end_call(struct request *request, unsigned uses_spent)
 		request->token_ops->settle(request->token, uses_spent);
 }
 
+static void abandon_call(struct request *request)
+{
+	request->server->provider->ops->cancel(request->server->provider, &request->call);
+	request->sent_tick = 0;
+	end_call(request, CALL_MOST_USES);
+}
+
 void request_cancel(struct request **slot)
 {
 	struct request *request = *slot;
@@ -76,11 +83,23 @@ void request_cancel(struct request **slot)
 	if (!request)
 		return;
 	*slot = NULL;
-	if (request->sent_tick) {
-		request->server->provider->ops->cancel(request->server->provider, &request->call);
-		end_call(request, CALL_MOST_USES);
-	}
+	if (request->sent_tick)
+		abandon_call(request);
 	request_free(request);
+}
+
+/* Once each: a server that flaps must not keep a slow call from ever being answered. */
+void request_repeat_unanswered(struct server *server)
+{
+	struct request *request;
+
+	LIST_FOREACH(request, &server->requests, link) {
+		if (!request->sent_tick || request->may_mint || request->repeated)
+			continue;
+		abandon_call(request);
+		request->repeated = true;
+		dispatch_queue(request);
+	}
 }
 
 static void report(const struct request *request, const struct reply *reply)

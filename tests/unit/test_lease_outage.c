@@ -308,6 +308,27 @@ static void a_server_that_freezes_during_a_renewal_replaces_no_lease(void **stat
 	assert_int_equal(model.calls[CALL_FETCH], 1);
 }
 
+/* The renewal reaches a leader as it freezes, and the next leader serves 12 s later. */
+static void a_renewal_that_an_outage_caught_goes_again_when_it_ends(void **state UNUSED)
+{
+	struct model_secret *role = model_add("db", MODEL_DATABASE, MINUTE, 0);
+
+	add_tasks(1, "db");
+	story_at(SECOND);
+	model.frozen = true;
+	model.timeout_ms = 30 * SECOND;
+	while (!model.calls[CALL_RENEW])
+		story_at(story_now() + 100);
+	story_at(story_now() + 100);
+	model.timeout_ms = 10 * SECOND;
+	story_at(story_now() + 10 * SECOND);
+	model.frozen = false;
+	story_at(story_now() + 2 * SECOND);
+	assert_int_equal(story_logged(" is back"), 1);
+	story_at(70 * SECOND);
+	assert_int_equal(role->minted, 1);
+}
+
 static void a_frozen_server_is_down_for_requests_in_flight_too(void **state UNUSED)
 {
 	struct secret *db = add_tasks(1, "db");
@@ -383,6 +404,7 @@ int main(void)
 		STORY(a_very_slow_server_replaces_no_lease),
 		STORY(leases_whose_renewals_hang_are_replaced_in_time),
 		STORY(a_server_that_freezes_during_a_renewal_replaces_no_lease),
+		STORY(a_renewal_that_an_outage_caught_goes_again_when_it_ends),
 		STORY(a_frozen_server_is_down_for_requests_in_flight_too),
 		STORY(a_fetch_whose_answer_is_lost_is_counted),
 		STORY(an_outage_does_not_undo_what_the_provider_said),
