@@ -36,7 +36,7 @@ struct trial {
 		TRIAL_FAILED,
 	} state;
 	msec_t since;          /* in that state */
-	struct pinned *pinned; /* what it was started on */
+	struct pinned *pinned; /* the files that it was started on */
 	struct report_failure failure;
 	bool overlaps;  /* the last process is still the task */
 	bool signalled; /* it was passed a signal that may end it */

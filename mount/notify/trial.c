@@ -77,8 +77,19 @@ static bool has_judgement(void)
 	       dir->latest->generation >= json_get_int(dir->status, "generation", 0);
 }
 
+/* The files may have changed and changed back, and the daemon takes back only what is current. */
+static void follow_same_files(void)
+{
+	if (!self->failure.kind || dir->latest->generation <= self->pinned->generation ||
+	    trial_files_differ(false))
+		return;
+	pinned_set(&self->pinned, dir->latest);
+	trial_fail(self->failure.kind, self->failure.code);
+}
+
 bool trial_is_judged(void)
 {
+	follow_same_files();
 	if (self->state != TRIAL_JUDGING)
 		return true;
 	if (dir->id && !has_judgement() && !notifier_due(self->since + JUDGEMENT_MS))

@@ -116,6 +116,40 @@ goes_back_with() {
 	eventually prints two served
 }
 
+# fails_after_a_detour STARTS: the bad value goes and returns unseen, while its process is starting.
+fails_after_a_detour() {
+	local value
+	touch gate
+	leasefs store put a value=bad
+	eventually prints 'one bad' starts
+	signal STOP web
+	for value in two bad; do
+		leasefs store put a "value=$value"
+		eventually prints "$value" cat "$MNT/web/a/value"
+	done
+	rm gate
+	signal CONT web
+	goes_back_with "$1"
+}
+
+@test "a value that went and returned is taken back when its process exits" {
+	TIMEOUT=1h web_config "$HTTP"
+	serve -x
+	fails_after_a_detour 'one bad one'
+}
+
+@test "a value that went and returned is taken back when its process is not ready" {
+	web_config "$HTTP"
+	serve
+	fails_after_a_detour 'one bad one'
+}
+
+@test "a value that went and returned is taken back under overlap" {
+	TIMEOUT=1h web_config "$HTTP" "$LISTEN" 'overlap = true'
+	serve -x
+	fails_after_a_detour 'one bad'
+}
+
 @test "a script that keeps failing does not send the process back further than its last good value" {
 	web_config "$HTTP" 'secret "b" {' 'path = "b"' 'splay = "0s"' 'change_mode = "script"' \
 		'change_script { command = "false" }' '}'
