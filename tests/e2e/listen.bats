@@ -241,10 +241,12 @@ is_untouched_by_a_bad_value() {
 	need systemd-socket-activate
 	key_start "$LISTEN"
 	stop web
+	# A port each: a --keep-pid notifier outlives its command by a moment.
+	port=8400
 	for mode in --exec --keep-pid ''; do
-		background web systemd-socket-activate -l 127.0.0.1:8400 -E PATH \
+		background web systemd-socket-activate -l "127.0.0.1:$((++port))" -E PATH \
 			leasefs-notify --dir "$MNT/web" ${mode:+"$mode"} -- http-service -v KEY served
-		eventually mentions 'one ' curl -fsS http://127.0.0.1:8400/
+		eventually mentions 'one ' curl -fsS "http://127.0.0.1:$port/"
 		assert mentions 'one ' curl -fsS "$URL"
 		assert prints unknown:8080 environ_of "$(task_pid served)" LISTEN_FDNAMES
 		stop web

@@ -68,11 +68,12 @@ restarts() {
 	running 'map(.TaskStates.t.Restarts) | tostring'
 }
 
-# The most replicas that were out of service at one time, by their own logs.
+# The most replicas that were out of service at one time, by their own logs. Nomad's copy of a
+# container's output can be empty after a restart.
 most_down() {
 	awk '$1 == "stop" && up[FILENAME] { up[FILENAME] = 0; print $4, 1 }
 		$1 == "serving" && $2 ~ /^good/ && !up[FILENAME]++ && started[FILENAME]++ { print $4, -1 }' \
-		"$NOMAD_DIR"/data/alloc/*/alloc/logs/t.stdout.0 |
+		"$NOMAD_DIR"/data/alloc/*/alloc/service.log |
 		sort -n | awk '{ down += $2; if (down > most) most = down } END { print most + 0 }'
 }
 

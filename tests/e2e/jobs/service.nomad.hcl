@@ -43,7 +43,7 @@ job "service" {
         image        = var.driver == "exec" ? null : "localhost/service:1"
         network_mode = var.driver == "exec" ? null : "host"
         command      = "/bin/http-service"
-        args         = ["-l", "${NOMAD_ADDR_web_port}", "-v", "PASSWORD", "-f", "/local/good", "-s", "500", "-"]
+        args         = ["-l", "${NOMAD_ADDR_web_port}", "-v", "PASSWORD", "-f", "/local/good", "-s", "500", "/alloc/service.log"]
       }
 
       template {
