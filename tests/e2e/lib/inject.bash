@@ -55,6 +55,6 @@ job_remove() {
 # keep_job_logs: for after_each, so that a failure shows them.
 keep_job_logs() {
 	[[ -n ${BATS_TEST_COMPLETED-} ]] && return
-	tail -n 20 "$NOMAD_DIR"/data/alloc/*/alloc/logs/*.std*.0 "$FILE_DIR/daemon.log" >"$T/jobs.log" 2>&1 || true
+	tail -n 20 "$NOMAD_DIR"/data/alloc/*/alloc/{logs/*.std*.0,*.log} "$FILE_DIR/daemon.log" >"$T/jobs.log" 2>&1 || true
 	nomad_read allocations '.[].TaskStates[]?.Events[].DisplayMessage' >"$T/events.log" || true
 }
