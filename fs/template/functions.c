@@ -10,6 +10,7 @@ static const struct function *const families[] = {
 	functions_host,   functions_text,    functions_collection, functions_encoding,
 	functions_nomad,  functions_pki,     functions_math,       functions_regex,
 	functions_yaml,   functions_scratch, functions_time,       functions_sockaddr,
+	functions_consul, functions_service, functions_write,
 };
 
 /* Upstream's functions that leasefs does not have. Each list has a space around every name. */

@@ -43,7 +43,7 @@ extern const struct function functions_logic[], functions_print[], functions_col
 	functions_text[], functions_regex[], functions_encoding[], functions_json[],
 	functions_yaml[], functions_math[], functions_time[], functions_scratch[],
 	functions_secret[], functions_pki[], functions_nomad[], functions_host[],
-	functions_sockaddr[];
+	functions_sockaddr[], functions_consul[], functions_service[], functions_write[];
 
 /* NULL if absent. `table` may be NULL. */
 const struct function *function_in(const struct function *table, struct str name);

@@ -1,0 +1,6 @@
+/* Service discovery. */
+#include "fs/template/functions.h"
+
+const struct function functions_service[] = {
+	{ 0 },
+};
