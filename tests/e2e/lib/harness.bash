@@ -29,7 +29,7 @@
 # A test may take 120 s; export BATS_TEST_TIMEOUT at the top of the file to change that.
 #
 # The helpers are in assert, process, leasefs, vault, postgres, image, docker, podman, kubernetes,
-# nomad and machine.bash.
+# nomad, consul and machine.bash.
 
 if [[ -z ${FILE_DIR-} ]]; then
 	echo "run this file with 'make e2e-NAME', which gives it namespaces of its own" >&2
@@ -40,7 +40,7 @@ if declare -F bats_require_minimum_version >/dev/null; then
 	bats_require_minimum_version 1.5.0
 fi
 
-for part in assert process leasefs vault postgres image docker podman kubernetes nomad machine; do
+for part in assert process leasefs vault postgres image docker podman kubernetes nomad consul machine; do
 	# shellcheck source=/dev/null
 	source "$REPO/tests/e2e/lib/$part.bash"
 done
