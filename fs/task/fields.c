@@ -1,6 +1,7 @@
 #include "fs/task/fields.h"
 
 #include "backend/base/limits.h"
+#include "backend/base/text.h"
 
 #include <linux/limits.h>
 #include <sodium.h>
@@ -11,6 +12,8 @@
 #define PEM_CERTIFICATE "-----BEGIN CERTIFICATE-----"
 /* Leaves room within NAME_MAX for a digest and for marks against collisions. */
 #define LONGEST_ENCODED 200
+/* A warning names no more fields than fit in about this. */
+#define LONGEST_WARNING 400
 
 static bool is_dots(const char *key, size_t len)
 {
@@ -121,6 +124,16 @@ static int refuse_absent(const struct source_value *from, const char *wanted, st
 		       names.len ? names.data : "none");
 }
 
+/* Why a variable cannot hold `bytes`, as the end of a sentence about their field; or NULL. */
+static const char *value_problem(const char *name, const struct buf *bytes)
+{
+	if (memchr(buf_str(bytes), '\0', bytes->len))
+		return "holds a NUL byte, which no environment can";
+	if (strlen(name) + bytes->len + 2 > LIMIT_VARIABLE_BYTES)
+		return "is larger than the limit of 128 KiB for a variable";
+	return NULL;
+}
+
 static int add_variable(const struct source_value *from, const char *name, const char *key,
 			struct buf *variables, struct err *err)
 {
@@ -132,12 +145,8 @@ static int add_variable(const struct source_value *from, const char *name, const
 		return 0;
 	if (field_bytes(from, key, strlen(key), &bytes, err) < 0)
 		return -1;
-	if (memchr(buf_str(&bytes), '\0', bytes.len))
-		return err_set(err, "field \"%s\" holds a NUL byte, which no environment can", key);
-	if (strlen(name) + bytes.len + 2 > LIMIT_VARIABLE_BYTES)
-		return err_set(err,
-			       "field \"%s\" is larger than the limit of %lu KiB for a variable",
-			       key, LIMIT_VARIABLE_BYTES / 1024);
+	if (value_problem(name, &bytes))
+		return err_set(err, "field \"%s\" %s", key, value_problem(name, &bytes));
 	buf_printf(variables, "%s=", name);
 	buf_add(variables, buf_str(&bytes), bytes.len + 1);
 	return 0;
@@ -149,11 +158,12 @@ static int compare_names(const void *left, const void *right)
 }
 
 /* In name order, which survives the spec's trip through storage. */
-static int add_variables(const struct source_value *from, struct buf *variables, struct err *err)
+static int add_variables(const struct source_value *from, json_t *env, struct buf *variables,
+			 struct err *err)
 {
-	json_t *env = from->block->env, *key;
 	AUTO_FREE const char **names = xcalloc(json_object_size(env), sizeof(*names));
 	const char *name;
+	json_t *key;
 	size_t count = 0;
 
 	json_object_foreach(env, name, key)
@@ -163,6 +173,30 @@ static int add_variables(const struct source_value *from, struct buf *variables,
 		if (add_variable(from, names[i], json_get_str(env, names[i]), variables, err) < 0)
 			return err_wrap(err, "%s", names[i]);
 	return 0;
+}
+
+/* For `env = true`: maps the field to a variable of its name, or says in `left_out` why not. */
+static void choose_variable(const struct block_spec *block, const char *key, size_t len,
+			    const struct buf *bytes, json_t *env, struct buf *left_out)
+{
+	const char *problem = value_problem(key, bytes);
+
+	if (!template_is_variable_name(key, len))
+		problem = "cannot name a variable, so give it a name in an env map";
+	else if (!block->fields && template_variable_steers(key))
+		problem =
+			"would steer programs, so it is set only if fields or an env map names it";
+	if (!problem) {
+		json_object_set_new(env, key, json_string(key));
+	} else if (left_out->len < LONGEST_WARNING) {
+		AUTO_FREE char *shown = xasprintf("%.64s", key);
+
+		buf_add_str(left_out, left_out->len ? "; field \"" : "of the variables: field \"");
+		text_add_printable(left_out, shown);
+		buf_printf(left_out, "\" %s", problem);
+		if (left_out->len >= LONGEST_WARNING)
+			buf_add_str(left_out, "; and perhaps others");
+	}
 }
 
 static void add_certificate(struct buf *chain, const json_t *pem)
@@ -234,6 +268,7 @@ int fields_render(const struct block_spec *block, json_t *value, struct output *
 	AUTO_JSON json_t *fields = fields_of(block, value);
 	AUTO_JSON json_t *binary = set_of(json_object_get(value, "binary"));
 	AUTO_JSON json_t *base64 = set_of(block->base64), *chosen = set_of(block->fields);
+	AUTO_JSON json_t *env = block->env ? json_incref(block->env) : json_object();
 	const struct source_value from = { .block = block,
 					   .fields = fields,
 					   .binary = binary,
@@ -249,14 +284,17 @@ int fields_render(const struct block_spec *block, json_t *value, struct output *
 		return err_set(err, "more fields than the limit of %d", MOST_FIELDS);
 	json_object_keylen_foreach(fields, key, len, field) {
 		AUTO_FREE char *name = fields_file_name(fields, key, len);
-		char *path;
+		struct buf *bytes;
 
 		if (json_is_null(field) || (block->fields && !json_object_getn(chosen, key, len)))
 			continue;
-		path = block->is_file ? xstrdup(block->name)
-				      : xasprintf("%s/%s", block->name, name);
-		if (field_bytes(&from, key, len, output_add_file(output, path), err) < 0)
+		bytes = output_add_file(output, block->is_file
+							? xstrdup(block->name)
+							: xasprintf("%s/%s", block->name, name));
+		if (field_bytes(&from, key, len, bytes, err) < 0)
 			return -1;
+		if (block->sets_env && !block->env)
+			choose_variable(block, key, len, bytes, env, &output->left_out);
 	}
-	return add_variables(&from, &output->variables, err);
+	return add_variables(&from, env, &output->variables, err);
 }

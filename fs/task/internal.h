@@ -70,7 +70,7 @@ struct block {
 	msec_t trouble_since; /* of `render_error` or `postponed`, or 0 */
 	bool withheld;
 	enum secret_state logged; /* the trouble that the log last told of, or SECRET_FRESH */
-	char *left_out;           /* see struct template_output; or NULL */
+	char *left_out;           /* the last warning about its variables, or NULL */
 
 	uint64_t changed_in; /* the generation that brought its output; 0 if that was no change */
 	msec_t changed_at;   /* by the wall clock */

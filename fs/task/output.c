@@ -28,6 +28,7 @@ void output_unref(struct output *output)
 	}
 	free(output->files);
 	buf_free(&output->variables);
+	buf_free(&output->left_out);
 	free(output);
 }
 

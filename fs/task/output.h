@@ -16,6 +16,7 @@ struct output {
 	struct output_file *files;
 	size_t file_count;
 	struct buf variables; /* NAME=value, each ended by NUL */
+	struct buf left_out;  /* follows those words in a warning about variables; not stored */
 	size_t size;          /* see output_size() */
 	msec_t rendered_at;   /* what `timestamp` gave */
 };

@@ -71,15 +71,12 @@ static bool keeps_taken_over(const struct block *block, const struct block_job *
 	return block->taken_over_at && !block->inherited && job->output && !job->may_change;
 }
 
-static void note_left_out(struct task *task, struct block *block, const char *names)
+static void note_left_out(struct task *task, struct block *block, const char *what)
 {
-	if (names && !streq(names, block->left_out))
-		task_log(task, block, LOG_LEVEL_WARN,
-			 "left out %s: a name that comes from a secret may not steer programs; "
-			 "to set it, write the name in the template",
-			 names);
+	if (what && !streq(what, block->left_out))
+		task_log(task, block, LOG_LEVEL_WARN, "left out %s", what);
 	free(block->left_out);
-	block->left_out = xstrdup(names);
+	block->left_out = xstrdup(what);
 }
 
 /* When to render a block again though no secret has changed, or 0. */
@@ -114,7 +111,7 @@ static void apply(struct task *task, struct block *block, struct block_job *job)
 	block->recheck_at = recheck_time(task, block, job);
 	if (job->error || !job->output)
 		return;
-	note_left_out(task, block, job->left_out);
+	note_left_out(task, block, job->output->left_out.data);
 	block->draft = output_ref(keeps_taken_over(block, job) ? block->output : job->output);
 }
 

@@ -36,7 +36,6 @@ void block_job_free(struct block_job *job)
 	output_unref(job->previous);
 	output_unref(job->output);
 	free(job->error);
-	free(job->left_out);
 }
 
 static bool spend(struct block_job *job, size_t weight)
@@ -154,8 +153,11 @@ static bool render_template_at(struct render_job *render, struct block_job *job,
 		buf_add(output_add_file(job->output, xstrdup(job->spec->name)), made.text.data,
 			made.text.len);
 		buf_add(&job->output->variables, made.variables.data, made.variables.len);
-		free(job->left_out);
-		job->left_out = xstrdup(made.left_out[0] ? made.left_out : NULL);
+		if (made.left_out[0])
+			buf_printf(&job->output->left_out,
+				   "%s: a name that comes from a secret may not steer programs; "
+				   "to set it, write the name in the template",
+				   made.left_out);
 		if (!made.used_withdrawn)
 			do_without_withdrawn(job);
 	}

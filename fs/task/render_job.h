@@ -23,7 +23,7 @@ struct block_job {
 	struct map inputs_by_key;
 
 	struct output *output;
-	char *error, *left_out;
+	char *error;
 	bool may_change; /* or mend, when no secret does */
 	bool over_budget, renderer_failed;
 	struct render_job *whole;

@@ -188,12 +188,12 @@ static int decode_secret(const struct task_spec *spec, struct block_spec *block,
 	if (!path || (named && !provider_parse(named, &provider)))
 		return damaged(err, "path");
 	query_init(&block->query, provider, params ? QUERY_WRITE : QUERY_READ, path, params);
-	block->env = json_object_get(json, "env");
+	block->sets_env = json_object_get(json, "env") != NULL;
+	block->env = json_get_bool(json, "env") ? NULL : json_object_get(json, "env");
 	block->fields = json_object_get(json, "fields");
 	block->base64 = json_object_get(json, "base64");
 	block->defaults = json_object_get(json, "default");
 	block->optional = json_get_bool(json, "optional");
-	block->sets_env = block->env != NULL;
 	block->rotate_before_ms = get_duration(json, "rotate_before_ms", 0);
 	return has_only_strings(block->env) ? 0 : damaged(err, "env");
 }
@@ -405,6 +405,8 @@ bool block_spec_computes_variables(const struct block_spec *block)
 	AUTO_JSON json_t *text = decode_bytes(json_object_get(block->json, "template"));
 	CLEANUP(survey_free) struct survey survey = { 0 };
 
+	if (!block->is_template)
+		return block->sets_env && !block->env && !block->fields;
 	if (text && block->sets_env)
 		survey_make(&survey, json_string_value(text), json_string_length(text),
 			    json_get_str(block->json, "left_delimiter"),

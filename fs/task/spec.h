@@ -42,9 +42,9 @@ struct block_spec {
 
 	/* A secret or token block. */
 	struct query query;
-	json_t *env;      /* variable name to field name, or NULL */
-	json_t *fields;   /* an array of the fields that are files, or NULL for all */
-	json_t *base64;   /* an array of the fields to decode, or NULL */
+	json_t *env;    /* variable name to field name; NULL for none, or with `sets_env` for all */
+	json_t *fields; /* an array of the fields that are files, or NULL for all */
+	json_t *base64; /* an array of the fields to decode, or NULL */
 	json_t *defaults; /* the fields to use while an optional secret is missing, or NULL */
 	bool optional;
 	msec_t rotate_before_ms; /* 0 for the default */
@@ -96,7 +96,8 @@ struct template *task_spec_parse_sandbox_template(const json_t *block, const jso
 /* As template_host_files(), for all of a host task's templates. A path may come more than once. */
 bool task_spec_host_files(const struct task_spec *spec,
 			  void (*found)(void *context, const char *path), void *context);
-/* Whether it is an env file in which an action prints names, or whole lines. */
+/* Whether a secret names its variables: by its fields, or where an env file prints names or lines.
+ */
 bool block_spec_computes_variables(const struct block_spec *block);
 
 /* "restart", "signal", "script" or "noop". */

@@ -37,11 +37,15 @@ static int add_variable(struct reader *reader, const struct item *member, json_t
 
 static json_t *convert_variables(struct reader *reader, const struct item *item)
 {
-	const struct item *body = reader_only_body(reader, item);
+	json_t *flag = item->kind < ITEM_LIST ? convert_flag(reader, item) : NULL;
+	const struct item *body = flag ? NULL : reader_only_body(reader, item);
 	AUTO_JSON json_t *variables = json_object();
 
+	if (flag)
+		return flag;
 	if (!body)
-		return reader_expected(reader, item, "a map such as { PGUSER = \"username\" }");
+		return reader_expected(reader, item,
+				       "true, or a map such as { PGUSER = \"username\" }");
 	for (const struct item *member = body->first; member; member = member->next)
 		if (!item_is_ignored(member) && add_variable(reader, member, variables) < 0)
 			return NULL;
@@ -65,11 +69,15 @@ static const struct attribute attributes[] = {
 
 static int check_combination(struct reader *reader, const struct item *body, const json_t *block)
 {
+	const json_t *fields = json_object_get(block, "fields");
 	enum provider_kind provider;
 
 	if (json_object_get(block, "default") && !json_object_get(block, "optional"))
 		return reader_fail(reader, item_find(body, "default")->name_place,
 				   "default needs optional = true");
+	if (json_get_bool(block, "env") && fields && !json_array_size(fields))
+		return reader_fail(reader, item_find(body, "fields")->name_place,
+				   "env = true takes only what fields names, which is nothing");
 	if (json_object_get(block, "params") &&
 	    provider_parse(json_get_str(block, "provider"), &provider) &&
 	    provider_type(provider)->no_writes)

@@ -133,6 +133,11 @@ static bool is_variables(json_t *value)
 	return json_is_object(value);
 }
 
+static bool is_all_or_variables(json_t *value)
+{
+	return json_is_true(value) || is_variables(value);
+}
+
 /* Of "ready" and "validate" the daemon reads only this. */
 static bool has_timeout(json_t *value)
 {
@@ -213,7 +218,7 @@ static const struct member template_members[] = {
 static const struct member secret_members[] = {
 	{ "path", .is_valid = is_path },
 	{ "provider", .is_valid = is_provider },
-	{ "env", .is_valid = is_variables },
+	{ "env", .is_valid = is_all_or_variables },
 	{ "params", .is_valid = is_object },
 	{ "fields", .is_valid = is_texts },
 	{ "base64", .is_valid = is_texts },
