@@ -17,7 +17,8 @@
  *   and that login's other settings
  *
  * A value has the shape of Vault's envelope, whatever the provider.
- *   data              the fields; for a list {"keys": [...]}, which for Nomad are its list objects
+ *   data              the fields; for a list {"keys": [...]}, which for Nomad are its list objects,
+ *                     and for Consul and discovery have the fields of consul-template's results
  *   kv2               true if the fields are under data.data
  *   binary            the names of the fields that are in base64
  *   variable          for a Nomad Variable: all of the reply but its Items

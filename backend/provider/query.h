@@ -13,6 +13,7 @@ enum provider_kind {
 enum query_kind {
 	QUERY_READ,
 	QUERY_LIST,
+	QUERY_DISCOVER, /* a service's instances; with no name in the path, the services */
 	QUERY_WRITE,
 	QUERY_TOKEN, /* the login's own, as the field "token"; the lease engine answers it itself */
 };
@@ -20,7 +21,12 @@ enum query_kind {
 struct query {
 	enum provider_kind provider;
 	enum query_kind kind;
-	char *path; /* Vault: may end in "?version=N". Nomad: may end in "@namespace[.region]" */
+	/*
+	 * Vault: PATH[?version=N]
+	 * Nomad: PATH[@NAMESPACE[.REGION]], or to discover [COUNT|KEY|]NAME[@REGION]
+	 * Consul: PATH[?OPTIONS][@DATACENTER], to which discovery may add ~NEAR
+	 */
+	char *path;
 	json_t *params; /* an object for a write, otherwise NULL */
 	char *key;      /* all of the above as one string; it may hold a secret parameter */
 };
@@ -43,5 +49,5 @@ bool provider_parse(const char *name, enum provider_kind *provider);
 
 static inline const char *query_verb(enum query_kind kind)
 {
-	return (const char *[]){ "read", "list", "write", "get" }[kind];
+	return (const char *[]){ "read", "list", "discover", "write", "get" }[kind];
 }

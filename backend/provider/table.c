@@ -61,6 +61,16 @@ const struct login_method *provider_login_of(enum provider_kind provider, const 
 	return provider_login(types[provider], json_get_str(auth, "method"));
 }
 
+json_t *provider_anonymous_login(enum provider_kind provider)
+{
+	static json_t *logins[PROVIDER_KINDS];
+	const char *token = types[provider]->anonymous_token;
+
+	if (token && !logins[provider])
+		logins[provider] = json_pack("{s:s, s:s}", "method", "token", "value", token);
+	return logins[provider];
+}
+
 static bool is_fit_for_sandbox(const struct setting *row, const json_t *value)
 {
 	const char *text = json_string_value(value);
@@ -131,6 +141,8 @@ bool provider_is_credential(const char *variable)
 	for (enum provider_kind kind = 0; kind < PROVIDER_KINDS; kind++) {
 		const struct provider_type *type = types[kind];
 
+		if (type->shares_variables)
+			continue;
 		if (type->token_variable && is_called_either(variable, type, type->token_variable))
 			return true;
 		for (const char *const *name = type->secret_variables; name && *name; name++)

@@ -11,6 +11,9 @@ enum provider_kind provider_default(const json_t *sources);
 
 /* The method of `auth`; NULL for "none", or for one that the provider lacks. */
 const struct login_method *provider_login_of(enum provider_kind provider, const json_t *auth);
+/* The auth of a sandbox that has none of its own, or NULL if it may not ask. Borrowed. Loop thread.
+ */
+json_t *provider_anonymous_login(enum provider_kind provider);
 /* Whether `auth`, which is not trusted, is one that a sandbox's spec could have given. */
 bool provider_sandbox_login_is_valid(enum provider_kind provider, const json_t *auth);
 

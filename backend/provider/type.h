@@ -59,7 +59,17 @@ struct provider_type {
 	/* With no login and no token variable: the file that this names, or else this in $HOME. */
 	const char *token_file_variable, *home_token_file;
 	bool always_logs_in; /* with none of those, by a bare "token" rather than "none" */
-	bool is_default;     /* for blocks that name no provider, if it is configured */
+	/* Its address variable may lack a scheme, and means https if this one is true. */
+	const char *tls_variable;
+	const char *verify_variable; /* the opposite of tls_skip_verify */
+	/*
+	 * Without its block, its variables may be meant for the task alone. Then they serve what
+	 * asks the provider and affect nothing else: the token is inherited, and a fault a warning.
+	 */
+	bool shares_variables;
+	/* What a sandbox without a login sends, so that the server's agent lends it no token. */
+	const char *anonymous_token;
+	bool is_default; /* for blocks that name no provider, if it is configured */
 
 	/* Its queries. */
 	bool exact_paths;      /* a doubled or final slash means something */

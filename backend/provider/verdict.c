@@ -224,3 +224,40 @@ void verdict_quote(struct verdict *verdict, enum outcome outcome, const char *sa
 	verdict->quotes = true;
 	explicit_bzero(&quote, sizeof(quote));
 }
+
+void verdict_from_words(struct verdict *verdict, const struct http_response *response,
+			const struct error_rule *rules, const char *product, const char *token)
+{
+	const char *said = buf_str(&response->body);
+	AUTO_JSON json_t *hidden = json_text(token);
+	bool plain = !strchr("<{", said[strspn(said, " \t\r\n")]) && !strstr(said, "HTTPS server");
+
+	for (const struct error_rule *rule = rules; plain && rule->words; rule++) {
+		if (rule->status == response->status && strstr(said, rule->words)) {
+			verdict_quote(verdict, rule->outcome, said, response->status, hidden);
+			if (rule->outcome == OUTCOME_OUTAGE)
+				verdict->reason = REASON_NO_LEADER;
+			return;
+		}
+	}
+	verdict_from_stranger(verdict, response, product);
+}
+
+void verdict_from_leader(struct verdict *verdict, const struct http_response *response,
+			 const struct error_rule *rules, const char *product)
+{
+	AUTO_JSON json_t *leader = response->status == 200 ? http_json(response) : NULL;
+
+	if (json_is_string(leader)) {
+		verdict_set(verdict, json_string_length(leader) ? OUTCOME_OK : OUTCOME_OUTAGE,
+			    "No cluster leader");
+		verdict->reason = REASON_NO_LEADER;
+	} else if (!verdict_from_transport(verdict, response)) {
+		verdict_from_words(verdict, response, rules, product, NULL);
+	}
+	/* A Nomad task's socket refuses whatever has no token, but it is there to refuse. */
+	if (verdict->outcome == OUTCOME_DENIED || verdict->reason == REASON_THROTTLED)
+		verdict->outcome = OUTCOME_OK;
+	else if (verdict->outcome != OUTCOME_OK)
+		verdict->outcome = OUTCOME_OUTAGE;
+}

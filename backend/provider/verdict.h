@@ -30,3 +30,17 @@ void verdict_from_stranger(struct verdict *verdict, const struct http_response *
  */
 void verdict_quote(struct verdict *verdict, enum outcome outcome, const char *said, int status,
 		   const json_t *hidden);
+
+/* For a server whose errors are plain text. The first row that fits decides; a zeroed one ends. */
+struct error_rule {
+	int status;
+	const char *words;
+	enum outcome outcome;
+};
+
+/* An answer that fits no row is not from `product`. */
+void verdict_from_words(struct verdict *verdict, const struct http_response *response,
+			const struct error_rule *rules, const char *product, const char *token);
+/* Such a server's answer to /v1/status/leader: OK or OUTAGE. */
+void verdict_from_leader(struct verdict *verdict, const struct http_response *response,
+			 const struct error_rule *rules, const char *product);

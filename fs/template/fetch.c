@@ -167,7 +167,7 @@ static void make_query(struct run *run, const struct fetch *fetch, struct query 
 			 LIMIT_SECRET_PATH_BYTES);
 	else if (strlen(text) != path.len || !str_valid_utf8(path))
 		run_fail(run, "the path is not text");
-	else if (!*query->path && fetch->kind != QUERY_LIST)
+	else if (!*query->path && fetch->kind != QUERY_LIST && fetch->kind != QUERY_DISCOVER)
 		run_fail(run, "the path is empty");
 }
 
@@ -175,10 +175,14 @@ static void make_query(struct run *run, const struct fetch *fetch, struct query 
 static struct value convert(struct run *run, const struct fetch *fetch, json_t *reply)
 {
 	size_t limit = run->memory_limit, before = run_memory(run);
-	struct value value;
+	struct value value = VALUE_UNKNOWN;
 
 	run->memory_limit = LIMIT_TEMPLATE_MEMORY;
-	value = fetch->convert(run, reply);
+	if (fetch->convert)
+		value = fetch->convert(run, reply);
+	else if (reply)
+		value = shape_import(run, fetch->shape,
+				     json_object_get(json_object_get(reply, "data"), "keys"));
 	run->memory_limit = MIN(limit + run_memory(run) - before, LIMIT_TEMPLATE_MEMORY);
 	return value;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fs/template/functions.h"
+#include "fs/template/shape.h"
 
 /* How JSON becomes values. */
 struct import {
@@ -26,6 +27,7 @@ struct fetch {
 	size_t pair_count;
 	/* The reply as a value. Called once per run for each secret, with NULL if it is missing. */
 	struct value (*convert)(struct run *run, const json_t *reply);
+	const struct shape *shape; /* or else that of the list which the reply holds */
 };
 
 /* If the secret has no answer, or `convert` gives unknown, so does this: the run is incomplete. */

@@ -2,6 +2,7 @@
 #include "mount/config/reader.h"
 
 #include "backend/base/file.h"
+#include "backend/base/log.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -203,6 +204,44 @@ static int fill_setting(json_t *server, const struct provider_type *type,
 	return err_set(err, "%s must be %s", variable.name, parser->wanted);
 }
 
+/* Leaves `*value` as it is if the variable is unset. */
+static int get_switch(char *const *environment, const char *name, bool *value, struct err *err)
+{
+	const char *text = name ? environment_get(environment, name) : NULL;
+
+	if (text && *text && !convert_parse_bool(text, value))
+		return err_set(err, "%s must be true or false", name);
+	return 0;
+}
+
+/* For a provider whose variables say apart from its address whether and how to use TLS. */
+static int fill_switches(json_t *server, const struct provider_type *type, char *const *environment,
+			 struct err *err)
+{
+	const char *address = get_variable(environment, type, type->address_variable).value;
+	bool tls = false, verify = true;
+	AUTO_FREE char *url = NULL;
+
+	if (get_switch(environment, type->tls_variable, &tls, err) < 0 ||
+	    get_switch(environment, type->verify_variable, &verify, err) < 0)
+		return -1;
+	if (!verify && !json_object_get(server, "tls_skip_verify"))
+		json_object_set_new(server, "tls_skip_verify", json_true());
+	if (!type->tls_variable || json_object_get(server, "addresses"))
+		return 0;
+	address = address ? address : type->default_address;
+	if (str_after(address, "http://"))
+		address = str_after(address, "http://");
+	url = xasprintf("%s%s",
+			strstr(address, "://") ? ""
+			: tls                  ? "https://"
+					       : "http://",
+			address);
+	if (json_object_set_new(server, "addresses", parse_addresses(url)) < 0)
+		return err_set(err, "%s must be HOST:PORT, " ADDRESS_FORMS, type->address_variable);
+	return 0;
+}
+
 static int fill_server(json_t *server, const struct provider_type *type, char *const *environment,
 		       struct err *err)
 {
@@ -214,7 +253,8 @@ static int fill_server(json_t *server, const struct provider_type *type, char *c
 		if (!(has_ca && str_after(row->setting, "ca_")) &&
 		    fill_setting(server, type, row, environment, err) < 0)
 			return -1;
-	if (fill_setting(server, type, &address, environment, err) < 0)
+	if (fill_switches(server, type, environment, err) < 0 ||
+	    fill_setting(server, type, &address, environment, err) < 0)
 		return -1;
 	if (type->default_address && !json_object_get(server, "addresses"))
 		json_object_set_new(server, "addresses", parse_addresses(type->default_address));
@@ -283,8 +323,8 @@ static int check_server(struct reader *reader, const struct item *body, enum pro
 	return reader_fail(reader, body->name_place, "%s %s", type->name, problem);
 }
 
-json_t *server_read(struct reader *reader, const struct item *block, enum provider_kind provider,
-		    char *const *environment)
+static json_t *read_source(struct reader *reader, const struct item *block,
+			   enum provider_kind provider, char *const *environment)
 {
 	const struct provider_type *type = provider_type(provider);
 	const struct item *body = block ? reader_only_body(reader, block) : NULL;
@@ -307,6 +347,19 @@ json_t *server_read(struct reader *reader, const struct item *block, enum provid
 	if (!auth || check_server(reader, body, provider, server, auth) < 0)
 		return NULL;
 	return json_pack("{s:O, s:O}", "server", server, "auth", auth);
+}
+
+json_t *server_read(struct reader *reader, const struct item *block, enum provider_kind provider,
+		    char *const *environment)
+{
+	json_t *source = read_source(reader, block, provider, environment);
+
+	if (block || !provider_type(provider)->shares_variables)
+		return source;
+	if (!source)
+		log_warn("%s is not available: %s", provider_name(provider), reader->err->text);
+	json_object_set_new(source, "incidental", json_true());
+	return source ? source : json_null();
 }
 
 json_t *server_task_login(struct reader *reader, const struct item *item)

@@ -87,7 +87,7 @@ void examine_by_reading(struct doctor *doctor, struct identity *identity, const 
 	if (result.outcome == OUTCOME_OK) {
 		examined->value = json_incref(result.value);
 		report_finding(&doctor->report, SEVERITY_OK, "%s: %s from %s", query->path,
-			       query->kind == QUERY_LIST ? "listed" : "read",
+			       query->kind == QUERY_READ ? "read" : "listed",
 			       provider_name(query->provider));
 	} else if (result.outcome == OUTCOME_MISSING) {
 		examined->missing = xstrdup(result.error);

@@ -235,7 +235,7 @@ void doctor_check_servers(struct doctor *doctor)
 		const json_t *auth = source_part(doctor, kind, "auth");
 		const struct login_method *login = provider_login_of(kind, auth);
 
-		if (!source_part(doctor, kind, "server"))
+		if (!source_part(doctor, kind, "server") || source_part(doctor, kind, "incidental"))
 			continue;
 		report_heading(&doctor->report, "%s", provider_name(kind));
 		reach_once(doctor, kind);

@@ -1,6 +1,7 @@
 /* Server replies. The input is four parts, ended by newlines: status, a path or token, a header,
  * the body. */
 #include "backend/provider/cluster.h"
+#include "backend/provider/consul/reply.h"
 #include "backend/provider/credential.h"
 #include "backend/provider/nomad/reply.h"
 #include "backend/provider/vault/value.h"
@@ -63,19 +64,45 @@ static void as_nomad(const struct http_response *response, const char *text)
 {
 	struct verdict verdict;
 
-	for (enum query_kind kind = QUERY_READ; kind <= QUERY_LIST; kind++) {
-		AUTO_JSON json_t *value = nomad_classify(&verdict, kind, response, text);
+	for (enum query_kind kind = QUERY_READ; kind <= QUERY_DISCOVER; kind++) {
 		AUTO_QUERY struct query query = { 0 };
+		AUTO_JSON json_t *value = NULL;
 		AUTO_FREE char *target = NULL;
 
+		query_init(&query, PROVIDER_NOMAD, kind, text, NULL);
+		value = nomad_classify(&verdict, &query, response, text);
 		check_verdict(&verdict, response->status);
 		assert(!value == (verdict.outcome != OUTCOME_OK));
-		query_init(&query, PROVIDER_NOMAD, kind, text, NULL);
 		target = nomad_target(&query, &(struct nomad_settings){ 0 }, text);
 		check_target(target ? target + 1 : NULL);
 	}
-	nomad_classify_probe(&verdict, response);
+	verdict_from_leader(&verdict, response, nomad_errors, "Nomad");
 	credential_is_whole(text);
+}
+
+static void as_consul(const struct http_response *response, const char *text)
+{
+	const struct consul_settings settings = { 0 };
+
+	for (enum query_kind kind = QUERY_READ; kind <= QUERY_DISCOVER; kind++) {
+		AUTO_QUERY struct query query = { 0 };
+		AUTO_JSON json_t *value = NULL;
+		AUTO_FREE char *target = NULL, *where = NULL, *body = NULL;
+		struct verdict verdict;
+
+		query_init(&query, PROVIDER_CONSUL, kind, text, NULL);
+		value = consul_classify(&verdict, &query, response, text);
+		/* An empty list of keys comes as a 404. */
+		check_verdict(&verdict, value && response->status == 404 ? 200 : response->status);
+		assert(!value == (verdict.outcome != OUTCOME_OK));
+		target = consul_target(&query, &settings);
+		check_target(target ? target + 1 : NULL);
+		if (consul_doubt(&query, &settings, &verdict, value, &where, &body))
+			check_target(where + 1);
+		consul_classify_rights(&verdict, &query, response, text);
+		assert(verdict.outcome != OUTCOME_OK || response->status == 200 ||
+		       response->status == 401);
+	}
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -93,6 +120,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	buf_add(&response.body, rest, size - (size_t)(rest - copy));
 	as_vault(&response, text);
 	as_nomad(&response, text);
+	as_consul(&response, text);
 	origin = cluster_redirect("https://vault", &response);
 	assert(!origin || str_after(origin, "https://"));
 	buf_free(&response.headers);

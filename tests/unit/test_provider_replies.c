@@ -126,7 +126,8 @@ static void a_strangers_answer_is_an_outage_whatever_its_status(void **state UNU
 		AUTO_RESPONSE struct http_response page = response_of(statuses[i], PAGE, NULL);
 		struct verdict verdict;
 
-		assert_null(nomad_classify(&verdict, QUERY_READ, &page, NULL));
+		assert_null(nomad_classify(&verdict, &(struct query){ .kind = QUERY_READ }, &page,
+					   NULL));
 		assert_int_equal(verdict.outcome, OUTCOME_OUTAGE);
 		for (enum vault_purpose purpose = VAULT_TO_READ; purpose < VAULT_TO_PROBE;
 		     purpose++) {
@@ -260,7 +261,8 @@ static void every_nomad_failure_has_its_class(void **state UNUSED)
 			response_of(cases[i].status, cases[i].body, NULL);
 		struct verdict verdict;
 
-		json_decref(nomad_classify(&verdict, QUERY_READ, &response, NULL));
+		json_decref(nomad_classify(&verdict, &(struct query){ .kind = QUERY_READ },
+					   &response, NULL));
 		assert_int_equal(verdict.outcome, cases[i].outcome);
 	}
 }

@@ -36,7 +36,8 @@ static void on_token_read(struct remote_call *rc)
 	if (rc->verdict.outcome == OUTCOME_OK && !credential_is_whole(token))
 		verdict_set(&rc->verdict, OUTCOME_TRANSIENT, "%s is not a whole token",
 			    rc->credential.source);
-	nomad_prepare(&rc->request, call->target, token, WORK_OTHER, call->timeout_ms);
+	blocking_prepare(&nomad_dialect, &rc->request, call->target, token, WORK_OTHER,
+			 call->timeout_ms);
 	rc->request.body = call->body;
 	if (rc->verdict.outcome != OUTCOME_OK) {
 		rc->verdict.reason = REASON_NO_CREDENTIAL;
@@ -76,10 +77,10 @@ void nomad_lock(struct provider *provider, struct nomad_call *call, enum nomad_l
 	static const char *const verbs[] = { [NOMAD_LOCK_ACQUIRE] = "acquire",
 					     [NOMAD_LOCK_RENEW] = "renew",
 					     [NOMAD_LOCK_RELEASE] = "release" };
-	const struct nomad *nomad = container_of(provider, struct nomad, remote.provider);
+	const struct remote *remote = container_of(provider, struct remote, provider);
 	AUTO_FREE char *path = xasprintf(NOMAD_LOCKS "%s", name);
-	AUTO_FREE char *target = nomad_target(&(struct query){ .kind = QUERY_READ, .path = path },
-					      &nomad->settings, NULL);
+	AUTO_FREE char *target = nomad_dialect.target(
+		&(struct query){ .kind = QUERY_READ, .path = path }, remote->cluster.server, NULL);
 
 	if (op == NOMAD_LOCK_DELETE)
 		prepare(provider, call, "DELETE", xstrdup(target), NULL);

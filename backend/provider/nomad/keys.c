@@ -54,7 +54,8 @@ void nomad_fetch_keys(json_t *server, void (*done)(const json_t *, json_t *, con
 
 	fetch->done = done;
 	cluster_init(&fetch->cluster, server);
-	nomad_prepare(&fetch->request, xstrdup("/.well-known/jwks.json"), NULL, WORK_READ, TIMEOUT);
+	blocking_prepare(&nomad_dialect, &fetch->request, xstrdup("/.well-known/jwks.json"), NULL,
+			 WORK_READ, TIMEOUT);
 	fetch->request.done = on_response;
 	cluster_send(&fetch->request, &fetch->cluster);
 }

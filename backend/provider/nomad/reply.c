@@ -1,15 +1,11 @@
 #include "backend/provider/nomad/reply.h"
 
+#include "backend/provider/blocking.h"
 #include "backend/provider/credential.h"
 
 #include <string.h>
 
-/* The first row that fits decides; an answer that fits none is not Nomad's. */
-static const struct {
-	int status;
-	const char *words;
-	enum outcome outcome;
-} rules[] = {
+const struct error_rule nomad_errors[] = {
 	{ 404, "variable not found", OUTCOME_MISSING },
 	{ 403, "Permission denied", OUTCOME_DENIED },
 	{ 403, "ACL token", OUTCOME_DENIED },
@@ -23,14 +19,36 @@ static const struct {
 	{ 500, "Unknown allocation", OUTCOME_MISSING },
 	{ 500, "", OUTCOME_TRANSIENT },
 	{ 400, "", OUTCOME_DENIED },
+	{ 0 },
 };
 
-static void add_parameter(struct buf *target, const char *name, const char *value)
+/* These cut up `path`, and are false if it would lead elsewhere. */
+static bool add_variable(struct buf *target, enum query_kind kind, char *path, char **space,
+			 char **region)
 {
-	if (!value || !*value)
-		return;
-	buf_printf(target, "&%s=", name);
-	http_add_encoded(target, value, strlen(value), "");
+	*region = path;
+	strsep(region, "@");
+	*space = strsep(region, ".");
+	buf_add_str(target, kind == QUERY_LIST ? "/v1/vars?prefix=" : "/v1/var/");
+	http_add_encoded(target, path, strlen(path), "/");
+	buf_add_str(target, kind == QUERY_LIST ? "" : "?");
+	return kind == QUERY_LIST || http_path_is_plain(path);
+}
+
+static bool add_service(struct buf *target, char *path, char **region)
+{
+	char *bar = strrchr(path, '|'), *name;
+
+	*region = bar ? bar + 1 : path;
+	name = strsep(region, "@");
+	buf_add_str(target, *name ? "/v1/service/" : "/v1/services");
+	http_add_encoded(target, name, strlen(name), "");
+	buf_add_char(target, '?');
+	if (bar) {
+		*bar = '\0';
+		blocking_add_parameter(target, "choose", path);
+	}
+	return !*name || http_path_is_plain(name);
 }
 
 char *nomad_target(const struct query *query, const struct nomad_settings *server,
@@ -38,26 +56,50 @@ char *nomad_target(const struct query *query, const struct nomad_settings *serve
 {
 	AUTO_JSON json_t *claims = credential_jwt_claims(token ? token : "");
 	AUTO_FREE char *path = xstrdup(query->path);
-	char *rest = path;
-	const char *space, *region;
-	struct buf target = { 0 };
+	AUTO_BUF struct buf target = { 0 };
+	char *named = NULL, *region;
+	const char *space;
 
-	strsep(&rest, "@");
-	space = strsep(&rest, ".");
-	region = rest && *rest ? rest : server->region;
-	if (!space || !*space)
-		space = json_get_str(claims, "nomad_namespace");
+	if (query->kind == QUERY_DISCOVER
+		    ? !add_service(&target, path, &region)
+		    : !add_variable(&target, query->kind, path, &named, &region))
+		return NULL;
+	space = named && *named ? named : json_get_str(claims, "nomad_namespace");
 	if (!space)
 		space = server->namespace;
-	if (query->kind != QUERY_LIST && !http_path_is_plain(path))
-		return NULL;
-	buf_add_str(&target, query->kind == QUERY_LIST ? "/v1/vars?prefix=" : "/v1/var/");
-	http_add_encoded(&target, path, strlen(path), "/");
-	if (query->kind != QUERY_LIST)
-		buf_add_char(&target, '?');
-	add_parameter(&target, "namespace", space && *space ? space : "default");
-	add_parameter(&target, "region", region);
+	blocking_add_parameter(&target, "namespace", space && *space ? space : "default");
+	blocking_add_parameter(&target, "region", region && *region ? region : server->region);
 	return buf_take(&target);
+}
+
+/* A service, or one of its instances, under consul-template's names. */
+static json_t *service_from(const json_t *entry)
+{
+	static const char *const names[][2] = {
+		{ "Name", "ServiceName" },      { "Tags", "Tags" },       { "ID", "ID" },
+		{ "Node", "NodeID" },           { "Address", "Address" }, { "Port", "Port" },
+		{ "Datacenter", "Datacenter" }, { "JobID", "JobID" },     { "AllocID", "AllocID" },
+	};
+	json_t *service = json_object();
+
+	for (size_t i = 0; i < ARRAY_LEN(names); i++)
+		json_object_set(service, names[i][0], json_object_get(entry, names[i][1]));
+	return service;
+}
+
+/* The list of all services comes inside one of namespaces. */
+static json_t *services_from(const json_t *body)
+{
+	const json_t *inner = json_object_get(json_array_get(body, 0), "Services"), *entry;
+	AUTO_JSON json_t *services = json_array();
+	size_t index;
+
+	json_array_foreach(inner ? inner : body, index, entry) {
+		if (!json_get_str(entry, "ServiceName"))
+			return NULL;
+		json_array_append_new(services, service_from(entry));
+	}
+	return json_is_array(body) ? json_pack("{s:{s:O}}", "data", "keys", services) : NULL;
 }
 
 static json_t *value_from(enum query_kind kind, json_t *body)
@@ -65,6 +107,8 @@ static json_t *value_from(enum query_kind kind, json_t *body)
 	json_t *items = json_object_get(body, "Items"), *entry, *value;
 	size_t index;
 
+	if (kind == QUERY_DISCOVER)
+		return services_from(body);
 	if (kind == QUERY_LIST) {
 		json_array_foreach(body, index, entry)
 			if (!json_get_str(entry, "Path"))
@@ -81,30 +125,12 @@ static json_t *value_from(enum query_kind kind, json_t *body)
 	return value;
 }
 
-static void classify_error(struct verdict *verdict, const struct http_response *response,
-			   const char *token)
-{
-	const char *said = buf_str(&response->body);
-	AUTO_JSON json_t *hidden = json_text(token);
-	bool plain = !strchr("<{", said[strspn(said, " \t\r\n")]) && !strstr(said, "HTTPS server");
-
-	for (size_t i = 0; plain && i < ARRAY_LEN(rules); i++) {
-		if (rules[i].status == response->status && strstr(said, rules[i].words)) {
-			verdict_quote(verdict, rules[i].outcome, said, response->status, hidden);
-			if (rules[i].outcome == OUTCOME_OUTAGE)
-				verdict->reason = REASON_NO_LEADER;
-			return;
-		}
-	}
-	verdict_from_stranger(verdict, response, "Nomad");
-}
-
 static json_t *parse_success(const struct http_response *response)
 {
 	return response->status == 200 ? http_json(response) : NULL;
 }
 
-json_t *nomad_classify(struct verdict *verdict, enum query_kind kind,
+json_t *nomad_classify(struct verdict *verdict, const struct query *query,
 		       const struct http_response *response, const char *token)
 {
 	AUTO_JSON json_t *body = NULL;
@@ -113,11 +139,11 @@ json_t *nomad_classify(struct verdict *verdict, enum query_kind kind,
 	if (verdict_from_transport(verdict, response))
 		return NULL;
 	body = parse_success(response);
-	value = value_from(kind, body);
+	value = value_from(query->kind, body);
 	if (value)
 		*verdict = (struct verdict){ .outcome = OUTCOME_OK };
 	else
-		classify_error(verdict, response, token);
+		verdict_from_words(verdict, response, nomad_errors, "Nomad", token);
 	return value;
 }
 
@@ -135,24 +161,6 @@ json_t *nomad_classify_object(struct verdict *verdict, const struct http_respons
 	else if (response->status == 409)
 		verdict_set(verdict, OUTCOME_GONE, "a conflict (409)");
 	else
-		classify_error(verdict, response, token);
+		verdict_from_words(verdict, response, nomad_errors, "Nomad", token);
 	return verdict->outcome == OUTCOME_OK ? json_incref(body) : NULL;
-}
-
-void nomad_classify_probe(struct verdict *verdict, const struct http_response *response)
-{
-	AUTO_JSON json_t *leader = parse_success(response);
-
-	if (json_is_string(leader)) {
-		verdict_set(verdict, json_string_length(leader) ? OUTCOME_OK : OUTCOME_OUTAGE,
-			    "No cluster leader");
-		verdict->reason = REASON_NO_LEADER;
-	} else if (!verdict_from_transport(verdict, response)) {
-		classify_error(verdict, response, NULL);
-	}
-	/* A task's socket refuses whatever has no token, but it is there to refuse. */
-	if (verdict->outcome == OUTCOME_DENIED || verdict->reason == REASON_THROTTLED)
-		verdict->outcome = OUTCOME_OK;
-	else if (verdict->outcome != OUTCOME_OK)
-		verdict->outcome = OUTCOME_OUTAGE;
 }

@@ -15,10 +15,10 @@ char *nomad_target(const struct query *query, const struct nomad_settings *serve
 		   const char *token);
 
 /* Returns the value (see provider.h) if the verdict is OK, and otherwise NULL. */
-json_t *nomad_classify(struct verdict *verdict, enum query_kind kind,
+json_t *nomad_classify(struct verdict *verdict, const struct query *query,
 		       const struct http_response *response, const char *token);
 /* Any other call, whose answer is an object or nothing. 404 is MISSING, and 409 GONE. */
 json_t *nomad_classify_object(struct verdict *verdict, const struct http_response *response,
 			      const char *token);
-/* The answer of /v1/status/leader. */
-void nomad_classify_probe(struct verdict *verdict, const struct http_response *response);
+
+extern const struct error_rule nomad_errors[];

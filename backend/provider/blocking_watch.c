@@ -1,20 +1,20 @@
-/* Watching Variables by blocking queries. Each holds a connection, so those past a limit poll. */
+/* Watching values by blocking queries. Each holds a connection, so those past a limit poll. */
 #include "backend/base/digest.h"
+#include "backend/provider/blocking.h"
 #include "backend/provider/credential.h"
-#include "backend/provider/nomad/nomad.h"
 
 #include <inttypes.h>
 
 #define MOST_BLOCKING 64
 #define POLL (5 * SECOND)
 #define WAIT MINUTE
-/* Nomad adds up to a sixteenth to the wait. */
+/* The server adds up to a sixteenth to the wait. */
 #define TIMEOUT (WAIT + WAIT / 16 + 10 * SECOND)
-/* Any write to the table may wake a query for a Variable that does not exist. */
+/* Any write to the table may wake a query for a value that does not exist. */
 #define PAUSE_AFTER_NO_NEWS 100
 #define PAUSE_AFTER_FAILURE SECOND
 
-/* Nomad counts connections by their source, so all of a process's providers share one count. */
+/* Servers count connections by their source, so all of a process's providers share one count. */
 struct address_watches {
 	char *address;
 	unsigned blocking;
@@ -23,7 +23,7 @@ struct address_watches {
 
 struct watcher {
 	struct watch *watch;
-	struct cluster *cluster;
+	struct blocking *server;
 	struct address_watches *peers;
 	char *target, *token;
 	struct cluster_request request;
@@ -52,10 +52,11 @@ static bool is_news(struct watcher *watcher, enum outcome outcome, const json_t 
 static void on_answer(struct cluster_request *request, const struct http_response *response)
 {
 	struct watcher *watcher = container_of(request, struct watcher, request);
-	int64_t index = http_header_number(response, "X-Nomad-Index");
+	const struct dialect *dialect = watcher->server->dialect;
+	int64_t index = http_header_number(response, dialect->index_header);
 	struct verdict verdict;
 	AUTO_JSON json_t *value =
-		nomad_classify(&verdict, watcher->watch->query->kind, response, watcher->token);
+		dialect->classify(&verdict, watcher->watch->query, response, watcher->token);
 	msec_t pause;
 	bool news;
 
@@ -83,9 +84,10 @@ static void ask(struct timer *timer)
 	char *target = xasprintf("%s&index=%" PRId64 "&wait=%" PRId64 "s", watcher->target,
 				 watcher->index, WAIT / SECOND);
 
-	nomad_prepare(&watcher->request, target, watcher->token, WORK_OTHER, TIMEOUT);
+	blocking_prepare(watcher->server->dialect, &watcher->request, target, watcher->token,
+			 WORK_OTHER, TIMEOUT);
 	watcher->request.done = on_answer;
-	cluster_send(&watcher->request, watcher->cluster);
+	cluster_send(&watcher->request, &watcher->server->remote.cluster);
 }
 
 static void poll_again(struct timer *timer)
@@ -119,24 +121,24 @@ static struct address_watches *watches_at(const struct cluster *cluster)
 	return peers;
 }
 
-void nomad_watch(struct provider *provider, struct watch *watch)
+void blocking_watch(struct provider *provider, struct watch *watch)
 {
-	struct nomad *nomad = container_of(provider, struct nomad, remote.provider);
-	struct remote *remote = &nomad->remote;
+	struct blocking *server = container_of(provider, struct blocking, remote.provider);
+	struct remote *remote = &server->remote;
 	const char *token = watch->token ? watch->token : "";
 	struct watcher *watcher;
 	char *target;
 
-	nomad_unwatch(provider, watch);
+	blocking_unwatch(provider, watch);
 	/* What cannot be fetched cannot change, and the fetch says why. */
 	if (*token ? !credential_is_token(token) : remote->cluster.sandboxed)
 		return;
-	target = nomad_target(watch->query, &nomad->settings, token);
+	target = server->dialect->target(watch->query, remote->cluster.server, token);
 	if (!target)
 		return;
 	watch->watching = watcher = NEW(struct watcher);
 	watcher->watch = watch;
-	watcher->cluster = &remote->cluster;
+	watcher->server = server;
 	watcher->peers = watches_at(&remote->cluster);
 	watcher->target = target;
 	watcher->token = xstrdup(token);
@@ -164,7 +166,7 @@ static void stop_blocking(struct address_watches *peers)
 	}
 }
 
-void nomad_unwatch(struct provider *provider UNUSED, struct watch *watch)
+void blocking_unwatch(struct provider *provider UNUSED, struct watch *watch)
 {
 	struct watcher *watcher = watch->watching;
 
