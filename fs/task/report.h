@@ -67,3 +67,20 @@ struct report {
 	struct report_failure verdict; /* on that candidate: its first block to fail, if one did */
 	char key[1024];
 };
+
+/*
+ * Real files take no ioctl, and tell nobody who has them open. So the notifier of `run --no-mount`
+ * sends this on a socket, to a daemon of its own release.
+ */
+struct report_call {
+	uint64_t serial;
+	struct report report;
+	uint64_t pins[LIMIT_PINNED_GENERATIONS]; /* all that it has, and zeros */
+};
+
+/* It comes once the files, status.json included, are up to date. */
+struct report_answer {
+	uint64_t serial;
+	int32_t id;    /* as the ioctl's result, or -errno */
+	int32_t error; /* why the files could not be written, or 0 */
+};
