@@ -62,7 +62,7 @@ struct attribute {
 
 struct schema {
 	const char *where; /* "in template" */
-	const struct attribute *tables[4];
+	const struct attribute *tables[5];
 };
 
 /* Refuses what is unknown or repeated in `body`, and converts the rest into `out`. */
@@ -150,6 +150,10 @@ json_t *block_read_secret(struct reader *reader, const struct item *body);
 json_t *block_read_token(struct reader *reader, const struct item *body);
 json_t *block_read_template(struct reader *reader, const struct item *body, json_t **origin);
 
+/* written_files.c: `block`, and then a block for each file that it gives to writeToFile. */
+json_t *written_files_read(struct reader *reader, const struct item *body, json_t *block,
+			   const json_t *origin);
+
 /* places.c: `link` and the like, which every block has. */
 extern const struct attribute place_attributes[];
 /* Gathers them under "places". */
@@ -159,7 +163,7 @@ int places_claim(struct reader *reader, const struct item *body, const json_t *b
 		 json_t *claimed);
 
 /* change.c: the other attributes that every block has. */
-extern const struct attribute change_attributes[];
+extern const struct attribute change_attributes[], owner_attributes[];
 /* Checks them against each other, and brings them into the spec's form. */
 int change_finish(struct reader *reader, const struct item *body, json_t *block);
 
@@ -175,6 +179,8 @@ int restart_check(struct reader *reader, const struct item *body, const json_t *
 int name_check_task(struct reader *reader, const struct item *body);
 /* A secret's label or a template's `destination`, as a clean path within the task. */
 converter name_of_secret, name_of_destination;
+/* The same for a `path` that is not expanded. An absolute one loses its first slashes. */
+json_t *name_of_written(struct reader *reader, struct place place, const char *path);
 
 /* task.c: what task_spec_decode() takes. */
 json_t *task_read(struct reader *reader, const struct item *body, const char *name,
