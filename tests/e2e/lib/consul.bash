@@ -24,7 +24,7 @@ consul_start() {
 }
 
 consul_ready() {
-	consul_api GET health/service/consul | jq -e 'length == 1'
+	mentions serfHealth consul_api GET health/service/consul
 }
 
 # consul_api METHOD PATH [BODY]: a request with the management token; as vault_api.

@@ -208,3 +208,34 @@ nomad_config() {
 nomad_rights() {
 	{ leasefs doctor -c "$1" --policy --no-login 2>/dev/null || true; } | sed -n 's/^#nomad //p'
 }
+
+# nomad_services JOB COUNT: runs that many idle tasks, which register the services whose blocks'
+# bodies are the lines of standard input, as in `name = "web"; tags = ["a"]`. Returns once they are there.
+nomad_services() {
+	local lines line name
+	mapfile -t lines
+	nomad_run - <<-EOT || return
+		job "$1" {
+		  update { max_parallel = 0 }
+		  group "g" {
+		    count = $2
+		    network {
+		      port "p" {}
+		    }
+		    $(for line in "${lines[@]}"; do printf 'service {\nprovider = "nomad"\nport = "p"\n%s\n}\n' "${line//; /$'\n'}"; done)
+		    task "t" {
+		      driver = "raw_exec"
+		      config {
+		        command = "sleep"
+		        args    = ["600"]
+		      }
+		      resources { memory = 10 }
+		    }
+		  }
+		}
+	EOT
+	for line in "${lines[@]}"; do
+		name=${line#*\"}
+		eventually -t 60 prints "$2" nomad_read "service/${name%%\"*}" "map(select(.JobID == \"$1\")) | length" || return
+	done
+}
