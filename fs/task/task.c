@@ -1,4 +1,5 @@
 /* A task's life, and the step that moves it on: render, commit, publish, judge. */
+#include "backend/provider/table.h"
 #include "fs/task/internal.h"
 
 #include <errno.h>
@@ -91,9 +92,12 @@ static struct owner_spec owner_spec_of(const struct task *task, const struct tas
 	};
 
 	for (size_t i = 0; i < PROVIDER_KINDS; i++) {
-		if (spec->auth[i])
-			owner.sources[i] =
-				(struct source){ setup->sources[i].server, spec->auth[i], true };
+		json_t *auth = spec->auth[i];
+
+		if (!auth && spec->sandboxed)
+			auth = provider_anonymous_login((enum provider_kind)i);
+		if (auth)
+			owner.sources[i] = (struct source){ setup->sources[i].server, auth, true };
 		else if (!spec->sandboxed)
 			owner.sources[i] = setup->sources[i];
 	}
