@@ -30,19 +30,28 @@ const char *task_candidate(const struct task *task)
 	return task->candidate.name;
 }
 
-/* With `add`, notes the secrets that are new in its draft. Says whether one of them was noted. */
+static bool is_noted(struct map *news, const void *source, bool add)
+{
+	bool noted = map_get(news, &source, sizeof(source)) != NULL;
+
+	if (add)
+		map_put(news, &source, sizeof(source), news);
+	return noted;
+}
+
+/*
+ * With `add`, notes the secrets that are new in its draft, and a template that makes several files.
+ * Says whether one of them was noted.
+ */
 static bool shares_news(const struct block *block, struct map *news, bool add)
 {
-	bool shares = false;
+	bool shares = block->spec->writer && is_noted(news, block->spec->writer, add);
 
 	for (size_t i = 0; i < block->use_count; i++) {
 		const struct use *use = &block->uses[i];
 
-		if (!use->asked || use->seen == use->shown)
-			continue;
-		shares |= map_get(news, &use->secret, sizeof(use->secret)) != NULL;
-		if (add)
-			map_put(news, &use->secret, sizeof(use->secret), news);
+		if (use->asked && use->seen != use->shown)
+			shares |= is_noted(news, use->secret, add);
 	}
 	return shares;
 }

@@ -52,17 +52,37 @@ static bool draft_leaves_behind(const struct block *block, const struct map *stu
 	return false;
 }
 
+static struct block *writer_of(const struct task *task, const struct block *block)
+{
+	return &task->blocks[block->spec->writer - task->spec->blocks];
+}
+
+/* The files of one template advance together, though each is rendered by itself. */
+static void postpone_written(struct task *task)
+{
+	EACH_BLOCK(task, block) {
+		block->marked = false;
+		if (block->spec->writer && block->wanted && !block->frozen)
+			writer_of(task, block)->marked |= block->must_render || block->render_error;
+	}
+	EACH_BLOCK(task, block) {
+		block->postponed = block->spec->writer && writer_of(task, block)->marked &&
+				   block->output && block->draft && !block->hold;
+		if (block->postponed && !block->trouble_since)
+			block->trouble_since = timer_now();
+	}
+}
+
 /* Files that share a lease advance together: one that cannot keeps the others where they are. */
 static msec_t postpone(struct task *task)
 {
 	struct map stuck = { 0 };
 	msec_t lapse = NEVER;
 
-	for (size_t i = 0; i < task->spec->block_count; i++) {
-		task->blocks[i].postponed = false;
-		if (!block_draft_is_due(&task->blocks[i]))
-			lapse = msec_min(lapse, note_stuck_leases(&task->blocks[i], &stuck));
-	}
+	postpone_written(task);
+	EACH_BLOCK(task, block)
+		if (!block_draft_is_due(block))
+			lapse = msec_min(lapse, note_stuck_leases(block, &stuck));
 	for (bool spreading = stuck.count > 0; spreading;) {
 		spreading = false;
 		for (size_t i = 0; i < task->spec->block_count; i++) {

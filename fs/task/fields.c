@@ -124,20 +124,11 @@ static int refuse_absent(const struct source_value *from, const char *wanted, st
 		       names.len ? names.data : "none");
 }
 
-/* Why a variable cannot hold `bytes`, as the end of a sentence about their field; or NULL. */
-static const char *value_problem(const char *name, const struct buf *bytes)
-{
-	if (memchr(buf_str(bytes), '\0', bytes->len))
-		return "holds a NUL byte, which no environment can";
-	if (strlen(name) + bytes->len + 2 > LIMIT_VARIABLE_BYTES)
-		return "is larger than the limit of 128 KiB for a variable";
-	return NULL;
-}
-
 static int add_variable(const struct source_value *from, const char *name, const char *key,
 			struct buf *variables, struct err *err)
 {
 	AUTO_BUF struct buf bytes = { 0 };
+	const char *problem;
 
 	if (!json_object_get(from->fields, key))
 		return from->is_default ? 0 : refuse_absent(from, key, err);
@@ -145,11 +136,8 @@ static int add_variable(const struct source_value *from, const char *name, const
 		return 0;
 	if (field_bytes(from, key, strlen(key), &bytes, err) < 0)
 		return -1;
-	if (value_problem(name, &bytes))
-		return err_set(err, "field \"%s\" %s", key, value_problem(name, &bytes));
-	buf_printf(variables, "%s=", name);
-	buf_add(variables, buf_str(&bytes), bytes.len + 1);
-	return 0;
+	problem = output_add_variable(variables, name, &bytes);
+	return problem ? err_set(err, "field \"%s\" %s", key, problem) : 0;
 }
 
 static int compare_names(const void *left, const void *right)
@@ -179,7 +167,7 @@ static int add_variables(const struct source_value *from, json_t *env, struct bu
 static void choose_variable(const struct block_spec *block, const char *key, size_t len,
 			    const struct buf *bytes, json_t *env, struct buf *left_out)
 {
-	const char *problem = value_problem(key, bytes);
+	const char *problem = output_variable_problem(key, bytes);
 
 	if (!template_is_variable_name(key, len))
 		problem = "cannot name a variable, so give it a name in an env map";

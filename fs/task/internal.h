@@ -58,7 +58,7 @@ struct block {
 	bool over_budget;  /* which is its `render_error` */
 	bool lost;         /* it had an output, which was taken away */
 	bool inherited;    /* its output was made under another spec */
-	bool postponed;    /* its draft waits for another block that shares a lease */
+	bool postponed;    /* its draft waits for one that shares a lease or a template */
 	msec_t recheck_at; /* if it may change, or mend, when no secret does; else 0 */
 	/* When its output was taken from a release that rendered otherwise, by the wall clock; or
 	 * 0. */

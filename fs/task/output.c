@@ -1,5 +1,7 @@
 #include "fs/task/output.h"
 
+#include "backend/base/limits.h"
+
 #include <string.h>
 
 struct output *output_new(msec_t wall)
@@ -146,6 +148,26 @@ struct output *output_from_json(const json_t *json, const struct digest *salt)
 	}
 	output_seal(output, NULL, salt);
 	return output;
+}
+
+const char *output_variable_problem(const char *name, const struct buf *bytes)
+{
+	if (memchr(buf_str(bytes), '\0', bytes->len))
+		return "holds a NUL byte, which no environment can";
+	if (strlen(name) + bytes->len + 2 > LIMIT_VARIABLE_BYTES)
+		return "is larger than the limit of 128 KiB for a variable";
+	return NULL;
+}
+
+const char *output_add_variable(struct buf *variables, const char *name, const struct buf *bytes)
+{
+	const char *problem = output_variable_problem(name, bytes);
+
+	if (problem)
+		return problem;
+	buf_printf(variables, "%s=", name);
+	buf_add(variables, buf_str(bytes), bytes->len + 1);
+	return NULL;
 }
 
 const char *output_next_variable(const struct buf *variables, const char *previous)

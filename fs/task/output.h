@@ -45,6 +45,10 @@ json_t *output_to_json(const struct output *output);
 /* NULL if `json` is not what output_to_json() makes. */
 struct output *output_from_json(const json_t *json, const struct digest *salt);
 
+/* Why a variable cannot hold `bytes`, as the end of a sentence about them; or NULL. */
+const char *output_variable_problem(const char *name, const struct buf *bytes);
+/* Appends it, unless it returns such a problem. */
+const char *output_add_variable(struct buf *variables, const char *name, const struct buf *bytes);
 /* The NAME=value after `previous`, or the first for NULL; NULL after the last. */
 const char *output_next_variable(const struct buf *variables, const char *previous);
 /* What its variables take of the room that execve() has; 0 for NULL. */

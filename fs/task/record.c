@@ -147,7 +147,8 @@ static bool restore_uses(struct task *task, struct block *block, const json_t *u
 /* A file cannot be shown where the block is now a directory, nor the reverse. */
 static bool fits(const struct output *output, const struct block_spec *spec)
 {
-	return spec->is_file == (output_find(output, spec->name) != NULL);
+	return (spec->is_written && !output->file_count) ||
+	       spec->is_file == (output_find(output, spec->name) != NULL);
 }
 
 /*

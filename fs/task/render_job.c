@@ -128,6 +128,28 @@ static enum template_result run_template(struct render_job *render, struct block
 	return result;
 }
 
+static void fill_output(struct block_job *job, const struct template_output *made)
+{
+	const struct block_spec *spec = job->spec;
+	struct output *output = job->output;
+	const char *problem = NULL;
+
+	if (!made->unwritten)
+		buf_add(output_add_file(output, xstrdup(spec->name)), made->text.data,
+			made->text.len);
+	if (spec->variable)
+		problem = output_add_variable(&output->variables, spec->variable, &made->text);
+	else
+		buf_add(&output->variables, made->variables.data, made->variables.len);
+	if (problem)
+		job->error = xasprintf("%s: the file %s", spec->variable, problem);
+	if (made->left_out[0])
+		buf_printf(&output->left_out,
+			   "%s: a name that comes from a secret may not steer programs; "
+			   "to set it, write the name in the template",
+			   made->left_out);
+}
+
 /* Returns whether the result depends on `wall`. */
 static bool render_template_at(struct render_job *render, struct block_job *job, msec_t wall)
 {
@@ -150,14 +172,7 @@ static bool render_template_at(struct render_job *render, struct block_job *job,
 		job->error = xstrdup(err.text);
 	if (result == TEMPLATE_RENDERED) {
 		job->output = output_new(made.used_time ? wall : clock_wall());
-		buf_add(output_add_file(job->output, xstrdup(job->spec->name)), made.text.data,
-			made.text.len);
-		buf_add(&job->output->variables, made.variables.data, made.variables.len);
-		if (made.left_out[0])
-			buf_printf(&job->output->left_out,
-				   "%s: a name that comes from a secret may not steer programs; "
-				   "to set it, write the name in the template",
-				   made.left_out);
+		fill_output(job, &made);
 		if (!made.used_withdrawn)
 			do_without_withdrawn(job);
 	}
@@ -172,7 +187,8 @@ static void render_template(struct render_job *render, struct block_job *job)
 	if (job->previous) {
 		bool used_time = render_template_at(render, job, job->previous->rendered_at);
 
-		if (!used_time || !job->output || output_equal(job->output, job->previous))
+		if (!used_time || job->error || !job->output ||
+		    output_equal(job->output, job->previous))
 			return;
 		discard_output(job);
 	}

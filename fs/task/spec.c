@@ -150,6 +150,8 @@ static struct template *parse_template(const json_t *block, const json_t *origin
 		.env = json_get_bool(block, "env"),
 		.confined = in_sandbox || json_get_bool(block, "confined"),
 		.sandboxed = in_sandbox,
+		.writes = json_object_get(block, "writes"),
+		.written = json_get_str(block, "written"),
 		.others_size = others_size,
 	};
 
@@ -160,10 +162,10 @@ static struct template *parse_template(const json_t *block, const json_t *origin
 	return NULL;
 }
 
-struct template *task_spec_parse_sandbox_template(const json_t *block, const json_t *origin,
-						  struct err *err)
+struct template *task_spec_parse_template(const json_t *block, const json_t *origin,
+					  bool in_sandbox, struct err *err)
 {
-	return parse_template(block, origin, true, 0, err);
+	return parse_template(block, origin, in_sandbox, 0, err);
 }
 
 static int decode_template(const struct task_spec *spec, struct block_spec *block, json_t *origin,
@@ -171,7 +173,15 @@ static int decode_template(const struct task_spec *spec, struct block_spec *bloc
 {
 	block->is_template = true;
 	block->origin = origin;
-	block->sets_env = json_get_bool(block->json, "env");
+	block->variable = json_get_str(block->json, "env");
+	block->sets_env = block->variable || json_get_bool(block->json, "env");
+	block->is_written = json_get_str(block->json, "written");
+	if (block->is_written)
+		block->writer = block > spec->blocks ? block[-1].writer : NULL;
+	else if (json_object_get(block->json, "writes"))
+		block->writer = block;
+	if (block->is_written && !block->writer)
+		return damaged(err, "written");
 	if (spec->sandboxed)
 		return 0;
 	block->template = parse_template(block->json, origin, false, 0, err);
@@ -407,7 +417,7 @@ bool block_spec_computes_variables(const struct block_spec *block)
 
 	if (!block->is_template)
 		return block->sets_env && !block->env && !block->fields;
-	if (text && block->sets_env)
+	if (text && block->sets_env && !block->variable)
 		survey_make(&survey, json_string_value(text), json_string_length(text),
 			    json_get_str(block->json, "left_delimiter"),
 			    json_get_str(block->json, "right_delimiter"));

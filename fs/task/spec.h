@@ -39,6 +39,13 @@ struct block_spec {
 	bool is_template;
 	json_t *origin;
 	struct template *template; /* NULL in a sandbox's spec, whose text only a renderer parses */
+	const char *variable;      /* that is set to the whole file, or NULL */
+	/*
+	 * A file of writeToFile's is a block with the same text, after the template's own. In all
+	 * of them this is the template's own; in any other block NULL.
+	 */
+	const struct block_spec *writer;
+	bool is_written; /* it is such a file, which a rendering may leave unwritten */
 
 	/* A secret or token block. */
 	struct query query;
@@ -90,8 +97,8 @@ void task_spec_amend(struct task_spec *spec, json_t *members);
 /* Whether `json` decodes, and its templates parse. A sandbox's gains "parsed_bytes". */
 int task_spec_check(json_t *json, struct err *err);
 /* From a block's `json` and `origin`. */
-struct template *task_spec_parse_sandbox_template(const json_t *block, const json_t *origin,
-						  struct err *err);
+struct template *task_spec_parse_template(const json_t *block, const json_t *origin,
+					  bool in_sandbox, struct err *err);
 
 /* As template_host_files(), for all of a host task's templates. A path may come more than once. */
 bool task_spec_host_files(const struct task_spec *spec,
@@ -110,6 +117,7 @@ const char *change_mode_name(enum change_mode mode);
  *   env, inherited   the `env` block, and beneath it the caller's variables as task_spec_bytes()
  *   auth             by the provider's name: see provider.h
  *   blocks           each has a "name", and "template" (task_spec_bytes()), "path" or "token"
+ *                    and a template may have the "writes" and "written" of template_options
  *   origins          a task_spec_origin() for each template in turn; apart, so that moving a block
  *                    in its file does not change it
  *   parsed_bytes     the memory that a sandbox's templates take once parsed

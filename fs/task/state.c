@@ -85,7 +85,8 @@ static struct condition judge_shown(const struct task *task, const struct block 
 		worsen(&condition, SECRET_STALE, task->publish_error, 0);
 	if (block->postponed)
 		worsen(&condition, SECRET_STALE,
-		       "shares a lease with a file that cannot be rendered or is held back",
+		       "shares a lease or a template with a file that cannot be rendered or is "
+		       "held back",
 		       block->trouble_since);
 	for (size_t i = 0; i < block->use_count; i++)
 		judge_use(block, &block->uses[i], &condition);

@@ -19,6 +19,7 @@ struct value run_fail(struct run *run, const char *format, ...)
 	if (run->failed)
 		return VALUE_UNKNOWN;
 	run->failed = true;
+	run->plan_failed = streq(run->function, "writeToFile");
 	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
@@ -86,7 +87,7 @@ bool run_present(struct run *run, const struct value *value)
 
 bool run_is_set(struct run *run, const struct value *value)
 {
-	if (value->unset)
+	if (value->unset && !run->plan)
 		run_fail(run, "%s", run->unset[value->unset - 1]);
 	return !run->failed;
 }
@@ -120,6 +121,11 @@ bool run_step(struct run *run)
 	if (++run->steps > LIMIT_TEMPLATE_STEPS)
 		run_fail(run, "the template took more than the limit of 1,000,000 steps");
 	return run_afford(run, 0) && run_work(run, WORK_PER_VALUE);
+}
+
+void run_forgive(struct run *run)
+{
+	run->failed &= !run->plan || run->plan_failed;
 }
 
 size_t run_memory(const struct run *run)
@@ -161,4 +167,7 @@ void run_free(struct run *run)
 	free(run->hidden.at);
 	free(run->foreign.at);
 	free(run->unset);
+	for (size_t i = 0; run->written && i < json_array_size(run->template->options.writes); i++)
+		buf_free(&run->written[i].bytes);
+	free(run->written);
 }

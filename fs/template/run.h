@@ -28,6 +28,13 @@ struct spans {
 	size_t count;
 };
 
+/* A file of writeToFile's, so far. */
+struct written {
+	struct buf bytes;
+	bool is_written;
+	uint32_t unplanned; /* where its last call is, if that had other owners or mode; else 0 */
+};
+
 struct run {
 	const struct template *template;
 	const struct template_input *input;
@@ -57,6 +64,12 @@ struct run {
 	struct spans foreign; /* what the author did not write */
 	const char **unset; /* what is wrong with each variable that `value.unset` counts, from 1 */
 	size_t unset_count;
+	struct written *written; /* one for each of the template's `writes`, or NULL */
+
+	/* Of template_plan_writes(), which knows no secret, and nothing of the host. */
+	json_t *plan;     /* or NULL */
+	bool explores;    /* it also runs each branch that a secret decides on */
+	bool plan_failed; /* in writeToFile */
 };
 
 /* Returns unknown. The arguments must not come from a value that is not public. */
@@ -67,6 +80,9 @@ struct value run_fail_absent(struct run *run, const struct value *absent);
 bool run_present(struct run *run, const struct value *value);
 /* False, having failed, if `value` was made from a variable that should be set. */
 bool run_is_set(struct run *run, const struct value *value);
+
+/* After each statement. A plan goes on past an error, which may be in a branch that never runs. */
+void run_forgive(struct run *run);
 
 /* What its values take now. */
 size_t run_memory(const struct run *run);

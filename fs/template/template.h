@@ -23,10 +23,12 @@ struct template_options {
 	struct template_origin origin;
 	const char *left_delimiter, *right_delimiter; /* NULL for {{ and }} */
 	bool error_on_missing_key;
-	bool env;           /* the output is an env file */
-	bool confined;      /* refuse the functions that look at the host */
-	bool sandboxed;     /* it has a sandbox's limits on memory */
-	size_t others_size; /* the template_size() of that sandbox's other templates, so far */
+	bool env;       /* the output is an env file */
+	bool confined;  /* refuse the functions that look at the host */
+	bool sandboxed; /* it has a sandbox's limits on memory */
+	json_t *writes; /* what template_plan_writes() gave, or NULL: it may write no other file */
+	const char *written; /* the path among those whose bytes are the output; or NULL */
+	size_t others_size;  /* the template_size() of that sandbox's other templates, so far */
 };
 
 /* Copies what it needs. The error starts with "FILE:LINE:COLUMN: ". */
@@ -41,6 +43,12 @@ size_t template_size(const struct template *template);
  */
 bool template_host_files(const struct template *template,
 			 void (*found)(void *context, const char *path), void *context);
+
+/*
+ * The files that it may give to writeToFile with the variables `env`, whatever its secrets are: an
+ * array of [path, user, group, mode], or NULL. It is an error if one of those comes from a secret.
+ */
+json_t *template_plan_writes(const struct template *template, json_t *env, struct err *err);
 
 /* Whether an env file could set it: [A-Za-z_][A-Za-z0-9_./]* */
 bool template_is_variable_name(const char *name, size_t len);
@@ -87,6 +95,7 @@ struct template_output {
 	struct buf text;
 	/* Of an env file: NAME=value, each ended by NUL, without duplicates. */
 	struct buf variables;
+	bool unwritten;      /* no call wrote the file that `written` names */
 	bool used_time;      /* it called `timestamp` */
 	bool used_host;      /* it called `file` or `sockaddr`, so may change when no secret does */
 	bool used_withdrawn; /* it went on with the last value of a withdrawn secret */

@@ -88,6 +88,10 @@ const struct attribute change_attributes[] = {
 	{ "splay", convert_duration, .key = "splay_ms" },
 	{ "wait", convert_wait, .key = "wait_ms" },
 	{ "lazy", .convert = convert_flag },
+	{ 0 },
+};
+
+const struct attribute owner_attributes[] = {
 	{ "perms", .convert = convert_perms },
 	{ "uid", .convert = account_uid },
 	{ "gid", .convert = account_group },

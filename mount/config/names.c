@@ -98,6 +98,15 @@ char *config_destination(const char *path)
 	return buf_take(&renamed);
 }
 
+json_t *name_of_written(struct reader *reader, struct place place, const char *path)
+{
+	AUTO_FREE char *renamed = config_destination(path);
+	AUTO_FREE char *what = xasprintf("writeToFile's path \"%.200s\"", path);
+
+	return clean_name(reader, place, text_is_printable(what) ? what : "writeToFile's path",
+			  renamed + strspn(renamed, "/"));
+}
+
 json_t *name_of_destination(struct reader *reader, const struct item *item)
 {
 	AUTO_BUF struct buf path = { 0 };

@@ -89,8 +89,9 @@ static int check_combination(struct reader *reader, const struct item *body, con
 
 json_t *block_read_secret(struct reader *reader, const struct item *body)
 {
-	static const struct schema schema = { "in secret",
-					      { attributes, change_attributes, place_attributes } };
+	static const struct schema schema = {
+		"in secret", { attributes, change_attributes, owner_attributes, place_attributes }
+	};
 	AUTO_JSON json_t *block = json_pack("{s:o}", "name", name_of_secret(reader, body));
 
 	if (!block || reader_body(reader, body, &schema, block) < 0 ||

@@ -32,7 +32,7 @@ static const struct attribute attributes[] = {
 	{ "env", .repeats = true },
 	{ "secret", .repeats = true },
 	{ "template", .repeats = true },
-	{ .name = "token" },
+	{ "token", .repeats = true },
 	{ "driver", .refusal = FROM_NOMAD },
 	{ "config", .refusal = FROM_NOMAD },
 	{ "resources", .refusal = FROM_NOMAD },
@@ -130,17 +130,24 @@ static int add_block(struct reader *reader, struct draft *draft, json_t *block,
 		earlier = item;
 		item = later;
 	}
-	return reader_fail(reader, item->name_place, "the block on line %u also makes \"%.200s\"",
-			   earlier->name_place.line, name);
+	return reader_fail(
+		reader, item->name_place, "the block on line %u also makes \"%.200s\"%s",
+		earlier->name_place.line, name,
+		json_object_get(block, "written")
+			? "; give writeToFile's another destination, in a write_to_file block"
+			: "");
 }
 
-static int ask_for_login(struct reader *reader, const struct item *body, const char *provider)
+static int require_login(struct reader *reader, const struct item *body, const json_t *task,
+			 const char *provider)
 {
 	enum provider_kind kind;
 	const struct provider_type *type =
 		provider_type(provider_parse(provider, &kind) ? kind : 0);
 	AUTO_FREE char *example = login_token_example(type);
 
+	if (type->anonymous_token || json_object_get(json_object_get(task, "auth"), provider))
+		return 0;
 	return reader_fail(reader, body->name_place,
 			   "a sandbox acts under its own identity; add %s { %s }", provider,
 			   type->hints.own_login ? type->hints.own_login : example);
@@ -159,20 +166,25 @@ static int read_secret(struct reader *reader, const struct item *body, void *con
 				   "more than the limit of %d secrets in one task",
 				   LIMIT_SECRETS_PER_TASK);
 	provider = provider ? provider : json_get_str(draft->task, "provider");
-	if (reader->sandbox && !json_object_get(json_object_get(draft->task, "auth"), provider))
-		return ask_for_login(reader, body, provider);
+	if (reader->sandbox && require_login(reader, body, draft->task, provider) < 0)
+		return -1;
 	return add_block(reader, draft, block, body);
 }
 
 static int read_template(struct reader *reader, const struct item *body, void *context)
 {
 	struct draft *draft = context;
-	AUTO_JSON json_t *origin = NULL, *block = block_read_template(reader, body, &origin);
+	AUTO_JSON json_t *origin = NULL, *own = block_read_template(reader, body, &origin);
+	AUTO_JSON json_t *blocks = own ? written_files_read(reader, body, own, origin) : NULL;
+	json_t *block;
+	size_t i;
 
-	if (!block)
-		return -1;
-	json_array_append(draft->origins, origin);
-	return add_block(reader, draft, block, item_find(body, "destination"));
+	json_array_foreach(blocks, i, block) {
+		json_array_append(draft->origins, origin);
+		if (add_block(reader, draft, block, item_find(body, "destination")) < 0)
+			return -1;
+	}
+	return blocks ? 0 : -1;
 }
 
 static int read_token(struct reader *reader, const struct item *body, void *context)

@@ -3,7 +3,9 @@
 
 #include "backend/base/path.h"
 #include "fs/task/spec.h"
+#include "fs/template/survey.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 enum { LONGEST_DELIMITER = 64 };
@@ -34,7 +36,7 @@ static json_t *refuse_command(struct reader *reader, const struct item *item)
 	return NULL;
 }
 
-/* These restrictions are met by refusing the functions that look at the host. */
+/* This restriction is met by refusing the functions that look at the host. */
 static json_t *convert_sandbox_path(struct reader *reader, const struct item *item)
 {
 	AUTO_JSON json_t *path = convert_string(reader, item);
@@ -42,24 +44,19 @@ static json_t *convert_sandbox_path(struct reader *reader, const struct item *it
 	return !path ? NULL : json_string_length(path) ? json_true() : json_null();
 }
 
-static json_t *convert_denylist(struct reader *reader, const struct item *item)
+/* A boolean, or a variable's name. YAML's booleans are hardly meant as names. */
+static json_t *convert_env(struct reader *reader, const struct item *item)
 {
-	AUTO_JSON json_t *names = convert_strings(reader, item);
-	json_t *confined = names ? json_null() : NULL, *element;
-	size_t i;
+	AUTO_JSON json_t *text = convert_string(reader, item);
+	const char *name = json_string_value(text);
+	bool flag;
 
-	json_array_foreach(names, i, element) {
-		const char *name = json_string_value(element);
-
-		if (streq(name, "file") || streq(name, "sockaddr"))
-			confined = json_true();
-		else if (!streq(name, "plugin") && !streq(name, "writeToFile") &&
-			 !streq(name, "executeTemplate"))
-			return reader_expected(reader, item,
-					       "among file, sockaddr, plugin, writeToFile and "
-					       "executeTemplate: no other function can be denied");
-	}
-	return confined;
+	if (name && convert_parse_bool(name, &flag))
+		return flag ? json_true() : json_null();
+	if (!name || !template_is_variable_name(name, strlen(name)) || !strcasecmp(name, "yes") ||
+	    !strcasecmp(name, "no") || !strcasecmp(name, "on") || !strcasecmp(name, "off"))
+		return reader_expected(reader, item, "true or false, or a variable's name");
+	return json_incref(text);
 }
 
 static const struct attribute attributes[] = {
@@ -67,15 +64,16 @@ static const struct attribute attributes[] = {
 	{ .name = "data" },
 	{ .name = "contents" },
 	{ .name = "source" },
-	{ "env", .convert = convert_flag },
+	{ "env", .convert = convert_env },
+	{ "write_to_file", .repeats = true },
 	{ "once", .convert = convert_flag },
 	{ "refresh_interval", convert_refresh_interval, .key = "refresh_interval_ms" },
 	{ "left_delimiter", .convert = convert_delimiter },
 	{ "right_delimiter", .convert = convert_delimiter },
 	{ "error_on_missing_key", .convert = convert_bool },
 	{ "sandbox_path", convert_sandbox_path, .key = "confined" },
-	{ "function_denylist", convert_denylist, .key = "confined" },
-	{ "function_blacklist", convert_denylist, .key = "confined" },
+	{ "function_denylist", .convert = convert_strings },
+	{ "function_blacklist", .convert = convert_strings },
 	{ "command", .convert = refuse_command },
 	{ "exec", .convert = refuse_command },
 	/* Without meaning here, and harmless. */
@@ -132,6 +130,34 @@ static int read_inline(struct reader *reader, const struct item *item, const jso
 	return expand_template(reader, item, left ? left : "{{", right ? right : "}}", text);
 }
 
+/* Takes the list called `attribute` out of the block, and holds the template to it. */
+static int deny(struct reader *reader, const struct item *body, const char *attribute,
+		json_t *block, const struct buf *text)
+{
+	AUTO_JSON json_t *denied = json_incref(json_object_get(block, attribute));
+	CLEANUP(survey_free) struct survey survey = { 0 };
+	const json_t *element;
+	size_t index;
+
+	if (denied)
+		survey_make(&survey, buf_str(text), text->len,
+			    json_get_str(block, "left_delimiter"),
+			    json_get_str(block, "right_delimiter"));
+	json_object_del(block, attribute);
+	json_array_foreach(denied, index, element) {
+		const char *pattern = json_string_value(element);
+
+		if (streq(pattern, "file") || streq(pattern, "sockaddr"))
+			json_object_set(block, "confined", json_true());
+		for (size_t i = 0; i < survey.call_count; i++)
+			if (fnmatch(pattern, survey.calls[i].function, 0) == 0)
+				return reader_fail(reader, item_find(body, attribute)->name_place,
+						   "%s forbids \"%.64s\", which the template calls",
+						   attribute, survey.calls[i].function);
+	}
+	return 0;
+}
+
 static int read_text(struct reader *reader, const struct item *body, json_t *block, json_t **origin)
 {
 	const struct item *source = item_find(body, "source"), *data = item_find(body, "data");
@@ -147,15 +173,18 @@ static int read_text(struct reader *reader, const struct item *body, json_t *blo
 	if (data && is_file_call(data, &path))
 		source = &path;
 	if ((source ? read_source(reader, source, &text, origin)
-		    : read_inline(reader, data, block, &text, origin)) < 0)
+		    : read_inline(reader, data, block, &text, origin)) < 0 ||
+	    deny(reader, body, "function_denylist", block, &text) < 0 ||
+	    deny(reader, body, "function_blacklist", block, &text) < 0)
 		return -1;
 	return json_object_set_new(block, "template", task_spec_bytes(buf_str(&text), text.len));
 }
 
 json_t *block_read_template(struct reader *reader, const struct item *body, json_t **origin)
 {
-	static const struct schema schema = { "in template",
-					      { attributes, change_attributes, place_attributes } };
+	static const struct schema schema = {
+		"in template", { attributes, change_attributes, owner_attributes, place_attributes }
+	};
 	AUTO_JSON json_t *block = json_object();
 
 	if (reader_body(reader, body, &schema, block) < 0 ||

@@ -24,8 +24,9 @@ static const struct attribute attributes[] = {
 
 json_t *block_read_token(struct reader *reader, const struct item *body)
 {
-	static const struct schema schema = { "in token",
-					      { attributes, change_attributes, place_attributes } };
+	static const struct schema schema = {
+		"in token", { attributes, change_attributes, owner_attributes, place_attributes }
+	};
 	AUTO_JSON json_t *block = json_pack("{s:s, s:b}", "name", "vault_token", "token", true);
 
 	if (reader_body(reader, body, &schema, block) < 0 || change_finish(reader, body, block) < 0)

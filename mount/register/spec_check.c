@@ -133,6 +133,13 @@ static bool is_variables(json_t *value)
 	return json_is_object(value);
 }
 
+static bool is_flag_or_variable(json_t *value)
+{
+	return is_flag(value) ||
+	       (is_text(value) &&
+		template_is_variable_name(json_string_value(value), json_string_length(value)));
+}
+
 static bool is_all_or_variables(json_t *value)
 {
 	return json_is_true(value) || is_variables(value);
@@ -209,7 +216,8 @@ static const struct member block_members[] = {
 };
 
 static const struct member template_members[] = {
-	{ "template", .is_valid = is_bytes },      { "env", .is_valid = is_flag },
+	{ "template", .is_valid = is_bytes },      { "env", .is_valid = is_flag_or_variable },
+	{ "writes", .is_valid = is_list },         { "written", .is_valid = is_text },
 	{ "left_delimiter", .is_valid = is_text }, { "right_delimiter", .is_valid = is_text },
 	{ "validate", .is_valid = has_timeout },   { "error_on_missing_key", .is_valid = is_flag },
 	{ "confined", .is_valid = is_flag },       { 0 },

@@ -12,7 +12,8 @@
  *                                        TEMPLATE block, origin, wall time, time limit
  *   QUERY provider, kind, path, count, (name, value)...
  *                                        answer, value
- *   OUTPUT result, timed out, used time, used withdrawn, text, variables, error or names left out
+ *   OUTPUT result, timed out, used time, used withdrawn, unwritten (only for a file of
+ *          writeToFile's), text, variables, error or names left out
  *
  * USED milliseconds, KiB comes before each last answer. ENDED status is the server's, once the
  * renderer has died.

@@ -193,7 +193,7 @@ static void serve_template(struct renderer *renderer)
 
 	input.wall_ms = channel_get(channel, INT64_MIN, INT64_MAX);
 	input.time_limit_ms = channel_get(channel, 0, NEVER);
-	template = task_spec_parse_sandbox_template(block, origin, &err);
+	template = task_spec_parse_template(block, origin, true, &err);
 	if (template)
 		result = template_render(template, &input, &output, &err);
 	template_free(template);
@@ -204,6 +204,8 @@ static void serve_template(struct renderer *renderer)
 	channel_put(channel, err.code == ETIMEDOUT);
 	channel_put(channel, output.used_time);
 	channel_put(channel, output.used_withdrawn);
+	if (json_get_str(block, "written"))
+		channel_put(channel, output.unwritten);
 	channel_put_bytes(channel, output.text.data, output.text.len);
 	channel_put_bytes(channel, output.variables.data, output.variables.len);
 	channel_put_text(channel, result == TEMPLATE_FAILED ? err.text : output.left_out);

@@ -96,6 +96,7 @@ static enum template_result get_output(struct channel *channel, const struct blo
 
 	output->used_time = channel_get(channel, false, true);
 	output->used_withdrawn = channel_get(channel, false, true);
+	output->unwritten = block->is_written && channel_get(channel, false, true);
 	channel_get_bytes(channel, most, &output->text);
 	/* A byte that is not UTF-8 may become the three of U+FFFD. */
 	channel_get_bytes(channel, block->sets_env ? 3 * most : 0, &output->variables);

@@ -99,7 +99,7 @@ static void a_bad_value_is_refused_without_being_shown(UNUSED void **state)
 		{ SECRET("perms = 384"), "2:9: perms must be an octal mode" },
 		{ SECRET("change_signal = 'hunter2'"), "2:17: change_signal must be a signal" },
 		{ SECRET("provider = 'hunter2'"),
-		  "2:12: provider must be \"vault\", \"nomad\" or \"local\"" },
+		  "2:12: provider must be \"vault\", \"nomad\", \"consul\" or \"local\"" },
 		{ SECRET("env = \"PGUSER\""), "2:7: env must be true, or a map" },
 		{ SECRET("fields = []\nenv = true"), "2:1: env = true takes only what fields" },
 		{ SECRET("env { A-B = 'x' }"), "2:7: \"A-B\" cannot name a variable" },
@@ -155,8 +155,12 @@ static void attributes_that_do_not_go_together_are_refused(UNUSED void **state)
 		{ VAULT("auth 'cert' {}"), "1:1: vault needs client_cert" },
 		{ VAULT("auth 'kubernetes' {}"), "2:6: auth \"kubernetes\" needs role" },
 		{ VAULT("retry { backoff = 2 max_backoff = 1 }"), "2:1: backoff is longer" },
-		{ TEMPLATE("function_denylist = ['env']"),
-		  "2:21: function_denylist must be among" },
+		{ DATA("function_denylist = ['env'] data = '{{ env `A` }}'"),
+		  "2:1: function_denylist forbids \"env\"" },
+		{ DATA("function_blacklist = ['write*'] data = '{{ writeToFile `a` `` `` `0` `` "
+		       "}}'"),
+		  "2:1: function_blacklist forbids \"writeToFile\"" },
+		{ TEMPLATE("env = 'yes'"), "2:7: env must be true or false, or a variable's name" },
 		{ DATA("data = '{{ file `x` }}' sandbox_path = '/srv'"), "2:12: " },
 	};
 
