@@ -6,7 +6,7 @@
 # A task's root holds a static busybox and what nomad_chroot_add put there. $NOMAD_DIR/volume is the
 # host volume "leasefs", and after sandbox_dir_mount a link to $SANDBOX_DIR. If Vault runs, it takes
 # identities with the audience "vault.io" at the auth mount "jwt-nomad", where the role "task" has
-# the policy "app". HCL in $NOMAD_EXTRA is added.
+# the policy "app". HCL in $NOMAD_EXTRA is added, and that in $NOMAD_CONSUL to its consul block.
 #
 # After docker_start or podman_start, that driver is on too. Its tasks need a network_mode of "host"
 # or "none". The podman driver cannot choose a runtime: see `podman_start --default-runtime`.
@@ -155,7 +155,7 @@ nomad_config() {
 		bind_addr            = "127.0.0.1"
 		disable_update_check = true
 		advertise { http = "127.0.0.1", rpc = "127.0.0.1", serf = "127.0.0.1" }
-		consul { auto_advertise = false, server_auto_join = false, client_auto_join = false }
+		consul { auto_advertise = false, server_auto_join = false, client_auto_join = false, ${NOMAD_CONSUL-} }
 		acl { enabled = true }
 		server { enabled = true, bootstrap_expect = 1 }
 		plugin "raw_exec" { config { enabled = true } }
