@@ -52,6 +52,11 @@ int lock_take(const char *root, bool exclusive, struct err *err)
 	return lock;
 }
 
+int lock_take_dir(const char *dir, struct err *err)
+{
+	return take(dir, LOCK_EX, clock_now(), err);
+}
+
 void lock_release(int *lock)
 {
 	/* Closing is not enough if another thread has forked meanwhile. */

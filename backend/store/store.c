@@ -2,6 +2,7 @@
 
 #include "backend/base/log.h"
 #include "backend/base/text.h"
+#include "backend/store/lock.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -69,12 +70,14 @@ char *store_sealed_name(const char *path)
 struct place {
 	struct keyring *keyring;
 	char *dir, *file_name, *sealed_name;
+	int writers; /* the lock by which writers take turns, or -1 */
 };
 
 #define AUTO_PLACE CLEANUP(place_leave)
 
 static void place_leave(struct place *place)
 {
+	lock_release(&place->writers);
 	keyring_unlock(&place->keyring);
 	free(place->dir);
 	free(place->file_name);
@@ -92,6 +95,29 @@ static int place_enter(struct place *place, struct keyring *keyring, enum keyrin
 	return place->keyring ? 0 : -1;
 }
 
+static int take_turn(struct place *place, struct err *err)
+{
+	place->writers = lock_take_dir(place->dir, err);
+	return place->writers < 0 ? -1 : 0;
+}
+
+static int place_enter_to_write(struct place *place, struct keyring *keyring, const char *path,
+				struct err *err)
+{
+	if (place_enter(place, keyring, KEYRING_WRITE, path, err) < 0 ||
+	    disk_make_dir(place->dir, err) < 0)
+		return -1;
+	return take_turn(place, err);
+}
+
+static int write_entry(const struct place *place, const struct buf *plain, struct err *err)
+{
+	AUTO_BUF struct buf file = { 0 };
+
+	sealed_make(&file, keyring_active(place->keyring), place->sealed_name, plain);
+	return disk_put(place->dir, place->file_name, &file, err);
+}
+
 static int read_entry(const struct place *place, struct entry *entry, struct err *err)
 {
 	AUTO_BUF struct buf file = { 0 }, plain = { 0 };
@@ -103,13 +129,12 @@ static int read_entry(const struct place *place, struct entry *entry, struct err
 }
 
 /* Fails unless there is an entry that may now be replaced or removed. */
-static int give_way(const struct place *place, struct err *err)
+static int give_way(const struct place *place, struct entry *old, struct err *err)
 {
-	AUTO_ENTRY struct entry old = { 0 };
 	AUTO_FREE char *aside = NULL;
 	struct err cause;
 
-	if (read_entry(place, &old, err) == 0)
+	if (read_entry(place, old, err) == 0)
 		return 0;
 	cause = *err;
 	if (!sealed_is_unreadable(&cause) || keyring_check_owner(place->keyring, err) < 0)
@@ -132,7 +157,7 @@ static int explain_absence(const struct keyring *keyring, struct err *err)
 
 int store_get(struct keyring *keyring, const char *path, struct entry *entry, struct err *err)
 {
-	AUTO_PLACE struct place place = { 0 };
+	AUTO_PLACE struct place place = { .writers = -1 };
 
 	if (place_enter(&place, keyring, KEYRING_READ, path, err) < 0 ||
 	    read_entry(&place, entry, err) < 0)
@@ -140,25 +165,51 @@ int store_get(struct keyring *keyring, const char *path, struct entry *entry, st
 	return 0;
 }
 
-int store_put(struct keyring *keyring, const char *path, const struct entry *entry, struct err *err)
+int store_replace(struct keyring *keyring, const char *path, const struct entry *entry,
+		  struct entry *old, struct err *err)
 {
-	AUTO_BUF struct buf plain = { 0 }, file = { 0 };
-	AUTO_PLACE struct place place = { 0 };
+	AUTO_PLACE struct place place = { .writers = -1 };
+	AUTO_BUF struct buf plain = { 0 };
 
 	if (entry_encode(entry, &plain, err) < 0 ||
-	    place_enter(&place, keyring, KEYRING_WRITE, path, err) < 0 ||
-	    (give_way(&place, err) < 0 && err->code != ENOENT) || disk_make_dir(place.dir, err) < 0)
+	    place_enter_to_write(&place, keyring, path, err) < 0 ||
+	    (give_way(&place, old, err) < 0 && err->code != ENOENT))
 		return -1;
-	sealed_make(&file, keyring_active(keyring), place.sealed_name, &plain);
-	return disk_put(place.dir, place.file_name, &file, err);
+	return write_entry(&place, &plain, err);
+}
+
+int store_put(struct keyring *keyring, const char *path, const struct entry *entry, struct err *err)
+{
+	AUTO_ENTRY struct entry old = { 0 };
+
+	return store_replace(keyring, path, entry, &old, err);
+}
+
+int store_update(struct keyring *keyring, const char *path, store_change_fn *change, void *context,
+		 struct err *err)
+{
+	AUTO_PLACE struct place place = { .writers = -1 };
+	AUTO_ENTRY struct entry entry = { 0 };
+	AUTO_BUF struct buf plain = { 0 };
+
+	if (place_enter_to_write(&place, keyring, path, err) < 0 ||
+	    (read_entry(&place, &entry, err) < 0 && err->code != ENOENT))
+		return -1;
+	if (!entry.fields)
+		entry.fields = json_object();
+	if (change(context, &entry, err) < 0 || entry_encode(&entry, &plain, err) < 0)
+		return -1;
+	return write_entry(&place, &plain, err);
 }
 
 int store_remove(struct keyring *keyring, const char *path, struct err *err)
 {
-	AUTO_PLACE struct place place = { 0 };
+	AUTO_PLACE struct place place = { .writers = -1 };
+	AUTO_ENTRY struct entry old = { 0 };
 
 	/* It needs no key, so it must not fail for want of space for one. */
-	if (place_enter(&place, keyring, KEYRING_READ, path, err) < 0 || give_way(&place, err) < 0)
+	if (place_enter(&place, keyring, KEYRING_READ, path, err) < 0 ||
+	    take_turn(&place, err) < 0 || give_way(&place, &old, err) < 0)
 		return explain_absence(keyring, err);
 	return disk_put(place.dir, place.file_name, NULL, err);
 }

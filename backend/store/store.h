@@ -25,10 +25,23 @@ int entry_decode(const struct buf *plain, struct entry *entry, struct err *err);
 json_t *entry_value(const struct entry *entry);
 
 int store_get(struct keyring *keyring, const char *path, struct entry *entry, struct err *err);
-/* Both set an unreadable entry aside, and refuse to touch one of a newer format. */
+/* These three set an unreadable entry aside, and refuse to touch one of a newer format. */
 int store_put(struct keyring *keyring, const char *path, const struct entry *entry,
 	      struct err *err);
+/* `old` starts zeroed, and gets what was replaced. */
+int store_replace(struct keyring *keyring, const char *path, const struct entry *entry,
+		  struct entry *old, struct err *err);
 int store_remove(struct keyring *keyring, const char *path, struct err *err);
+
+typedef int store_change_fn(void *context, struct entry *entry, struct err *err);
+
+/*
+ * Reads the entry, lets `change` alter it and writes it, with no other writer in between. An absent
+ * one starts with no fields.
+ */
+int store_update(struct keyring *keyring, const char *path, store_change_fn *change, void *context,
+		 struct err *err);
+
 /* Every path, sorted. */
 int store_list(struct keyring *keyring, struct names *paths, struct err *err);
 

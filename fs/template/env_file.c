@@ -12,13 +12,17 @@
 struct reader {
 	struct run *run;
 	struct str text;
+	struct str rest;     /* the lines after this one */
 	size_t line;         /* its number */
+	size_t newline;      /* where it ends */
 	size_t start, end;   /* of the line, trimmed */
 	struct str name;     /* empty until it is known to be one */
 	size_t value;        /* where the value starts */
 	size_t first_span;   /* spans before this one end before the line */
 	size_t next_span;    /* spans before this one end before the last byte of syntax */
 	size_t next_foreign; /* foreign spans before this one end before the last name */
+	bool is_dotenv;      /* no template made the text, and `run` only takes the error */
+	bool looks_expanded; /* a shell would expand part of the value */
 };
 
 static size_t offset_of(const struct reader *reader, struct str part)
@@ -46,6 +50,31 @@ static bool name_is_public(const struct reader *reader)
 	return reader->name.len && (!span || span->start >= start + reader->name.len);
 }
 
+static struct reader reader_start(struct run *run, struct str text)
+{
+	struct str mark = str_of("\xef\xbb\xbf");
+
+	return (struct reader){ .run = run,
+				.text = text,
+				.rest = str_from(text, str_starts(text, mark) ? mark.len : 0) };
+}
+
+static bool next_line(struct reader *reader)
+{
+	struct str line;
+
+	if (!reader->rest.len)
+		return false;
+	str_cut(reader->rest, str_of("\n"), &line, &reader->rest);
+	reader->newline = offset_of(reader, line) + line.len;
+	line = str_trim_space(line);
+	reader->line++;
+	reader->start = offset_of(reader, line);
+	reader->end = reader->start + line.len;
+	span_after(reader, &reader->first_span, reader->start);
+	return true;
+}
+
 /* Points at the action to blame, or else at the template's first line with this name. */
 static bool fail(struct reader *reader, const struct span *span, const char *why)
 {
@@ -53,6 +82,10 @@ static bool fail(struct reader *reader, const struct span *span, const char *why
 	size_t index = reader->first_span;
 	struct str before, after;
 
+	if (reader->is_dotenv) {
+		err_set(run->err, "%s", why);
+		return false;
+	}
 	if (!span)
 		span = span_after(reader, &index, reader->start);
 	run->at = span ? span->action : 0;
@@ -92,10 +125,10 @@ static bool take_as_syntax(struct reader *reader, size_t at)
 }
 
 /* A secret may end the line with its own newline only if nothing more was meant for that line. */
-static bool check_line_end(struct reader *reader, size_t newline)
+static bool check_line_end(struct reader *reader)
 {
 	const struct run *run = reader->run;
-	size_t index = reader->first_span;
+	size_t index = reader->first_span, newline = reader->newline;
 	const struct span *span;
 	struct str rest, later;
 
@@ -139,6 +172,8 @@ static bool read_escape(struct reader *reader, size_t *at, struct buf *out)
 
 	if (str_has_byte(letters, letter))
 		buf_add_char(out, meanings[strchr(letters, letter) - letters]);
+	else if (reader->is_dotenv && str_has_byte("$`", letter))
+		buf_add_char(out, letter);
 	else if (letter == 'u' && str_read_utf16(line, at, &rune))
 		rune_append(out, rune);
 	else
@@ -180,20 +215,75 @@ static bool read_value(struct reader *reader, struct buf *out)
 	return !quote || fail(reader, NULL, "a quote is not closed; no value spans lines");
 }
 
-bool template_is_variable_name(const char *name, size_t len)
+static bool take_byte(struct reader *reader, char byte, char quote, struct buf *out)
 {
-	for (size_t i = 0; i < len; i++) {
-		unsigned char byte = (unsigned char)name[i];
+	if ((unsigned char)byte < ' ' && byte != '\t' && byte != '\n')
+		return fail(reader, NULL, "a control character in the value");
+	reader->looks_expanded |= quote != '\'' && str_has_byte("$`", byte);
+	buf_add_char(out, byte);
+	return true;
+}
 
-		if (!isalpha(byte) && byte != '_' &&
-		    !(i > 0 && (isdigit(byte) || byte == '.' || byte == '/')))
+/* Up to the closing quote, on whichever line that is. */
+static bool read_dotenv_quoted(struct reader *reader, struct buf *out)
+{
+	const char *text = reader->text.data, quote = text[reader->value];
+	size_t at = reader->value + 1;
+	struct str after;
+
+	while (at == reader->text.len || text[at] != quote) {
+		char byte;
+
+		at += str_starts(str_from(reader->text, at), str_of("\r\n"));
+		if (at == reader->newline && !next_line(reader))
+			return fail(reader, NULL, "a quote is not closed");
+		byte = text[at++];
+		if (byte == '\\' && quote == '"' ? !read_escape(reader, &at, out)
+						 : !take_byte(reader, byte, quote, out))
 			return false;
 	}
-	return len > 0;
+	after = str_trim_space(str_slice(reader->text, at + 1, reader->end));
+	return !after.len || after.data[0] == '#' ||
+	       fail(reader, NULL, "a quote is not closed, or text follows the closing one");
+}
+
+/* A value is quoted whole or not at all, so a password or JSON keeps its quotes and its #. */
+static bool read_dotenv_value(struct reader *reader, struct buf *out)
+{
+	const char *text = reader->text.data;
+	size_t end = reader->value;
+	struct str value;
+
+	if (end < reader->end && str_has_byte("\"'", text[end]))
+		return read_dotenv_quoted(reader, out);
+	while (end < reader->end && !(text[end] == '#' && str_has_byte(" \t", text[end - 1])))
+		end++;
+	value = str_trim_space(str_slice(reader->text, reader->value, end));
+	for (size_t i = 0; i < value.len; i++)
+		if (!take_byte(reader, value.data[i], '\0', out))
+			return false;
+	return true;
+}
+
+static bool fits_name(struct str name, const char *marks)
+{
+	for (size_t i = 0; i < name.len; i++) {
+		unsigned char byte = (unsigned char)name.data[i];
+
+		if (!isalpha(byte) && byte != '_' &&
+		    !(i > 0 && (isdigit(byte) || str_has_byte(marks, name.data[i]))))
+			return false;
+	}
+	return name.len > 0;
+}
+
+bool template_is_variable_name(const char *name, size_t len)
+{
+	return fits_name((struct str){ name, len }, "./");
 }
 
 /* Leaves NAME=value in `variable`, or nothing for a line without one. */
-static bool read_line(struct reader *reader, size_t newline, struct buf *variable)
+static bool read_line(struct reader *reader, struct buf *variable)
 {
 	struct str line = str_slice(reader->text, reader->start, reader->end), name, value;
 	bool has_value = str_cut(line, str_of("="), &name, &value), is_name;
@@ -202,9 +292,9 @@ static bool read_line(struct reader *reader, size_t newline, struct buf *variabl
 	name = str_trim_space(name);
 	if (str_starts(name, str_of("export ")) || str_starts(name, str_of("export\t")))
 		name = str_trim_space(str_from(name, strlen("export")));
-	is_name = has_value && template_is_variable_name(name.data, name.len);
+	is_name = has_value && fits_name(name, reader->is_dotenv ? "./-" : "./");
 	reader->name = str_slice(name, 0, is_name ? name.len : 0);
-	if (!check_line_end(reader, newline))
+	if (!check_line_end(reader))
 		return false;
 	/* In a comment it would hide the lines that follow. */
 	if (carriage_return)
@@ -219,7 +309,7 @@ static bool read_line(struct reader *reader, size_t newline, struct buf *variabl
 	reader->value = offset_of(reader, str_trim_space(value));
 	str_append(variable, name);
 	buf_add_char(variable, '=');
-	if (!read_value(reader, variable))
+	if (!(reader->is_dotenv ? read_dotenv_value : read_value)(reader, variable))
 		return false;
 	if (memchr(variable->data, '\0', variable->len))
 		return fail(reader, NULL, "the value has a NUL, which no environment can hold");
@@ -268,25 +358,14 @@ static bool is_allowed(struct reader *reader)
 
 void env_file_parse(struct run *run)
 {
-	struct reader reader = { .run = run, .text = str_of_buf(&run->output->text) };
-	struct str rest = reader.text, line, mark = str_of("\xef\xbb\xbf");
+	struct reader reader = reader_start(run, str_of_buf(&run->output->text));
 	struct value variables = value_map(run, &type_map);
 	AUTO_FREE struct dict_entry **entries = NULL;
 
-	if (str_starts(rest, mark))
-		rest = str_from(rest, mark.len);
-	while (rest.len && run_visit(run, 0)) {
+	while (next_line(&reader) && run_visit(run, 0)) {
 		AUTO_BUF struct buf variable = { 0 };
-		size_t newline;
 
-		str_cut(rest, str_of("\n"), &line, &rest);
-		newline = offset_of(&reader, line) + line.len;
-		line = str_trim_space(line);
-		reader.line++;
-		reader.start = offset_of(&reader, line);
-		reader.end = reader.start + line.len;
-		span_after(&reader, &reader.first_span, reader.start);
-		if (read_line(&reader, newline, &variable) && variable.len && is_allowed(&reader))
+		if (read_line(&reader, &variable) && variable.len && is_allowed(&reader))
 			dict_put(run, variables.dict, value_str(reader.name),
 				 value_copy_str(run, str_of_buf(&variable)));
 	}
@@ -295,4 +374,32 @@ void env_file_parse(struct run *run)
 		str_append(&run->output->variables, entries[i]->value.str);
 		buf_add_char(&run->output->variables, '\0');
 	}
+}
+
+int env_file_read_dotenv(const struct buf *text, env_file_found *found, void *context, size_t *line,
+			 struct err *err)
+{
+	struct run run = { .err = err };
+	struct reader reader = reader_start(&run, str_of_buf(text));
+
+	reader.is_dotenv = true;
+	while (next_line(&reader)) {
+		AUTO_BUF struct buf variable = { 0 };
+		bool is_read;
+
+		*line = reader.line;
+		reader.looks_expanded = false;
+		is_read = read_line(&reader, &variable);
+		/* UTF-16 fails in many ways, and this is the cause. */
+		if (!str_valid_utf8(str_of_buf(&variable)) ||
+		    (!is_read &&
+		     (!str_valid_utf8(str_slice(reader.text, reader.start, reader.end)) ||
+		      memchr(text->data, '\0', reader.newline))))
+			return err_set(err, "not UTF-8 text");
+		if (!is_read)
+			return -1;
+		if (variable.len)
+			found(context, variable.data, reader.looks_expanded);
+	}
+	return 0;
 }

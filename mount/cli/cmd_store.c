@@ -1,11 +1,14 @@
 #include "backend/base/file.h"
 #include "backend/base/limits.h"
+#include "backend/base/log.h"
 #include "backend/base/path.h"
 #include "backend/base/text.h"
 #include "backend/provider/query.h"
 #include "backend/store/store.h"
 #include "mount/cli/command.h"
 #include "mount/cli/keyring_option.h"
+#include "mount/cli/store_edit.h"
+#include "mount/cli/store_text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -77,10 +80,8 @@ static int add_field(struct entry *entry, const char *name, const struct buf *va
 	return 0;
 }
 
-static int put(struct request *request, struct err *err)
+static int read_fields(struct request *request, struct entry *entry, struct err *err)
 {
-	AUTO_ENTRY struct entry entry = { .fields = json_object() };
-
 	for (size_t i = 0; i < request->words.count; i++) {
 		char *name = request->words.at[i], *equals = strchr(name, '=');
 		AUTO_BUF struct buf value = { 0 };
@@ -90,10 +91,70 @@ static int put(struct request *request, struct err *err)
 		*equals = '\0';
 		if (read_value(request, name, equals + 1, &value, err) < 0)
 			return err_wrap(err, "field %s", name);
-		if (add_field(&entry, name, &value, err) < 0)
+		if (add_field(entry, name, &value, err) < 0)
 			return -1;
 	}
-	return store_put(request->keyring, request->path, &entry, err);
+	return 0;
+}
+
+static int replace(struct request *request, const struct entry *entry, struct err *err)
+{
+	AUTO_ENTRY struct entry old = { 0 };
+	AUTO_BUF struct buf dropped = { 0 };
+	const char *name;
+	json_t *value;
+
+	if (store_replace(request->keyring, request->path, entry, &old, err) < 0)
+		return -1;
+	json_object_foreach(old.fields, name, value)
+		if (!json_object_get(entry->fields, name))
+			buf_printf(&dropped, "%s%s", dropped.len ? ", " : "", name);
+	if (dropped.len)
+		log_warn("%s: dropped %s; `store patch` keeps the fields that it is not given",
+			 request->path, dropped.data);
+	return 0;
+}
+
+static int put(struct request *request, struct err *err)
+{
+	AUTO_ENTRY struct entry entry = { .fields = json_object() };
+
+	return read_fields(request, &entry, err) < 0 ? -1 : replace(request, &entry, err);
+}
+
+static int import(struct request *request, struct err *err)
+{
+	AUTO_ENTRY struct entry entry = { .fields = json_object() };
+	bool is_stdin = streq(request->words.at[0], "-");
+	const char *file = is_stdin ? "standard input" : request->words.at[0];
+	AUTO_BUF struct buf text = { 0 };
+
+	if ((is_stdin ? file_read_fd(STDIN_FILENO, file, STORE_TEXT_BYTES, &text, err)
+		      : path_read(file, STORE_TEXT_BYTES, &text, err)) < 0 ||
+	    store_text_read(&text, file, entry.fields, err) < 0)
+		return -1;
+	return replace(request, &entry, err);
+}
+
+static int add_to_entry(void *fields, struct entry *entry, struct err *err)
+{
+	if (!json_object_size(entry->fields))
+		return err_set(err, "no such secret in the embedded store; `store put` makes one");
+	return store_text_check(entry, err) < 0 ? -1 : json_object_update(entry->fields, fields);
+}
+
+static int patch(struct request *request, struct err *err)
+{
+	AUTO_ENTRY struct entry given = { .fields = json_object() };
+
+	if (read_fields(request, &given, err) < 0)
+		return -1;
+	return store_update(request->keyring, request->path, add_to_entry, given.fields, err);
+}
+
+static int edit(struct request *request, struct err *err)
+{
+	return store_edit(request->keyring, request->path, err);
 }
 
 static int parse_ttl(const char *option, const char *text, msec_t *ttl_ms, struct err *err)
@@ -123,7 +184,7 @@ static int generate(struct request *request, struct err *err)
 		if (add_field(&entry, request->words.at[i], &(struct buf){ 0 }, err) < 0)
 			return -1;
 	}
-	return store_put(request->keyring, request->path, &entry, err);
+	return replace(request, &entry, err);
 }
 
 static void print(const struct buf *text)
@@ -221,6 +282,18 @@ static int get(struct request *request, struct err *err)
 	return 0;
 }
 
+static int export(struct request *request, struct err *err)
+{
+	AUTO_ENTRY struct entry entry = { 0 };
+	AUTO_BUF struct buf text = { 0 };
+
+	if (store_get(request->keyring, request->path, &entry, err) < 0 ||
+	    store_text_write(&entry, &text, err) < 0)
+		return -1;
+	print(&text);
+	return 0;
+}
+
 static int list(struct request *request, struct err *err)
 {
 	AUTO_NAMES struct names paths = { 0 };
@@ -254,6 +327,10 @@ static const struct action {
 	int (*run)(struct request *request, struct err *err);
 } actions[] = {
 	{ "put", "PATH KEY=VALUE...", 2, INT_MAX, put },
+	{ "patch", "PATH KEY=VALUE...", 2, INT_MAX, patch },
+	{ "import", "PATH FILE", 2, 2, import },
+	{ "export", "PATH", 1, 1, export },
+	{ "edit", "PATH", 1, 1, edit },
 	{ "get", "PATH [KEY]", 1, 2, get },
 	{ "ls", "[PATH]", 0, 1, list },
 	{ "rm", "PATH", 1, 1, remove_entry },
@@ -320,10 +397,11 @@ static int run(int argc, char **argv)
 		if (streq(argv[optind], actions[i].name))
 			action = &actions[i];
 	if (!action)
-		return command_usage("store takes one of put, get, ls, rm and generate");
+		return command_usage("store takes one of put, patch, import, export, edit, get, "
+				     "ls, rm and generate");
 	operands = argc - optind - 1;
 	if (operands < action->fewest || operands > action->most ||
-	    (action->run == put && strchr(argv[optind + 1], '=')))
+	    ((action->run == put || action->run == patch) && strchr(argv[optind + 1], '=')))
 		return command_usage("expected `store %s %s`", action->name, action->operands);
 	if ((request.ttl || request.max_ttl) && action->run != generate)
 		return command_usage("--ttl and --max-ttl are for `store generate`");
@@ -336,13 +414,19 @@ const struct command cmd_store = {
 	.name = "store",
 	.summary = "Keep secrets in the embedded store",
 	.help = "Usage: leasefs store put PATH KEY=VALUE...\n"
+		"       leasefs store patch PATH KEY=VALUE...\n"
+		"       leasefs store import PATH FILE\n"
+		"       leasefs store export PATH\n"
+		"       leasefs store edit PATH\n"
 		"       leasefs store get PATH [KEY]\n"
 		"       leasefs store ls [PATH]\n"
 		"       leasefs store rm PATH\n"
 		"       leasefs store generate PATH KEY... [--ttl D] [--max-ttl D]\n\n"
 		"The embedded store is the provider where no Vault is configured. `put` replaces\n"
-		"all of a secret's fields, and running tasks get them at once. `generate` defines\n"
-		"a leased secret: each lease gets new random values.\n\n"
+		"all of a secret's fields, and running tasks get them at once. `import` does that\n"
+		"from an env or JSON file, or from - for standard input. `patch` keeps the other\n"
+		"fields. `export` prints an env file, and `edit` opens one in $EDITOR. `generate`\n"
+		"defines a leased secret: each lease gets new random values.\n\n"
 		"A VALUE can be seen in the process list for a moment, and stays in the shell's\n"
 		"history. Prefer KEY=- for standard input (or a prompt), and KEY=@FILE for a "
 		"file.\n"
@@ -352,6 +436,7 @@ const struct command cmd_store = {
 		"  --max-ttl D      how long renewals can keep it (default 24h)\n"
 		"  --json           print `get` or `ls` as JSON\n" KEYRING_OPTIONS_HELP "\n"
 		"Example:\n"
+		"  leasefs store import app .env\n"
 		"  leasefs store put app/db username=app password=-\n"
 		"  leasefs store generate app/session key --ttl 10m --max-ttl 1h\n",
 	.run = run,
