@@ -62,6 +62,7 @@ bool eval_pass_over(struct run *run, const struct ast *first)
 {
 	bool jumps = false;
 
+	run->incomplete = true;
 	for (; first && run_visit(run, 0); first = first->next)
 		jumps |= pass_over_one(run, first);
 	return jumps;
@@ -92,13 +93,14 @@ static void print_value(struct run *run, const struct ast *action, const struct 
 	size_t start = text->len;
 
 	run->at = action->at;
+	run->incomplete |= value->kind == KIND_UNKNOWN;
 	if (value->kind == KIND_UNKNOWN || !run_is_set(run, value) || !run_present(run, value))
 		return;
 	if (value->kind == KIND_NIL && run->template->options.error_on_missing_key)
 		run_fail(run,
 			 "the value is nil; test it with `if` or `with`, or give it a default");
 	format_action(run, text, value);
-	if (!run_fits(run, text->len) || !run->template->options.env)
+	if (!run_fits(run, text->len) || !(run->template->options.env || run->template->captures))
 		return;
 	if (!value->public)
 		add_span(run, &run->hidden, start, value->bare);
@@ -218,9 +220,6 @@ static void eval_call(struct run *run, const struct ast *call, const struct valu
 	if (!definition->body)
 		run_fail(run, "template \"%.*s\" is not defined", (int)definition->name.len,
 			 definition->name.data);
-	else if (run->calls > LIMIT_NESTING)
-		run_fail(run, "the nesting of template calls is deeper than the limit of %d",
-			 LIMIT_NESTING);
 	else
 		eval_template(run, definition, value);
 }
@@ -273,6 +272,9 @@ void eval_template(struct run *run, const struct definition *definition, struct 
 	size_t size = definition->slot_count * sizeof(struct value);
 	struct value *outer = run->variables;
 
+	if (run->calls > LIMIT_NESTING)
+		run_fail(run, "the nesting of template calls is deeper than the limit of %d",
+			 LIMIT_NESTING);
 	if (!run_afford(run, size))
 		return;
 	run->variables = xcalloc(1, size);

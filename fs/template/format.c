@@ -1,5 +1,11 @@
 #include "fs/template/format.h"
 
+#include "backend/base/text.h"
+
+#include <sys/param.h>
+
+#define BYTES_SHOWN 200
+
 struct printer {
 	struct run *run;
 	struct buf *out;
@@ -151,4 +157,47 @@ void format_action(struct run *run, struct buf *out, const struct value *value)
 		print(&printer, value, value->kind == KIND_STRUCT);
 	else if (!dict || !dict->of_strings)
 		buf_add_str(out, "<no value>");
+}
+
+struct value format_as_string(struct run *run, struct value value)
+{
+	AUTO_BUF struct buf text = { 0 };
+	struct value string;
+
+	if (value.kind == KIND_STRING) {
+		value.type = &type_string;
+		return value;
+	}
+	if (value.kind == KIND_NIL && run->template->options.error_on_missing_key)
+		run_fail(run, "the value is nil");
+	if (!run_present(run, &value))
+		return VALUE_UNKNOWN;
+	format_value(run, &text, &FORMAT_PLAIN, &value);
+	string = value_made_from(value_from_buf(run, &text), &value, 1);
+	string.unset = value.unset;
+	return string;
+}
+
+struct value format_as_strings(struct run *run, const struct value *value)
+{
+	const struct value *items = value->kind == KIND_LIST ? value->items : value;
+	size_t count = value->kind == KIND_LIST ? value_len(value) : 1, kept = 0;
+	struct value list = value_list(run, &type_strings, count);
+
+	for (size_t i = 0; i < count && !run->failed; i++)
+		if (!value_is_nil(&items[i]))
+			list.items[kept++] = format_as_string(run, items[i]);
+	list.count = kept;
+	if (run->failed)
+		return VALUE_UNKNOWN;
+	return value->type == &type_strings && !value->items ? *value : list;
+}
+
+const char *format_shown(struct run *run, const struct value *string)
+{
+	AUTO_FREE char *text = xmemdup(string->str.data, MIN(string->str.len, BYTES_SHOWN));
+	AUTO_BUF struct buf shown = { 0 };
+
+	text_add_printable(&shown, string->public ? text : "(text that may hold a secret)");
+	return pool_copy(&run->pool, shown.data, shown.len);
 }

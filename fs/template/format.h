@@ -20,6 +20,12 @@ void format_value(struct run *run, struct buf *out, const struct format *format,
 void format_action(struct run *run, struct buf *out, const struct value *value);
 void format_printf(struct run *run, struct buf *out, struct str text, const struct value *values,
 		   size_t count);
+/* What %v prints, as a string with the same origin. Nil fails, as printing it would. */
+struct value format_as_string(struct run *run, struct value value);
+/* A new list of the same for each item that is not nil. Any other value counts as its one item. */
+struct value format_as_strings(struct run *run, const struct value *value);
+/* A string as a message may show it. It lasts as long as the run. */
+const char *format_shown(struct run *run, const struct value *string);
 /* Fails the run for a mistake in a format. Without error_on_missing_key, prints Go's marker. */
 void format_complain(struct run *run, struct buf *out, const char *marker, const char *mistake);
 

@@ -2,6 +2,7 @@
 
 #include "backend/base/text.h"
 
+#include <ctype.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -10,7 +11,8 @@ static const struct function *const families[] = {
 	functions_host,   functions_text,    functions_collection, functions_encoding,
 	functions_nomad,  functions_pki,     functions_math,       functions_regex,
 	functions_yaml,   functions_scratch, functions_time,       functions_sockaddr,
-	functions_consul, functions_service, functions_write,
+	functions_consul, functions_service, functions_write,      functions_list,
+	functions_dict,   functions_toml,    functions_yaml_parse, functions_execute,
 };
 
 /* Upstream's functions that leasefs does not have. Each list has a space around every name. */
@@ -20,15 +22,16 @@ static const struct {
 	{ " plugin ", "templates run no programs; run it in the task, or in a change_script" },
 	{ " writeToFile ", "templates write no files; give each file a template block of its own, "
 			   "where the same secret or pkiCert call is still one lease" },
-	{ " executeTemplate ", "use {{ template \"NAME\" VALUE }} instead" },
-	{ " service services connect node nodes datacenters partitions peerings caRoots caLeaf "
-	  "exportedServices importedServices nomadService nomadServices byKey byMeta byPort byTag ",
-	  "leasefs does no service discovery; keep that part in a Nomad or consul-template "
-	  "template, or use DNS" },
-	{ " key keyExists keyOrDefault ls safeLs tree safeTree explode ",
-	  "leasefs does not read Consul; keep that part in a Nomad or consul-template template, or "
-	  "move the values to a secret or a Nomad Variable" },
-	{ " parseYAML toTOML ", "use parseJSON, toJSON or toYAML instead" },
+	{ " connect node nodes datacenters partitions peerings caRoots caLeaf exportedServices "
+	  "importedServices byMeta byPort ",
+	  "of Consul, leasefs reads only services and keys; keep that part in a Nomad or "
+	  "consul-template template" },
+	{ " sprig_ago sprig_bcrypt sprig_encryptAES sprig_genCA sprig_genCAWithKey "
+	  "sprig_genPrivateKey "
+	  "sprig_genSelfSignedCert sprig_genSelfSignedCertWithKey sprig_genSignedCert "
+	  "sprig_genSignedCertWithKey sprig_htpasswd sprig_randInt sprig_shuffle ",
+	  "its result would change the file at every rendering; keep the value in a secret, or use "
+	  "pkiCert" },
 	{ " call spew_dump spew_printf spew_sdump spew_sprintf ",
 	  "to see a value, use toJSONPretty with `leasefs render`" },
 };
@@ -50,6 +53,20 @@ static const struct function *find_anywhere(struct str name)
 	return function;
 }
 
+/* Sprig's mustX is an x that returns its errors, as all of these do. */
+static const struct function *find_without_must(struct str name)
+{
+	struct str must = str_of("sprig_must");
+	AUTO_BUF struct buf plain = { 0 };
+
+	if (name.len <= must.len || !str_starts(name, must) ||
+	    !isupper((unsigned char)name.data[must.len]))
+		return NULL;
+	buf_printf(&plain, "sprig_%c", tolower(name.data[must.len]));
+	str_append(&plain, str_from(name, must.len + 1));
+	return find_anywhere(str_of_buf(&plain));
+}
+
 static void explain_absence(const char *name, struct err *err)
 {
 	AUTO_FREE char *spaced = xasprintf(" %s ", name), *sprig = xasprintf("sprig_%s", name);
@@ -61,15 +78,19 @@ static void explain_absence(const char *name, struct err *err)
 				refusals[i].advice);
 	for (size_t i = 0; i < ARRAY_LEN(families); i++)
 		for (const struct function *near = families[i]; near->name; near++)
-			if (strcasecmp(near->name, name) == 0 || streq(near->name, sprig))
+			if (strcasecmp(near->name, name) == 0 || streq(near->name, sprig)) {
 				err_set(err, "unknown function \"%s\"; did you mean \"%s\"?", name,
 					near->name);
+				return;
+			}
 }
 
 const struct function *function_find(struct str name, bool confined, struct err *err)
 {
 	const struct function *function = find_anywhere(name);
 
+	if (!function)
+		function = find_without_must(name);
 	if (!function) {
 		AUTO_FREE char *text = xmemdup(name.data, name.len);
 
@@ -103,7 +124,8 @@ static void check_argument(struct run *run, char letter, struct value *value, si
 		char letter;
 		const struct type *type;
 	} strict[] = {
-		{ 's', &type_string }, { 'i', &type_int }, { 'l', &type_list }, { 'm', &type_map }
+		{ 's', &type_string }, { 'i', &type_int },  { 'l', &type_list },
+		{ 'm', &type_map },    { 'b', &type_bool },
 	};
 	int64_t integer;
 
@@ -151,6 +173,10 @@ static void trace(const struct function *function, const struct arguments *args,
 	bool is_own = !(function->flags & FUNCTION_SOURCE) && !value_is_container(result);
 	bool public = is_own && (!args->self || args->self->public),
 	     written = is_own && !args->self;
+	/* Elsewhere the first argument is a pattern, which a secret could make the result repeat.
+	 */
+	bool starts_with_first =
+		args->count == 1 || (args->count && strchr(function->parameters, '*'));
 
 	for (size_t i = 0; i < args->count; i++) {
 		public &= args->at[i].public;
@@ -158,9 +184,9 @@ static void trace(const struct function *function, const struct arguments *args,
 	}
 	result->bare = false;
 	result->public = public;
-	result->written = written                 ? WRITTEN_ALL
-			  : is_own && args->count ? written_prefix(&args->at[0], result)
-						  : 0;
+	result->written = written                       ? WRITTEN_ALL
+			  : is_own && starts_with_first ? written_prefix(&args->at[0], result)
+							: 0;
 }
 
 /* What is made from an unset variable is as good as unset. A test of one is not. */
@@ -192,7 +218,7 @@ struct value function_call(struct run *run, const struct function *function, str
 	else if (function->flags & FUNCTION_MUTATES)
 		run->maps_unknown = true;
 	run->function = NULL;
-	if (!known || run->failed)
+	if (result.kind == KIND_UNKNOWN || run->failed)
 		return VALUE_UNKNOWN;
 	if (!(function->flags & FUNCTION_SELECTS))
 		trace(function, args, &result);

@@ -12,7 +12,7 @@ enum function_flag {
 	FUNCTION_SOURCE = 1 << 0,
 	FUNCTION_HOST = 1 << 1,    /* it looks at the host */
 	FUNCTION_MUTATES = 1 << 2, /* it changes a map, or gives the means to */
-	FUNCTION_SELECTS = 1 << 3, /* the result is an element, as good as one reached by a field */
+	FUNCTION_SELECTS = 1 << 3, /* the result knows its own origin, as an element does */
 	FUNCTION_LAZY = 1 << 4,    /* `and` and `or`: it stops at the truth value in `variant` */
 	FUNCTION_TRUE = 1 << 5,    /* whatever it gives is true */
 	FUNCTION_OPENS = 1 << 6,   /* its one argument is the path of a file that it opens */
@@ -28,9 +28,9 @@ struct arguments {
 struct function {
 	const char *name;
 	/*
-	 * A letter for each: s string, i integer, l list, m map, v any value, t any value or an
-	 * absent one, which it only tests. Then ? makes the last optional, and * lets it repeat as
-	 * well.
+	 * A letter for each: s string, i integer, b boolean, l list, m map, v any value, t any
+	 * value or an absent one, which it only tests. Then ? makes the last optional, and * lets
+	 * it repeat as well.
 	 */
 	const char *parameters;
 	struct value (*call)(struct run *run, const struct arguments *args);
@@ -43,7 +43,11 @@ extern const struct function functions_logic[], functions_print[], functions_col
 	functions_text[], functions_regex[], functions_encoding[], functions_json[],
 	functions_yaml[], functions_math[], functions_time[], functions_scratch[],
 	functions_secret[], functions_pki[], functions_nomad[], functions_host[],
-	functions_sockaddr[], functions_consul[], functions_service[], functions_write[];
+	functions_sockaddr[], functions_consul[], functions_service[], functions_write[],
+	functions_list[], functions_dict[], functions_toml[], functions_yaml_parse[],
+	functions_execute[];
+/* executeTemplate as the last command of an action: it prints, and gives an empty string. */
+extern const struct function function_execute_in_place;
 
 /* NULL if absent. `table` may be NULL. */
 const struct function *function_in(const struct function *table, struct str name);

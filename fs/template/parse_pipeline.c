@@ -81,6 +81,7 @@ static struct ast *parse_word(struct parser *parser)
 		parser->template->mutates = true;
 	else if (ast->function->flags & FUNCTION_OPENS)
 		parser->template->computed_paths++;
+	parser->template->captures |= ast->function == functions_execute;
 	parser_take(parser);
 	return ast;
 }

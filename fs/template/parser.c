@@ -1,5 +1,7 @@
 #include "fs/template/parser.h"
 
+#include "fs/template/functions.h"
+
 #include "backend/base/limits.h"
 #include "backend/base/text.h"
 
@@ -298,6 +300,21 @@ static struct ast *parse_jump(struct parser *parser, enum ast_kind kind, const c
 	return parser_new_ast(parser, kind, at);
 }
 
+/*
+ * An action that only prints what executeTemplate gives is a `template` call, so the checks of an
+ * env file still see each field and each name.
+ */
+static void print_in_place(const struct ast *pipeline)
+{
+	const struct ast *last = pipeline->child;
+
+	while (last->next)
+		last = last->next;
+	if (pipeline->slot_count == 0 && last->child->kind == AST_FUNCTION &&
+	    last->child->function == functions_execute)
+		last->child->function = &function_execute_in_place;
+}
+
 /* NULL for a definition, which leaves nothing in its place. */
 static struct ast *parse_statement(struct parser *parser, uint32_t at)
 {
@@ -324,12 +341,23 @@ static struct ast *parse_statement(struct parser *parser, uint32_t at)
 		return parse_call(parser, true, at);
 	action = parser_new_ast(parser, AST_ACTION, parser->token.at);
 	action->child = parser_pipeline(parser, "an action", TOKEN_CLOSE);
+	if (!parser->failed)
+		print_in_place(action->child);
 	return action;
 }
 
 static struct str delimiter(const char *given, const char *usual)
 {
 	return str_of(given && *given ? given : usual);
+}
+
+static void keep_definitions(struct template *template, const struct map *definitions)
+{
+	AUTO_FREE void **sorted = map_values(definitions);
+
+	template->definitions = (const void *)pool_copy(&template->pool, sorted,
+							definitions->count * sizeof(*sorted));
+	template->definition_count = definitions->count;
 }
 
 int template_build_tree(struct template *template, struct err *err)
@@ -346,6 +374,7 @@ int template_build_tree(struct template *template, struct err *err)
 	template->main = parse_in_new_scope(&parser);
 	if (parser.token.kind != TOKEN_END)
 		parser_unexpected(&parser, "a template with no open if, with or range");
+	keep_definitions(template, &parser.definitions);
 	map_clear(&parser.definitions, NULL);
 	return parser.failed ? -1 : 0;
 }

@@ -61,7 +61,10 @@ struct template
 	struct str source;
 	struct template_options options;
 	struct definition main;
-	bool mutates; /* it names a function that changes a map */
+	const struct definition *const *definitions; /* in the order of their names */
+	size_t definition_count;
+	bool captures; /* it names executeTemplate */
+	bool mutates;  /* it names a function that changes a map */
 	/* Each mention of a function that opens a file counts in one of these. */
 	const struct literal_path *literal_paths;
 	size_t computed_paths;

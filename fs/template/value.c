@@ -26,6 +26,10 @@ const struct type type_nil = { .name = "<nil>", .kind = KIND_NIL },
 		  type_string_map = { .name = "map[string]string", .kind = KIND_MAP },
 		  type_loop = { .name = "<-chan int64", .kind = KIND_LOOP };
 
+/* After such a list's last item comes another list's, an unknown one that is free, or a final nil.
+ */
+static const struct type type_growing_list = { .name = "[]interface {}", .kind = KIND_LIST };
+
 struct value value_zero(const struct type *type)
 {
 	struct value value = { .type = type, .kind = type->kind, .items = NULL, .count = 0 };
@@ -115,7 +119,7 @@ struct value value_from_buf(struct run *run, const struct buf *buf)
 
 struct value value_list(struct run *run, const struct type *type, size_t count)
 {
-	struct value list = value_zero(type);
+	struct value list = value_zero(type == &type_growing_list ? &type_list : type);
 
 	if (!run_afford(run, count * sizeof(*list.items)))
 		return VALUE_UNKNOWN;
@@ -147,9 +151,47 @@ struct value value_map(struct run *run, const struct type *type)
 	return map;
 }
 
+void value_append(struct run *run, struct value *list, struct value item)
+{
+	size_t count = value_len(list);
+
+	if (run->failed)
+		return;
+	if (list->type != &type_growing_list || list->items[count].kind != KIND_UNKNOWN) {
+		struct value roomy = value_list(run, &type_list, 2 * count + 2);
+
+		if (roomy.kind == KIND_UNKNOWN)
+			return;
+		for (size_t i = 0; i < count; i++)
+			roomy.items[i] = list->items[i];
+		roomy.items[roomy.count - 1] = value_nil();
+		roomy.type = &type_growing_list;
+		*list = roomy;
+	}
+	list->items[count] = item;
+	list->count = count + 1;
+}
+
+struct value value_made_from(struct value made, const struct value *from, size_t count)
+{
+	made.public = true;
+	made.written = WRITTEN_ALL;
+	for (size_t i = 0; i < count; i++) {
+		made.public &= from[i].public;
+		made.written = from[i].written == WRITTEN_ALL ? made.written : 0;
+	}
+	return made;
+}
+
 bool value_is_nil(const struct value *value)
 {
 	return value->kind == KIND_NIL || value->kind == KIND_ABSENT;
+}
+
+bool value_is_nothing(const struct value *value)
+{
+	return value_is_nil(value) ||
+	       ((value->kind == KIND_LIST || value->kind == KIND_STRUCT) && !value->items);
 }
 
 bool value_is_container(const struct value *value)
@@ -278,12 +320,21 @@ void dict_put(struct run *run, struct dict *dict, struct value key, struct value
 		run->other_memory += ENTRY_OVERHEAD + key.str.len;
 		entry = pool_alloc(&run->pool, sizeof(*entry));
 		entry->key = value_str(key.str);
+		entry->key.type = key.type == &type_number ? &type_number : &type_string;
 		entry->key.public = key.public;
 		entry->key.written = key.written == WRITTEN_ALL ? WRITTEN_ALL : 0;
 		dict->secret_keys |= !key.public;
 		map_put(&dict->entries, key.str.data, key.str.len, entry);
 	}
 	entry->value = value;
+}
+
+void dict_put_all(struct run *run, struct dict *into, const struct dict *from)
+{
+	AUTO_FREE struct dict_entry **entries = dict_entries(from);
+
+	for (size_t i = 0; entries[i] && run_visit(run, 0); i++)
+		dict_put(run, into, entries[i]->key, entries[i]->value);
 }
 
 struct dict_entry **dict_entries(const struct dict *dict)

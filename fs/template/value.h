@@ -113,8 +113,20 @@ struct value value_list(struct run *run, const struct type *type, size_t count);
 /* Copies as many `fields` as the type has. */
 struct value value_struct(struct run *run, const struct type *type, const struct value *fields);
 struct value value_map(struct run *run, const struct type *type);
+/* Makes `list` a longer []interface {}, in constant time on average. Its copies stay as they were.
+ */
+void value_append(struct run *run, struct value *list, struct value item);
+/* `depth` is that of `value`, for run_visit(). */
+struct value value_deep_copy(struct run *run, const struct value *value, unsigned depth);
+/* The scalar `made`, which is public or the author's only if all `count` of `from` are. */
+struct value value_made_from(struct value made, const struct value *from, size_t count);
 
 bool value_is_nil(const struct value *value);
+/* The same, or Go's nil slice or pointer. */
+bool value_is_nothing(const struct value *value);
+/* Go's reflect.DeepEqual, by which an int is no int64. */
+bool value_deep_equal(struct run *run, const struct value *a, const struct value *b,
+		      unsigned depth);
 bool value_is_container(const struct value *value);
 /* What `if` makes of it. */
 bool value_truth(const struct value *value);
@@ -131,8 +143,9 @@ long double value_real(const struct value *number);
 
 /* NULL if absent. */
 struct value *dict_get(const struct dict *dict, struct str key);
-/* `key` is a string. */
+/* `key` is a string. One that is a json.Number stays one, for the integer keys of YAML. */
 void dict_put(struct run *run, struct dict *dict, struct value key, struct value value);
+void dict_put_all(struct run *run, struct dict *into, const struct dict *from);
 /* In key order, then NULL. The caller frees the array. */
 struct dict_entry **dict_entries(const struct dict *dict);
 /* The value at `key`, or an absent one that remembers `key`. */

@@ -176,3 +176,15 @@ limit_renderers() {
 	run -0 --separate-stderr sandbox_task wide cat /mnt/secrets/name
 	assert_eq "$output" web
 }
+
+@test "the functions that call a library work where nothing can be opened" {
+	sandbox_daemon_start
+	spec web <<-'EOT'
+		template {
+		  destination = "t"
+		  data = "{{ sprig_sha1sum `a` }} {{ sprig_sha512sum `a` | sprig_trunc 8 }} {{ parseYAML `a: 1` | toTOML }}"
+		}
+	EOT
+	sandbox_start web
+	assert shows web "$(printf a | sha1sum | cut -c-40) $(printf a | sha512sum | cut -c-8) a = 1"
+}

@@ -101,7 +101,11 @@ all_agree() {
 }
 
 @test "the project's own templates give Vault Agent's bytes" {
+	local name
 	all_agree "$CASES/agreed.txt"
+	while read -r name; do
+		assert grep -qw "$name" "$CASES/agreed.txt" "$CASES/grammar.tsv"
+	done < <(grep -rhoP '^\t\{ "\Ksprig_\w+' "$REPO/fs/template/fn")
 }
 
 @test "Nomad Variables have upstream's shapes" {

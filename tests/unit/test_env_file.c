@@ -161,6 +161,20 @@ static void a_name_that_the_author_did_not_write_steers_nothing(void **state UNU
 	with_field(assert_sets, "=/x #", "ENV{{ (secret `f`).Data.pw | trimSpace }}=1", "");
 	with_field(assert_sets, "{\"PATH\": 1}",
 		   "{{ range $k, $v := parseJSON (secret `f`).Data.pw }}{{ $k }}=1{{ end }}", "");
+	with_field(assert_sets, "{PATH: 1}",
+		   "{{ range $k, $v := parseYAML (secret `f`).Data.pw }}{{ $k }}=1{{ end }}", "");
+	with_field(assert_sets, "PATH",
+		   "{{ range sprig_dict (secret `f`).Data.pw 1 | sprig_keys }}{{ . }}=1{{ end }}",
+		   "");
+	with_field(assert_sets, "PAPATH=TH=x",
+		   "{{ sprig_replace `PATH=` `` (secret `f`).Data.pw }}", "");
+	with_field(assert_sets, "x\nPATH=x",
+		   "{{ define `t` }}PW=" PW "{{ end }}{{ executeTemplate `t` | trimSpace }}",
+		   "PW=x;");
+	with_field(assert_fails, "MARK#",
+		   "{{ define `t` }}PW=" PW "{{ end }}{{ executeTemplate `t` }}", CHANGED);
+	with_field(assert_fails, "MARK#", "PW={{ sprig_list (secret `f`).Data.pw | sprig_first }}",
+		   CHANGED);
 }
 
 static void a_name_that_the_author_wrote_is_allowed(void **state UNUSED)
@@ -172,6 +186,12 @@ static void a_name_that_the_author_wrote_is_allowed(void **state UNUSED)
 		"{{ $n := `PATH` }}{{ $n }}=" PW,
 		"{{ printf `PATH=%s` (secret `f`).Data.pw }}",
 		"{{ print `PATH=` (secret `f`).Data.pw | trimSpace }}",
+		"{{ define `t` }}PATH=" PW "{{ end }}{{ executeTemplate `t` | trimSpace }}",
+		"{{ define `t` }}# {{ println (secret `f`).Data.pw }}PATH=/x{{ end }}{{ "
+		"executeTemplate `t` }}",
+		"{{ range $k, $v := sprig_dict `PATH` (secret `f`).Data.pw }}{{ $k }}={{ $v }}{{ "
+		"end }}",
+		"{{ range $k, $v := parseYAML `PATH: /x` }}{{ $k }}={{ $v }}{{ end }}",
 		"{{ range split `,` `PATH` }}{{ . }}=/x{{ end }}",
 		"{{ range $k, $v := parseJSON `{\"PATH\": \"/x\"}` }}{{ $k }}={{ $v }}{{ end }}",
 		"# {{ println (secret `f`).Data.pw }}PATH=/x",

@@ -105,6 +105,12 @@ static void what_only_nomad_knows_may_be_tested_but_is_never_silently_empty(void
 		 { "{{ envOrDefault `UNSET` (env `meta.rack`) }}", rack },
 		 { "{{ scratch.Set `k` (env `meta.rack`) }}{{ scratch.Get `k` }}", rack },
 		 { "{{ range env `meta.rack` | split `,` }}{{ end }}", rack },
+		 { "{{ sprig_dict `k` (env `meta.rack`) | toTOML }}", rack },
+		 { "{{ sprig_set sprig_dict `k` (env `meta.rack`) | toJSON }}", rack },
+		 { "{{ sprig_coalesce `` (env `meta.rack`) | toJSON }}", rack },
+		 { "{{ block `t` 1 }}{{ . }}{{ end }}{{ executeTemplate `t` (env `meta.rack`) | "
+		   "len }}",
+		   rack },
 		 { "{{ secret `p` (print `a=` (env `meta.rack`)) }}", rack },
 		 { "{{ secretOrNil (print `kv/` (env `meta.rack`)) }}", rack });
 	assert_int_equal(rig.asked.len, 0);
@@ -249,10 +255,48 @@ static void a_syntax_error_names_its_cause_and_place(void **state UNUSED)
 		 { "{{ $x }}", "t:1:4: undefined variable $x" },
 		 { "{{ break }}", "break outside a range" },
 		 { "{{ if false }}{{ plugin `x` }}{{ end }}", "change_script" },
-		 { "{{ writeToFile }}", "a template block of its own" },
-		 { "{{ executeTemplate `a` }}", "use {{ template" },
-		 { "{{ range service `a` }}{{ end }}", "no service discovery" },
-		 { "{{ key `a` }}", "does not read Consul" });
+		 { "{{ range nodes }}{{ end }}", "reads only services and keys" },
+		 { "{{ sprig_htpasswd `a` `b` }}", "would change the file at every rendering" },
+		 { "{{ sprig_must }}", "unknown function" });
+}
+
+static void a_function_names_what_is_wrong(void **state UNUSED)
+{
+	AUTO_RIG struct rig rig = { WITH_APP };
+
+	EACH_ROW(assert_fails, &rig,
+		 { "{{ executeTemplate `a` }}",
+		   "t:1:4: executeTemplate: template \"a\" is not defined" },
+		 { "{{ define `a` }}\n{{ .x.y }}{{ end }}{{ executeTemplate `a` 1 | len }}",
+		   "t:2:4: an integer has no field" },
+		 { "{{ parseYAML \"a: 1\\n b: 2\" }}",
+		   "line 2 of the YAML: mapping values are not" },
+		 { "{{ parseYAML \"a: \\x01\" }}", "byte 4 of the YAML: control characters" },
+		 { "{{ toTOML (sprig_list nil) }}", "TOML cannot hold nil" },
+		 { "{{ sprig_fail (print `a` \"\\n\") }}", "t:1:4: sprig_fail: a\\x0a" },
+		 { "{{ sprig_regexMatch `(` `` }}", "bad regular expression" },
+		 { "{{ sprig_toJson (divide 0 1.0) }}", "no infinity" },
+		 { APP("{{ sprig_toString .none }}"), "the value is nil" },
+		 { APP("{{ sprig_list .b }}"), "no field \"b\"" },
+		 { APP("{{ sprig_ternary .b 1 true }}"), "no field \"b\"" });
+}
+
+/* The rows of docs/templates.md that no comparison with upstream can hold. */
+static void sprig_yaml_and_toml_differ_from_upstream_on_purpose(void **state UNUSED)
+{
+	AUTO_RIG struct rig rig = { WITH_APP };
+
+	EACH_ROW(assert_renders, &rig,
+		 { APP("{{ sprig_keys .db }} {{ sprig_values .db }}"), "[k10 k2] [1 on]" },
+		 { "{{ $l := split `,` `b,a` }}{{ sprig_sortAlpha $l }} {{ $l }}", "[a b] [b a]" },
+		 { "{{ sprig_append nil 1 }} {{ sprig_repeat (sprig_add 1 1) `a` }}", "[1] aa" },
+		 { "{{ $m := parseYAML `{on: 1, 80: 2, 443: 3}` }}{{ toJSON $m }} {{ index $m `80` "
+		   "}}",
+		   "{\"443\":3,\"80\":2,\"on\":1} 2" },
+		 { "{{ $m := parseYAML `{a: &x {}, b: *x}` }}{{ $_ := sprig_set $m.a `k` 1 }}{{ $m "
+		   "}}",
+		   "map[a:map[k:1] b:map[]]" },
+		 { "{{ parseJSON `[1, {\"a\": 1, \"b\": null}]` | toTOML }}", "[1.0, {a = 1.0}]" });
 }
 
 static void places_are_those_in_the_users_file(void **state UNUSED)
@@ -336,6 +380,8 @@ int main(void)
 		cmocka_unit_test(whole_numbers_stay_whole),
 		cmocka_unit_test(an_absent_field_can_be_tested_but_not_printed),
 		cmocka_unit_test(a_syntax_error_names_its_cause_and_place),
+		cmocka_unit_test(a_function_names_what_is_wrong),
+		cmocka_unit_test(sprig_yaml_and_toml_differ_from_upstream_on_purpose),
 		cmocka_unit_test(places_are_those_in_the_users_file),
 		cmocka_unit_test(file_reads_only_regular_files_and_only_on_the_host),
 		cmocka_unit_test(the_paths_given_to_file_are_known_or_said_to_be_computed),

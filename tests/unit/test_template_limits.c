@@ -54,7 +54,12 @@ static void nesting_stops_at_the_limit(void **state UNUSED)
 		AUTO_FREE char *calls = xasprintf(COUNT_DOWN "{{ template `t` %zu }}1", depth - 1);
 		AUTO_FREE char *list = nest(depth, "[", "1", "]");
 		AUTO_FREE char *json = nest(1, "{{ parseJSON `", list, "` | len }}");
-		const char *templates[] = { blocks, parens, calls, json };
+		AUTO_FREE char *yaml = nest(1, "{{ parseYAML `", list, "` | len }}");
+		AUTO_FREE char *executions = xasprintf(
+			"{{ block `t` 0 }}{{ if . }}{{ $x := executeTemplate `t` (subtract 1 .) "
+			"}}{{ end }}{{ end }}{{ executeTemplate `t` %zu }}1",
+			depth - 1);
+		const char *templates[] = { blocks, parens, calls, json, yaml, executions };
 
 		for (size_t i = 0; i < ARRAY_LEN(templates); i++)
 			if (depth == LIMIT_NESTING)
@@ -66,7 +71,12 @@ static void nesting_stops_at_the_limit(void **state UNUSED)
 
 static void no_nesting_overflows_the_stack(void **state UNUSED)
 {
-	static const char *const users[] = { "print", "toJSON", "toYAML",
+	static const char *const users[] = { "print",
+					     "toJSON",
+					     "toYAML",
+					     "toTOML",
+					     "sprig_deepCopy",
+					     "sprig_deepEqual (scratch.Get `m`)",
 					     "mergeMap (scratch.Get `m`)" };
 	AUTO_FREE char *open = nest(200000, "{{ with (", "", "");
 	AUTO_FREE char *body = nest(60, "{{ range 1 }}", "{{ template `t` }}", "{{ end }}");
@@ -95,6 +105,11 @@ static void output_stops_at_the_limit(void **state UNUSED)
 		"range 8 }}{{ $m }}{{ end }}x{{ ``",
 		"indent 9223372036854775807 `a`",
 		"replaceAll `` $m $m",
+		"sprig_repeat 9223372036854775807 $m",
+		"sprig_regexReplaceAllLiteral `x` $m $m",
+		"sprig_dict $m (parseJSON `[{},{},{},{},{},{},{},{},{}]`) | toTOML",
+		"block `t` `` }}{{ range 9 }}{{ $ }}{{ end }}{{ end }}{{ executeTemplate `t` $m | "
+		"len",
 		"regexReplaceAll `x` $m $m",
 		"join $m (split `` (slice $m 0 9999))",
 		"printf `%999999v` (split `` (slice $m 0 9999))",
@@ -118,6 +133,13 @@ static void memory_stops_at_the_limit(void **state UNUSED)
 
 	EACH_ROW(assert_fails, &rig,
 		 { MIB_OF_X "{{ range 99 }}{{ $x := print . $m }}{{ end }}", "64 MiB of memory" },
+		 { "{{ sprig_untilStep -9223372036854775808 9223372036854775807 1 }}",
+		   "64 MiB of memory" },
+		 { "{{ $l := sprig_list 1 }}{{ range 40 }}{{ $l = sprig_concat $l $l }}{{ end }}",
+		   "64 MiB of memory" },
+		 { "{{ $y := `- &0 [x]` }}{{ range 40 }}{{ $y = printf \"%s\\n- &%d [*%d, "
+		   "*%[3]d]\" $y (add 1 .) . }}{{ end }}{{ parseYAML $y }}",
+		   "64 MiB of memory" },
 		 { MIB_OF_X "{{ split `` (print $m $m $m) }}", "64 MiB of memory" },
 		 { MIB_OF_X "{{ replaceAll `x` `{},` $m | printf `[%s1]` | parseJSON }}",
 		   "64 MiB of memory" });
@@ -137,6 +159,7 @@ static void time_stops_at_the_limit(void **state UNUSED)
 		   "}}",
 		   "limit of 100 ms" },
 		 { "{{ indent 999999 `x` | regexMatch ` *[yz]` }}", "limit of 100 ms" },
+		 { "{{ sprig_until 200000 | sprig_uniq }}", "limit of 100 ms" },
 		 { "{{ trim (indent 999999 `x` | replaceAll ` ` `y` | printf `%s `) (indent 999999 "
 		   "`x`) }}",
 		   "limit of 100 ms" });
@@ -186,7 +209,10 @@ static void cost_is_linear_in_the_values(void **state UNUSED)
 		   "{{ scratch.Get `m` | toJSON | parseJSON | len }}",
 		   "100000" },
 		 { "{{ indent 500000 \"\\xff\" | regexReplaceAll ` ` `ab` | split `b` | len }}",
-		   "500001" });
+		   "500001" },
+		 { "{{ $l := sprig_list }}{{ range 100000 }}{{ $l = sprig_append $l . }}{{ end "
+		   "}}{{ toYAML $l | parseYAML | len }}",
+		   "100000" });
 	rig.options.env = true;
 	assert_int_equal(rig_render(&rig, "{{ range 200000 }}V{{ . }}={{ . }}\n{{ end }}"),
 			 TEMPLATE_RENDERED);

@@ -17,16 +17,20 @@ static void independent_secrets_are_asked_for_in_one_pass(void **state UNUSED)
 	static const char both[] = "vault read u;vault read x;";
 	AUTO_RIG struct rig rig = { 0 };
 
-	EACH_ROW(assert_asks, &rig, { "{{ with " U " }}{{ .Data.a }}{{ end }}" THEN_X, both },
-		 { "{{ " U ".Data.a | toJSON }}{{ " U " }}" THEN_X, both },
-		 { "{{ with secret `u` }}" THEN_X "{{ end }}", both },
-		 { "{{ print " U " (secret `x`) }}", both },
-		 { "{{ $p := `x` }}{{ if " U " }}{{ $p := 1 }}{{ $p = 2 }}{{ end }}{{ secret $p }}",
-		   both },
-		 { "{{ range 1 }}{{ range " U " }}{{ break }}{{ end }}" THEN_X "{{ end }}", both },
-		 { "{{ define `t` }}{{ . }}" THEN_X "{{ end }}{{ template `t` " U " }}", both },
-		 { "{{ scratch.Set `k` " U " }}" THEN_X, both },
-		 { "{{ range split `,` `u,x` }}{{ with secret . }}{{ end }}{{ end }}", both });
+	EACH_ROW(
+		assert_asks, &rig, { "{{ with " U " }}{{ .Data.a }}{{ end }}" THEN_X, both },
+		{ "{{ " U ".Data.a | toJSON }}{{ " U " }}" THEN_X, both },
+		{ "{{ with secret `u` }}" THEN_X "{{ end }}", both },
+		{ "{{ print " U " (secret `x`) }}", both },
+		{ "{{ $p := `x` }}{{ if " U " }}{{ $p := 1 }}{{ $p = 2 }}{{ end }}{{ secret $p }}",
+		  both },
+		{ "{{ range 1 }}{{ range " U " }}{{ break }}{{ end }}" THEN_X "{{ end }}", both },
+		{ "{{ define `t` }}{{ . }}" THEN_X "{{ end }}{{ template `t` " U " }}", both },
+		{ "{{ scratch.Set `k` " U " }}" THEN_X, both },
+		{ "{{ define `t` }}{{ " U " }}" THEN_X "{{ end }}{{ executeTemplate `t` | len }}",
+		  both },
+		{ "{{ " U " }}{{ define `t` }}x{{ end }}{{ secret (executeTemplate `t`) }}", both },
+		{ "{{ range split `,` `u,x` }}{{ with secret . }}{{ end }}{{ end }}", both });
 }
 
 static void nothing_that_depends_on_an_unknown_secret_is_asked_for(void **state UNUSED)
@@ -60,6 +64,18 @@ static void nothing_that_depends_on_an_unknown_secret_is_asked_for(void **state 
 		" }}{{ template `t` }}{{ end }}"
 		"{{ or (scratch.Key `k`) (secret `x`) }}",
 		"{{ $m := parseJSON `{}` }}{{ mergeMap $m " U ".Data }}{{ secret (or $m.p `x`) }}",
+		"{{ $m := sprig_dict `p` `x` }}{{ if " U
+		" }}{{ sprig_unset $m `p` }}{{ end }}{{ secret $m.p }}",
+		"{{ $m := sprig_dict }}{{ sprig_set $m `p` " U " }}{{ secret (or $m.p `x`) }}",
+		"{{ $m := sprig_dict }}{{ sprig_merge $m " U ".Data }}{{ secret (or $m.p `x`) }}",
+		"{{ $s := " U " }}{{ define `t` }}x{{ " U
+		" }}{{ end }}{{ secret (executeTemplate `t`) }}",
+		"{{ $s := " U " }}{{ define `t` }}x{{ range " U
+		" }}{{ end }}{{ end }}{{ secret (executeTemplate `t`) }}",
+		"{{ define `t` }}{{ if " U
+		" }}{{ sprig_fail `no` }}{{ end }}x{{ end }}{{ secret (executeTemplate `t`) }}",
+		"{{ define `t` }}{{ scratch.Set `k` 1 }}{{ end }}{{ executeTemplate `t` " U
+		" }}{{ or (scratch.Key `k`) (secret `x`) }}",
 	};
 	AUTO_RIG struct rig rig = { 0 };
 
@@ -249,6 +265,24 @@ static void no_error_holds_any_part_of_a_value(void **state UNUSED)
 		"join `` .list",
 		".n | divide 0",
 		"printf .map",
+		"sprig_fail .s",
+		"sprig_fail (sprig_toString .n)",
+		"sprig_fail (sprig_join `` (sprig_list .s))",
+		"sprig_fail (sprig_first (sprig_keys .map))",
+		"sprig_fail (sprig_last (sprig_regexSplit `=` .s -1))",
+		"sprig_fail (sprig_split `=` .s)._1",
+		"sprig_fail (print (sprig_last (sprig_untilStep .n 9999 9999)))",
+		"sprig_fail (parseYAML .s)",
+		"block `t` .s }}{{ . }}{{ end }}{{ sprig_fail (executeTemplate `t` .s)",
+		"executeTemplate .s",
+		"(sprig_dict .s 1).other",
+		"(sprig_deepCopy .map).other",
+		"(parseYAML .json).other",
+		"(parseYAML (print .n `: 1`)).other",
+		"parseYAML (print `*` .s)",
+		"parseYAML (print `!!int ` .s)",
+		"sprig_mustFromJson .s",
+		"sprig_dig `s` .s 0 .",
 		"index (parseJSON `{}`) (env `SET` | print .n)",
 	};
 	AUTO_RIG struct rig rig = {

@@ -62,6 +62,8 @@ static struct value fn_slice(struct run *run, const struct arguments *args)
 
 	if (value.kind != KIND_LIST && value.kind != KIND_STRING)
 		return run_fail(run, "cannot slice %s", value_noun(&value));
+	if (args->variant && len == 0)
+		return value_nil();
 	if (args->count > (value.kind == KIND_LIST ? 4U : 3U))
 		return run_fail(run, "too many indexes");
 	for (size_t i = 1; i < args->count; i++)
@@ -201,14 +203,16 @@ static void merge(struct run *run, struct dict *into, const struct dict *from, b
 
 static struct value fn_merge_map(struct run *run, const struct arguments *args)
 {
-	merge(run, args->at[0].dict, args->at[1].dict, args->variant, 0);
+	for (size_t i = 1; i < args->count; i++)
+		merge(run, args->at[0].dict, args->at[i].dict, args->variant, 0);
 	return args->at[0];
 }
 
 const struct function functions_collection[] = {
 	{ "len", "v", fn_len, 0, 0 },
 	{ "index", "tv*", fn_index, 0, FUNCTION_SELECTS },
-	{ "slice", "vv*", fn_slice, 0, 0 },
+	{ "slice", "vv*", fn_slice, false, 0 },
+	{ "sprig_slice", "lv*", fn_slice, true, 0 },
 	{ "in", "tt", fn_in, 0, 0 },
 	{ "contains", "tt", fn_in, 1, 0 },
 	{ "containsAll", "lt", fn_contains_some, NEGATED, 0 },
@@ -220,5 +224,7 @@ const struct function functions_collection[] = {
 	{ "explodeMap", "m", fn_explode_map, 0, FUNCTION_MUTATES },
 	{ "mergeMap", "mm", fn_merge_map, false, FUNCTION_MUTATES },
 	{ "mergeMapWithOverride", "mm", fn_merge_map, true, FUNCTION_MUTATES },
+	{ "sprig_merge", "mm*", fn_merge_map, false, FUNCTION_MUTATES },
+	{ "sprig_mergeOverwrite", "mm*", fn_merge_map, true, FUNCTION_MUTATES },
 	{ 0 },
 };

@@ -22,10 +22,13 @@ static struct value fn_decode(struct run *run, const struct arguments *args)
 	return value_from_buf(run, &out);
 }
 
-enum { DIGEST_MD5, DIGEST_SHA256, DIGEST_HMAC };
+enum { DIGEST_MD5, DIGEST_SHA1, DIGEST_SHA256, DIGEST_SHA512, DIGEST_HMAC };
 
 static struct value fn_digest(struct run *run, const struct arguments *args)
 {
+	static const char *const names[] = {
+		[DIGEST_MD5] = "MD5", [DIGEST_SHA1] = "SHA1", [DIGEST_SHA512] = "SHA512"
+	};
 	const unsigned char *message = (const unsigned char *)args->at[0].str.data;
 	size_t len = args->at[0].str.len, size = crypto_hash_sha256_BYTES;
 	unsigned char digest[EVP_MAX_MD_SIZE];
@@ -39,8 +42,8 @@ static struct value fn_digest(struct run *run, const struct arguments *args)
 					    args->at[1].str.len);
 		crypto_auth_hmacsha256_update(&state, message, len);
 		crypto_auth_hmacsha256_final(&state, digest);
-	} else if (!EVP_Q_digest(NULL, "MD5", NULL, message, len, digest, &size)) {
-		return run_fail(run, "this host's OpenSSL does not offer MD5");
+	} else if (!EVP_Q_digest(NULL, names[args->variant], NULL, message, len, digest, &size)) {
+		return run_fail(run, "this host's OpenSSL does not offer %s", names[args->variant]);
 	}
 	sodium_bin2hex(buf_reserve(&hex, 2 * size), 2 * size + 1, digest, size);
 	buf_commit(&hex, 2 * size);
@@ -59,5 +62,8 @@ const struct function functions_encoding[] = {
 	{ "md5sum", "s", fn_digest, DIGEST_MD5, 0 },
 	{ "sha256Hex", "s", fn_digest, DIGEST_SHA256, 0 },
 	{ "hmacSHA256Hex", "ss", fn_digest, DIGEST_HMAC, 0 },
+	{ "sprig_sha1sum", "s", fn_digest, DIGEST_SHA1, 0 },
+	{ "sprig_sha256sum", "s", fn_digest, DIGEST_SHA256, 0 },
+	{ "sprig_sha512sum", "s", fn_digest, DIGEST_SHA512, 0 },
 	{ 0 },
 };

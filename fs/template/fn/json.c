@@ -167,6 +167,9 @@ static void repair_text(struct buf *out, struct str text)
 	}
 }
 
+/* What an empty text, and any other that is not JSON, gives. */
+enum { EMPTY_IS_MAP, BAD_IS_NIL, BAD_FAILS };
+
 static struct value fn_parse_json(struct run *run, const struct arguments *args)
 {
 	struct str text = args->at[0].str;
@@ -174,14 +177,14 @@ static struct value fn_parse_json(struct run *run, const struct arguments *args)
 	AUTO_JSON json_t *json = NULL;
 	struct err err;
 
-	if (text.len == 0)
+	if (text.len == 0 && args->variant == EMPTY_IS_MAP)
 		return value_map(run, &type_map);
 	if (!run_afford(run, count_values(text) * PARSER_BYTES_PER_VALUE))
 		return VALUE_UNKNOWN;
 	repair_text(&repaired, text);
-	json = json_parse(repaired.data, repaired.len, &err);
+	json = json_parse(buf_str(&repaired), repaired.len, &err);
 	if (!json)
-		return run_fail(run, "%s", err.text);
+		return args->variant == BAD_IS_NIL ? value_nil() : run_fail(run, "%s", err.text);
 	return value_from_json(run, json,
 			       (struct import){ .public = args->at[0].public,
 						.written = args->at[0].written == WRITTEN_ALL });
@@ -192,6 +195,11 @@ const struct function functions_json[] = {
 	{ "toJSONPretty", "v", fn_to_json, JSON_ESCAPE_HTML | JSON_PRETTY, 0 },
 	{ "toUnescapedJSON", "v", fn_to_json, 0, 0 },
 	{ "toUnescapedJSONPretty", "v", fn_to_json, JSON_PRETTY, 0 },
-	{ "parseJSON", "s", fn_parse_json, 0, 0 },
+	{ "parseJSON", "s", fn_parse_json, EMPTY_IS_MAP, 0 },
+	{ "sprig_toJson", "v", fn_to_json, JSON_ESCAPE_HTML, 0 },
+	{ "sprig_toPrettyJson", "v", fn_to_json, JSON_ESCAPE_HTML | JSON_PRETTY, 0 },
+	{ "sprig_toRawJson", "v", fn_to_json, 0, 0 },
+	{ "sprig_fromJson", "s", fn_parse_json, BAD_IS_NIL, 0 },
+	{ "sprig_mustFromJson", "s", fn_parse_json, BAD_FAILS, 0 },
 	{ 0 },
 };

@@ -1,4 +1,5 @@
-/* Truth, comparison and defaults. */
+/* Truth, comparison, defaults and types. */
+#include "fs/template/format.h"
 #include "fs/template/functions.h"
 
 enum order { LESS = 1, EQUAL = 2, GREATER = 4, UNORDERED = 8, INCOMPARABLE = 16 };
@@ -35,19 +36,13 @@ static enum order order_of(const struct value *a, const struct value *b)
 	return order < 0 ? LESS : order > 0 ? GREATER : EQUAL;
 }
 
-static bool is_nothing(const struct value *value)
-{
-	return value_is_nil(value) ||
-	       ((value->kind == KIND_LIST || value->kind == KIND_STRUCT) && !value->items);
-}
-
 static enum order equality_of(const struct value *a, const struct value *b)
 {
 	bool same;
 
 	if (value_is_nil(a) || value_is_nil(b) ||
-	    (a->kind == b->kind && (is_nothing(a) || is_nothing(b))))
-		same = is_nothing(a) == is_nothing(b);
+	    (a->kind == b->kind && (value_is_nothing(a) || value_is_nothing(b))))
+		same = value_is_nothing(a) == value_is_nothing(b);
 	else if (a->kind == KIND_BOOL && b->kind == KIND_BOOL)
 		same = a->boolean == b->boolean;
 	else if (a->kind == KIND_COMPLEX && b->kind == KIND_COMPLEX)
@@ -96,6 +91,68 @@ static struct value fn_default(struct run *run UNUSED, const struct arguments *a
 	return args->at[args->count > 1 && value_truth(&args->at[1])];
 }
 
+/* Like `and` and `or`, it stops at the truth value in `variant`. */
+static struct value fn_quantify(struct run *run UNUSED, const struct arguments *args)
+{
+	for (size_t i = 0; i < args->count; i++)
+		if (value_truth(&args->at[i]) == args->variant)
+			return value_bool(args->variant);
+	return value_bool(!args->variant);
+}
+
+static struct value fn_coalesce(struct run *run UNUSED, const struct arguments *args)
+{
+	struct value none = value_nil();
+
+	for (size_t i = 0; i < args->count; i++) {
+		if (value_truth(&args->at[i]))
+			return args->at[i];
+		none.unset = args->at[i].unset;
+	}
+	return none;
+}
+
+static struct value fn_ternary(struct run *run UNUSED, const struct arguments *args)
+{
+	return args->at[!args->at[2].boolean];
+}
+
+static struct value fn_deep_equal(struct run *run, const struct arguments *args)
+{
+	return value_bool(value_deep_equal(run, &args->at[0], &args->at[1], 0));
+}
+
+/* As Go's reflect.Kind prints. */
+static const char *kind_of(const struct value *value)
+{
+	static const char *const kinds[] = {
+		[KIND_ABSENT] = "invalid", [KIND_NIL] = "invalid", [KIND_STRING] = "string",
+		[KIND_LIST] = "slice",     [KIND_MAP] = "map",     [KIND_STRUCT] = "struct",
+		[KIND_LOOP] = "chan",
+	};
+
+	if (value->type->name[0] == '*')
+		return "ptr";
+	if (kinds[value->kind])
+		return kinds[value->kind];
+	return value->type->describe ? "struct" : value->type->name;
+}
+
+/* The last argument's type, or its kind. With another before it, whether it is that. */
+static struct value fn_type(struct run *run UNUSED, const struct arguments *args)
+{
+	const struct value *value = &args->at[args->count - 1];
+	const char *name = args->variant ? kind_of(value) : value->type->name;
+
+	return args->count > 1 ? value_bool(str_is(args->at[0].str, name))
+			       : value_str(str_of(name));
+}
+
+static struct value fn_fail(struct run *run, const struct arguments *args)
+{
+	return run_fail(run, "%s", format_shown(run, &args->at[0]));
+}
+
 const struct function functions_logic[] = {
 	{ "and", "tt*", NULL, false, FUNCTION_LAZY },
 	{ "or", "tt*", NULL, true, FUNCTION_LAZY },
@@ -108,5 +165,16 @@ const struct function functions_logic[] = {
 	{ "gt", "vv", fn_order, GREATER | UNORDERED, 0 },
 	{ "ge", "vv", fn_order, GREATER | EQUAL | UNORDERED, 0 },
 	{ "sprig_default", "tt*", fn_default, 0, 0 },
+	{ "sprig_empty", "t", fn_not, 0, 0 },
+	{ "sprig_all", "t*", fn_quantify, false, 0 },
+	{ "sprig_any", "t*", fn_quantify, true, 0 },
+	{ "sprig_coalesce", "t*", fn_coalesce, 0, FUNCTION_SELECTS },
+	{ "sprig_ternary", "ttb", fn_ternary, 0, FUNCTION_SELECTS },
+	{ "sprig_deepEqual", "tt", fn_deep_equal, 0, 0 },
+	{ "sprig_typeOf", "t", fn_type, false, 0 },
+	{ "sprig_typeIs", "st", fn_type, false, 0 },
+	{ "sprig_kindOf", "t", fn_type, true, 0 },
+	{ "sprig_kindIs", "st", fn_type, true, 0 },
+	{ "sprig_fail", "s", fn_fail, 0, 0 },
 	{ 0 },
 };

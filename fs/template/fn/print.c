@@ -105,9 +105,12 @@ static struct value fn_escape(struct run *run, const struct arguments *args)
 	return value_from_buf(run, &out);
 }
 
+/* `variant` is the quote, or 0. */
 static struct value fn_quote(struct run *run, const struct arguments *args)
 {
+	const char quote[] = { (char)args->variant, '\0' };
 	AUTO_BUF struct buf out = { 0 };
+	size_t printed = 0;
 
 	for (size_t i = 0; i < args->count && run_fits(run, out.len); i++) {
 		AUTO_BUF struct buf plain = { 0 };
@@ -115,16 +118,21 @@ static struct value fn_quote(struct run *run, const struct arguments *args)
 		if (value_is_nil(&args->at[i]))
 			continue;
 		format_value(run, &plain, &FORMAT_PLAIN, &args->at[i]);
-		buf_add_str(&out, out.len ? " " : "");
+		buf_add_str(&out, printed++ ? " " : "");
 		if (args->variant == '"') {
 			format_quoted(&out, str_of_buf(&plain), '"', false);
 		} else {
-			buf_add_char(&out, '\'');
+			buf_add_str(&out, quote);
 			str_append(&out, str_of_buf(&plain));
-			buf_add_char(&out, '\'');
+			buf_add_str(&out, quote);
 		}
 	}
 	return value_from_buf(run, &out);
+}
+
+static struct value fn_to_string(struct run *run, const struct arguments *args)
+{
+	return format_as_string(run, args->at[0]);
 }
 
 const struct function functions_print[] = {
@@ -136,5 +144,7 @@ const struct function functions_print[] = {
 	{ "urlquery", "v*", fn_escape, ESCAPE_QUERY, 0 },
 	{ "sprig_quote", "v*", fn_quote, '"', 0 },
 	{ "sprig_squote", "v*", fn_quote, '\'', 0 },
+	{ "sprig_cat", "v*", fn_quote, 0, 0 },
+	{ "sprig_toString", "v", fn_to_string, 0, FUNCTION_SELECTS },
 	{ 0 },
 };

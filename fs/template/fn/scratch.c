@@ -1,4 +1,5 @@
 /* scratch: a map that lasts for one rendering. */
+#include "fs/template/format.h"
 #include "fs/template/functions.h"
 
 static struct dict *pad(const struct arguments *args)
@@ -21,7 +22,7 @@ static struct value store(struct run *run, struct dict *dict, const struct value
 			  bool overwrite)
 {
 	if (overwrite || !dict_get(dict, pair[0].str))
-		dict_put(run, dict, pair[0], pair[1]);
+		dict_put(run, dict, format_as_string(run, pair[0]), pair[1]);
 	return value_zero(&type_string);
 }
 

@@ -7,6 +7,7 @@
 #include "fs/template/number.h"
 #include "fs/template/regex.h"
 #include "fs/template/unicode.h"
+#include "fs/template/yaml_scalar.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -52,40 +53,6 @@ static void emit_scalar(struct writer *writer, struct str text, const char *tag,
 					  style));
 }
 
-static bool is_keyword(struct str text)
-{
-	static const char *const words[] = {
-		"",     "~",     "null",  "Null",  "NULL",  "y",     "Y",     "yes",
-		"Yes",  "YES",   "n",     "N",     "no",    "No",    "NO",    "true",
-		"True", "TRUE",  "on",    "On",    "ON",    "false", "False", "FALSE",
-		"off",  "Off",   "OFF",   ".nan",  ".NaN",  ".NAN",  ".inf",  ".Inf",
-		".INF", "+.inf", "+.Inf", "+.INF", "-.inf", "-.Inf", "-.INF",
-	};
-
-	for (size_t i = 0; i < ARRAY_LEN(words); i++)
-		if (str_is(text, words[i]))
-			return true;
-	return false;
-}
-
-static bool is_number(struct str text)
-{
-	AUTO_BUF struct buf plain = { 0 };
-	int64_t integer;
-	uint64_t natural;
-	double real;
-
-	if (text.data[0] == '.')
-		return number_parse_float(text, &real);
-	for (size_t at = 0; at < text.len; at++)
-		if (text.data[at] != '_')
-			buf_add_char(&plain, text.data[at]);
-	text = str_of_buf(&plain);
-	return number_parse_int(text, 0, &integer) || number_parse_uint(text, 0, &natural) ||
-	       (strspn(text.data, "0123456789+-.eE") == text.len &&
-		number_parse_float(text, &real));
-}
-
 #define CLOCK "([01]?\\d|2[0-3])(:[0-5]?\\d){2}([.,]\\d+)?"
 
 static bool is_time(struct run *run, struct str text)
@@ -120,8 +87,8 @@ static void emit_binary(struct writer *writer, struct str bytes)
 /* A string that a reader would take for something else is quoted. */
 static void emit_string(struct writer *writer, struct str text)
 {
-	bool ambiguous = is_keyword(text) || (str_has_byte("+-.0123456789", text.data[0]) &&
-					      (is_number(text) || is_time(writer->run, text)));
+	bool ambiguous = yaml_scalar_resolve(text).kind != KIND_STRING ||
+			 (str_has_byte("+-0123456789", text.data[0]) && is_time(writer->run, text));
 
 	run_work(writer->run, 16 * text.len);
 	if (str_valid_utf8(text))
@@ -203,7 +170,7 @@ static void emit_entries(struct writer *writer, const struct value *map, unsigne
 
 	qsort(entries, value_len(map), sizeof(*entries), compare_keys);
 	for (size_t i = 0; entries[i] && !writer->run->failed; i++) {
-		emit_string(writer, entries[i]->key.str);
+		emit_value(writer, &entries[i]->key, depth + 1);
 		emit_value(writer, &entries[i]->value, depth + 1);
 	}
 }
