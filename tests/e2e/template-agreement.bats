@@ -115,6 +115,33 @@ all_agree() {
 	NOMAD_TOKEN=$(<"$NOMAD_DIR/root") all_agree "$CASES/nomad.txt"
 }
 
+@test "Nomad's services have upstream's shapes, order and choice" {
+	nomad_start
+	nomad_services blue 3 <<<$'name = "web"; tags = ["v1.2", "blue"]\nname = "admin"'
+	nomad_services green 2 <<<'name = "web"; tags = ["green"]'
+	NOMAD_TOKEN=$(<"$NOMAD_DIR/root") all_agree "$CASES/nomad-services.txt"
+	nomad_purge
+}
+
+@test "Consul's keys and services have upstream's shapes and order" {
+	local pair
+	consul_start
+	for pair in name=shop empty= db/= db/host=db.test db/port=5432 db/replica/host=copy.test pointer=port \
+		a%20b%25%23%C3%A9=odd 'json={"list":[1,"a"]}' $'binary=\xff\x01'; do
+		consul_put "app/${pair%%=*}" "${pair#*=}"
+	done
+	consul_put 'apple?flags=18446744073709551615' pie
+	consul_register b z web 80 '.Service.Tags = ["green", "blue"] | .NodeMeta.rack = "r7" | .TaggedAddresses.wan = "192.0.2.9"'
+	consul_register a y web 81 '.Service += { Tags: ["v1.2", "blue", "a=b:c"], Address: "web.test", Meta: { version: "2" },
+		Weights: { Passing: 5, Warning: 1 }, TaggedAddresses: { wan: { Address: "192.0.2.7", Port: 8081 } } }'
+	consul_register a X web 82 '.Checks = []'
+	consul_register a warns web 83 '.Checks[0] += { Status: "warning", Output: "slow", Notes: "n" } | .Service.Tags = ["Blue"]'
+	consul_register c fails web 84 '.Checks += [{ CheckID: "disk", Name: "disk", Status: "critical" }]'
+	consul_register a rests web 85 '.Checks[0] += { CheckID: "_service_maintenance:rests", Status: "critical" }'
+	consul_register a db db 5432
+	CONSUL_HTTP_TOKEN=$(<"$CONSUL_DIR/root") all_agree "$CASES/consul.txt"
+}
+
 @test "seeded, generated templates give Vault Agent's bytes, or fail in both" {
 	echo "seed ${SEED:=1}"
 	template-gen "$CASES/grammar.tsv" "$SEED" 1500 in
