@@ -31,8 +31,24 @@ static bool may_mutate(const struct ast *command)
 	return first->kind == AST_CHAIN && (first->next || command->piped);
 }
 
+static enum flow eval_list(struct run *run, const struct ast *list, const struct value *dot);
+
+/* A plan needs the calls of every branch that might run. */
+static bool explore(struct run *run, const struct ast *list)
+{
+	bool jumps;
+
+	eval_list(run, list, &VALUE_UNKNOWN);
+	run->explores = false;
+	jumps = eval_pass_over(run, list->child);
+	run->explores = true;
+	return jumps;
+}
+
 static bool pass_over_one(struct run *run, const struct ast *ast)
 {
+	if (ast->kind == AST_LIST && run->explores)
+		return explore(run, ast);
 	switch (ast->kind) {
 	case AST_BREAK:
 	case AST_CONTINUE:
@@ -72,8 +88,6 @@ static enum flow flow_past(struct run *run, const struct ast *first)
 {
 	return eval_pass_over(run, first) ? FLOW_UNKNOWN : FLOW_NEXT;
 }
-
-static enum flow eval_list(struct run *run, const struct ast *list, const struct value *dot);
 
 /* From `start` to the end of the output. */
 static void add_span(struct run *run, struct spans *spans, size_t start, bool bare)
@@ -261,8 +275,10 @@ static enum flow eval_list(struct run *run, const struct ast *list, const struct
 
 	eval_descend(run);
 	for (const struct ast *ast = list->child; ast && flow == FLOW_NEXT && !run->failed;
-	     ast = ast->next)
+	     ast = ast->next) {
 		flow = eval_statement(run, ast, dot);
+		run_forgive(run);
+	}
 	run->depth--;
 	return flow;
 }

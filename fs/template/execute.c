@@ -5,6 +5,9 @@
 
 #include <sys/param.h>
 
+/* The template may do anything, such as call writeToFile. */
+#define FLAGS (FUNCTION_MUTATES | FUNCTION_SELECTS | FUNCTION_PLANNED)
+
 static int compare_name(const void *name, const void *definition)
 {
 	return str_compare(*(const struct str *)name,
@@ -15,11 +18,16 @@ static struct value fn_execute_in_place(struct run *run, const struct arguments 
 {
 	const struct template *template = run->template;
 	const struct value *name = &args->at[0];
-	const struct definition *const *found =
-		bsearch(&name->str, template->definitions, template->definition_count,
-			sizeof(*found), compare_name);
+	const struct definition *const *found;
 	uint32_t at = run->at;
 
+	if (name->kind == KIND_UNKNOWN) {
+		run->incomplete = true;
+		run->maps_unknown = true;
+		return VALUE_UNKNOWN;
+	}
+	found = bsearch(&name->str, template->definitions, template->definition_count,
+			sizeof(*found), compare_name);
 	if (!found || !(*found)->body)
 		return run_fail(run, "template \"%s\" is not defined", format_shown(run, name));
 	run->function = NULL;
@@ -61,9 +69,9 @@ static struct value fn_execute(struct run *run, const struct arguments *args)
 }
 
 const struct function function_execute_in_place = { "executeTemplate", "st?", fn_execute_in_place,
-						    0, FUNCTION_MUTATES };
+						    0, FLAGS };
 
 const struct function functions_execute[] = {
-	{ "executeTemplate", "st?", fn_execute, 0, FUNCTION_MUTATES | FUNCTION_SELECTS },
+	{ "executeTemplate", "st?", fn_execute, 0, FLAGS },
 	{ 0 },
 };

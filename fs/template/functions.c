@@ -20,8 +20,6 @@ static const struct {
 	const char *names, *advice;
 } refusals[] = {
 	{ " plugin ", "templates run no programs; run it in the task, or in a change_script" },
-	{ " writeToFile ", "templates write no files; give each file a template block of its own, "
-			   "where the same secret or pkiCert call is still one lease" },
 	{ " connect node nodes datacenters partitions peerings caRoots caLeaf exportedServices "
 	  "importedServices byMeta byPort ",
 	  "of Consul, leasefs reads only services and keys; keep that part in a Nomad or "
@@ -35,14 +33,6 @@ static const struct {
 	{ " call spew_dump spew_printf spew_sdump spew_sprintf ",
 	  "to see a value, use toJSONPretty with `leasefs render`" },
 };
-
-const struct function *function_in(const struct function *table, struct str name)
-{
-	for (; table && table->name; table++)
-		if (name.len && table->name[0] == name.data[0] && str_is(name, table->name))
-			return table;
-	return NULL;
-}
 
 static const struct function *find_anywhere(struct str name)
 {
@@ -212,6 +202,9 @@ struct value function_call(struct run *run, const struct function *function, str
 		check_argument(run, letter_of(function, i), &args->at[i], i);
 		known &= args->at[i].kind != KIND_UNKNOWN;
 	}
+	if (run->plan)
+		known = function->flags & FUNCTION_PLANNED ||
+			(known && !(function->flags & FUNCTION_HOST));
 	args->variant = function->variant;
 	if (known && !run->failed)
 		result = function->call(run, args);

@@ -16,6 +16,7 @@ enum function_flag {
 	FUNCTION_LAZY = 1 << 4,    /* `and` and `or`: it stops at the truth value in `variant` */
 	FUNCTION_TRUE = 1 << 5,    /* whatever it gives is true */
 	FUNCTION_OPENS = 1 << 6,   /* its one argument is the path of a file that it opens */
+	FUNCTION_PLANNED = 1 << 7, /* a plan calls it even with unknown arguments */
 };
 
 struct arguments {

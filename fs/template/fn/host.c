@@ -55,6 +55,8 @@ static struct value fn_env(struct run *run, const struct arguments *args)
 		value.str = args->at[1].str;
 	} else if (!json && remedy_for(name)) {
 		value = unset_value(run, &args->at[0], remedy_for(name));
+	} else if (!json && run->plan) {
+		value = unset_value(run, &args->at[0], "set it in the task's env block");
 	}
 	if (!args->variant || value.str.len || !run_is_set(run, &value))
 		return value;
