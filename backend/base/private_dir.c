@@ -8,10 +8,12 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/socket.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#define PREFIX "leasefs-private."
 
 /* By descriptors, so that no link that appears meanwhile leads out of the tree. */
 static int remove_tree(int parent, const char *name)
@@ -31,12 +33,41 @@ static int remove_tree(int parent, const char *name)
 	return unlinkat(parent, name, AT_REMOVEDIR);
 }
 
-/* It is nobody's child and in no terminal's reach. A byte says that the work is already done. */
-static _Noreturn void become_sweeper(const char *path, int lifeline)
+static int open_directory(const char *path)
+{
+	return open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+/* False also if it is another user's, or has been removed. */
+static bool lock(int fd, int how)
+{
+	struct stat info;
+
+	return fstat(fd, &info) == 0 && info.st_uid == geteuid() && flock(fd, how) == 0 &&
+	       fstat(fd, &info) == 0 && info.st_nlink;
+}
+
+static void remove_abandoned(const char *place)
+{
+	DIR *listing = opendir(place);
+
+	if (!listing)
+		return;
+	for (const struct dirent *entry; (entry = readdir(listing));) {
+		AUTO_FREE char *path = xasprintf("%s/%s", place, entry->d_name);
+		AUTO_CLOSE int fd = str_after(entry->d_name, PREFIX) ? open_directory(path) : -1;
+
+		if (fd >= 0 && lock(fd, LOCK_EX | LOCK_NB))
+			remove_tree(AT_FDCWD, path);
+	}
+	closedir(listing);
+}
+
+/* It is nobody's child and in no terminal's reach. */
+static _Noreturn void become_sweeper(const char *path)
 {
 	sigset_t all;
 	pid_t sweeper;
-	char done;
 
 	sigfillset(&all);
 	sigprocmask(SIG_SETMASK, &all, NULL);
@@ -44,9 +75,8 @@ static _Noreturn void become_sweeper(const char *path, int lifeline)
 	sweeper = fork();
 	if (sweeper != 0)
 		_exit(sweeper < 0);
-	dup2(lifeline, STDIN_FILENO);
-	close_range(STDOUT_FILENO, ~0U, 0);
-	if (chdir("/") == 0 && read(STDIN_FILENO, &done, 1) == 0)
+	close_range(0, ~0U, 0);
+	if (chdir("/") == 0 && lock(open_directory(path), LOCK_EX))
 		remove_tree(AT_FDCWD, path);
 	_exit(0);
 }
@@ -62,29 +92,44 @@ static const char *choose_place(void)
 	return "/dev/shm";
 }
 
+/* Until it is locked, another process may take it for abandoned. */
+static int make_held(struct private_dir *dir, const char *place, struct err *err)
+{
+	for (int tries = 0; tries < 8; tries++) {
+		AUTO_FREE char *path = xasprintf("%s/" PREFIX "XXXXXX", place);
+		AUTO_CLOSE int fd = -1;
+
+		if (!mkdtemp(path))
+			break;
+		fd = open_directory(path);
+		if (fd >= 0 && lock(fd, LOCK_EX)) {
+			*dir = (struct private_dir){ xstrdup(path), fd_take(&fd) };
+			return 0;
+		}
+		rmdir(path);
+	}
+	return err_sys(err, "cannot make a private directory in %s", place);
+}
+
 int private_dir_make(struct private_dir *dir, struct err *err)
 {
 	const char *place = choose_place();
-	AUTO_FREE char *path = xasprintf("%s/leasefs.XXXXXX", place);
-	int ends[2], status = 0;
+	int status = 0;
 	pid_t child;
 
-	if (!mkdtemp(path))
-		return err_sys(err, "cannot make a private directory in %s", place);
-	*dir = (struct private_dir){ .path = xstrdup(path), .lifeline = -1 };
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0) {
-		dir->lifeline = ends[0];
-		child = fork();
-		if (child == 0)
-			become_sweeper(path, ends[1]);
-		fd_close(&ends[1]);
-		if (child > 0)
-			waitpid(child, &status, 0);
-		if (child > 0 && status == 0)
-			return 0;
-	}
+	remove_abandoned(place);
+	if (make_held(dir, place, err) < 0)
+		return -1;
+	child = fork();
+	if (child == 0)
+		become_sweeper(dir->path);
+	if (child > 0)
+		waitpid(child, &status, 0);
+	if (child > 0 && status == 0)
+		return 0;
+	err_set(err, "cannot start the process that removes %s", dir->path);
 	private_dir_remove(dir);
-	return err_set(err, "cannot start the process that removes %s", path);
+	return -1;
 }
 
 void private_dir_remove(struct private_dir *dir)
@@ -93,8 +138,7 @@ void private_dir_remove(struct private_dir *dir)
 		return;
 	if (remove_tree(AT_FDCWD, dir->path) < 0 && errno != ENOENT)
 		log_warn("cannot remove %s: %s", dir->path, strerror(errno));
-	send(dir->lifeline, "", 1, MSG_NOSIGNAL);
-	fd_close(&dir->lifeline);
+	fd_close(&dir->fd);
 	free(dir->path);
 	dir->path = NULL;
 }

@@ -8,15 +8,16 @@
 
 struct private_dir {
 	char *path; /* NULL until it is made */
-	int lifeline;
+	int fd;     /* the directory, locked; close-on-exec */
 };
 
 #define AUTO_PRIVATE_DIR CLEANUP(private_dir_remove)
 
 /*
  * Makes it, with the mode 0700, and forks a process that removes it when the last copy of
- * `lifeline` (close-on-exec) is closed. So it goes however the caller ends, even by SIGKILL. Call
- * this before there is a thread, and before reading a secret.
+ * `fd` is closed. So it goes however the caller ends, even by SIGKILL; and if that process is
+ * killed too, at this user's next call. Call it before there is a thread, and before reading a
+ * secret.
  */
 int private_dir_make(struct private_dir *dir, struct err *err);
 /* Removes it now, with all that it holds. Does nothing to a zeroed one. */
