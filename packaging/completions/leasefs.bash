@@ -17,20 +17,24 @@ _leasefs_tasks() {
 	"$program" "${state[@]}" status 2>/dev/null | sed -n '/^$/ { n; s/: [^:]*$//p; }'
 }
 
+_leasefs_paths() {
+	"$program" "${state[@]}" store ls 2>/dev/null </dev/null
+}
+
 _leasefs_operands() {
 	case ${words[*]} in
 	'') "$program" --help | sed -n 's/^  \([a-z]\{1,\}\)  .*/\1/p' ;;
 	task) printf '%s\n' add rm ;;
-	store) printf '%s\n' put get ls rm generate ;;
+	store) printf '%s\n' put patch import export edit get ls rm generate ;;
 	keyring) printf '%s\n' ls rotate rekey prune verify ;;
 	status | wait | refresh | rotate | attach | 'task rm') _leasefs_tasks ;;
-	'store '*) ((${#words[@]} > 2)) || "$program" "${state[@]}" store ls 2>/dev/null </dev/null ;;
+	'store '*) ((${#words[@]} > 2)) || _leasefs_paths ;;
 	esac
 }
 
 _leasefs() {
 	local program=$1 current=$2 previous=$3 state=() words=() i
-	local with_value='^(-c|--(config|task|block|at|pid|timeout|ttl|max-ttl|key-file|state-dir|audience|auth-mount|leave))$'
+	local with_value='^(-c|--(config|task|secret|provider|block|at|pid|timeout|ttl|max-ttl|key-file|state-dir|audience|auth-mount|leave))$'
 	COMPREPLY=()
 	for ((i = 1; i < COMP_CWORD; i++)); do
 		if [[ ${COMP_WORDS[i]} == -- ]]; then
@@ -50,6 +54,9 @@ _leasefs() {
 	case $previous:${words[*]}:$current in
 	-c:* | --config:* | --key-file:* | ':task add:'[!-]* | ':task add:') _leasefs_files -f ;;
 	--at:* | --state-dir:* | :mount:[!-]* | :mount:) _leasefs_files -d ;;
+	:convert:[!-]* | :convert: | ':store import '*:[!-]* | ':store import '*:) _leasefs_files -f ;;
+	--secret:*) _leasefs_offer < <(_leasefs_paths) ;;
+	--provider:*) _leasefs_offer < <(printf '%s\n' local vault nomad consul) ;;
 	-*) ;;
 	*:-*)
 		_leasefs_offer < <({
