@@ -12,7 +12,6 @@
 /* It also sets how much one READ may carry. */
 #define SESSION_MAX_WRITE (64 * 1024)
 
-#define META_DIRECTORY ".leasefs"
 #define STATUS_FILE "status.json"
 #define ENV_FILE "env"
 #define ENVIRON_FILE ".environ"
@@ -126,6 +125,8 @@ struct node *layout_parent(enum taskdir_place place);
 /* taskdir.c */
 /* Brings status.json up to date, if that is what `name` in `parent` is. */
 void taskdir_before_lookup(struct node *parent, const char *name);
+/* Whoever reads the status of a task that is not ready is waiting for it. */
+void taskdir_note_waiting(struct taskdir *dir);
 
 /* pins.c */
 /* The task that an open of `node` pins a generation of, or NULL. */
@@ -145,3 +146,6 @@ bool taskdir_holds_variables(const struct taskdir *dir, const struct node *node)
 /* The generation that it is, or for a candidate would be, part of. */
 uint64_t taskdir_generation(const struct taskdir *dir, const struct node *node);
 struct block_view taskdir_block(const struct taskdir *dir, const struct node *node);
+bool taskdir_withholds(const struct taskdir *dir, const struct node *node);
+/* Whether it is the status or a manifest. */
+bool taskdir_holds_no_secret(const struct node *node);

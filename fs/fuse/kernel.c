@@ -68,18 +68,12 @@ void reply_stale(fuse_req_t req)
 	fuse_reply_err(req, ESTALE);
 }
 
-static bool holds_no_secret(const struct node *node)
-{
-	return (node->record->flags & (NODE_VOLATILE | NODE_PLACEHOLDER)) == NODE_VOLATILE ||
-	       (node->record->generation && streq(node->record->name, MANIFEST_FILE));
-}
-
 void report_open(fuse_req_t req, const struct taskdir *dir, const struct node *node, int error)
 {
 	const struct fuse_ctx *reader = fuse_req_ctx(req);
 	AUTO_BUF struct buf path = { 0 };
 
-	if (dir->task && !holds_no_secret(node)) {
+	if (dir->task && !taskdir_holds_no_secret(node)) {
 		taskdir_path(dir, node, &path);
 		kernel_hooks.opened(dir->name, buf_str(&path), taskdir_generation(dir, node),
 				    reader->uid, reader->pid, error);

@@ -47,3 +47,21 @@ struct block_view taskdir_block(const struct taskdir *dir, const struct node *no
 	taskdir_path(dir, node, &path);
 	return task_block_at(dir->task, buf_str(&path));
 }
+
+bool taskdir_withholds(const struct taskdir *dir, const struct node *node)
+{
+	struct block_view block;
+
+	if (!task_withheld(dir->task))
+		return false;
+	block = taskdir_block(dir, node);
+	return block.state == SECRET_WITHHELD &&
+	       (node->record->generation != CANDIDATE_GENERATION ||
+		block.candidate == block.output);
+}
+
+bool taskdir_holds_no_secret(const struct node *node)
+{
+	return (node->record->flags & (NODE_VOLATILE | NODE_PLACEHOLDER)) == NODE_VOLATILE ||
+	       (node->record->generation && streq(node->record->name, MANIFEST_FILE));
+}

@@ -4,23 +4,9 @@
 
 #include <errno.h>
 
-static bool is_withheld(const struct taskdir *dir, const struct node *node)
-{
-	struct block_view block;
-
-	if (!task_withheld(dir->task))
-		return false;
-	block = taskdir_block(dir, node);
-	return block.state == SECRET_WITHHELD &&
-	       (node->record->generation != CANDIDATE_GENERATION ||
-		block.candidate == block.output);
-}
-
 static void note_status_reader(struct taskdir *dir, pid_t thread)
 {
-	/* Whoever reads the status of a task that is not ready is waiting for it. */
-	if (!task_ready(dir->task))
-		task_want(dir->task, NULL, timer_now() + 2 * SECOND);
+	taskdir_note_waiting(dir);
 	dir->follower = thread;
 	/* Its pins may be from before this worker. */
 	if (task_has_unknown_pins(dir->task))
@@ -44,7 +30,7 @@ void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file)
 	} else if (node->record->flags & NODE_REVOKED) {
 		/* So a path through `current` is walked again. */
 		report_open(req, dir, node, ESTALE);
-	} else if (is_withheld(dir, node)) {
+	} else if (taskdir_withholds(dir, node)) {
 		report_open(req, dir, node, EKEYEXPIRED);
 	} else {
 		if (node->record->flags & NODE_VOLATILE)

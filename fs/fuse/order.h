@@ -14,3 +14,16 @@ struct publish_order {
 	uint8_t parks;     /* the rename goes the other way */
 	char path[PATH_MAX];
 };
+
+#define META_DIRECTORY ".leasefs"
+
+/*
+ * Where there is no mount, each message brings a file instead: the entry of the root, which the
+ * real directory is to be made like. After an entry come its name and its `size` bytes, unaligned.
+ * Those of a directory are the entries within it, in the order in which they are to appear.
+ */
+struct mirror_entry {
+	uint32_t mode, uid, gid;
+	uint32_t name_size; /* with the NUL */
+	uint64_t size;
+};

@@ -13,7 +13,7 @@
 #define WINDOW 16
 
 struct change {
-	uint64_t node;
+	uint64_t node; /* 0 for a copy of the whole tree */
 	bool removal;
 	struct publish_batch *batch;
 	TAILQ_ENTRY(change) link;
@@ -25,6 +25,7 @@ static size_t in_flight;
 static struct io publisher_io;
 static pid_t publisher_pid;
 static void (*ask_for_publisher)(void);
+static ssize_t (*send_copy)(int socket);
 
 static bool is_undone(const struct change *change, const struct node *node)
 {
@@ -50,15 +51,22 @@ static void write_order(const struct change *change, struct publish_order *order
 	memcpy(order->path, buf_str(&path), path.len + 1);
 }
 
+static ssize_t send_order(const struct change *change)
+{
+	struct publish_order order = { 0 };
+
+	if (!change->node)
+		return send_copy(publisher_io.fd);
+	write_order(change, &order);
+	return send(publisher_io.fd, &order,
+		    offsetof(struct publish_order, path) + strlen(order.path) + 1,
+		    MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
 static void send_orders(void)
 {
-	while (publisher_io.ready && next_unsent && in_flight < WINDOW) {
-		struct publish_order order = { 0 };
-
-		write_order(next_unsent, &order);
-		if (send(publisher_io.fd, &order,
-			 offsetof(struct publish_order, path) + strlen(order.path) + 1,
-			 MSG_NOSIGNAL | MSG_DONTWAIT) < 0)
+	while (publisher_io.ready && next_unsent && in_flight < (send_copy ? 1 : WINDOW)) {
+		if (send_order(next_unsent) < 0)
 			return;
 		in_flight++;
 		next_unsent = TAILQ_NEXT(next_unsent, link);
@@ -72,10 +80,12 @@ static void finish(struct change *change, int error)
 	struct node *node = tree_node(change->node);
 	bool failed = is_undone(change, node);
 
-	if (failed && batch && !change->removal) {
+	if (batch && (change->node ? failed && !change->removal : error != 0)) {
 		batch->failed = true;
+		batch->error = error;
 		snprintf(batch->failure, sizeof(batch->failure), "cannot publish %s: %s",
-			 node->record->name, strerror(error ? error : ENAMETOOLONG));
+			 node ? node->record->name : "its files",
+			 strerror(error ? error : ENAMETOOLONG));
 	}
 	/* A name that cannot be removed through the kernel, a mount point say, still has to go. */
 	if (failed)
@@ -112,11 +122,11 @@ static void on_answer(struct io *io, uint32_t events UNUSED)
 	send_orders();
 }
 
-static void enqueue(const struct node *node, bool removal, struct publish_batch *batch)
+static void enqueue(uint64_t node, bool removal, struct publish_batch *batch)
 {
 	struct change *change = NEW(struct change);
 
-	*change = (struct change){ .node = node->record->id, .removal = removal, .batch = batch };
+	*change = (struct change){ .node = node, .removal = removal, .batch = batch };
 	TAILQ_INSERT_TAIL(&changes, change, link);
 	if (batch)
 		batch->pending++;
@@ -127,8 +137,8 @@ static void enqueue(const struct node *node, bool removal, struct publish_batch 
 
 void publish_link(struct node *staged, struct publish_batch *batch)
 {
-	if (staged->parent->record->flags & NODE_SEEN)
-		enqueue(staged, false, batch);
+	if (!send_copy && staged->parent->record->flags & NODE_SEEN)
+		enqueue(staged->record->id, false, batch);
 	else
 		tree_link(staged);
 }
@@ -139,10 +149,17 @@ void publish_remove(struct node *node, struct publish_batch *batch)
 	bool watchable = !(flags & NODE_UNLISTED) && node->parent->record->flags & NODE_SEEN;
 
 	node->record->flags |= NODE_DOOMED;
-	if (flags & NODE_SEEN || watchable)
-		enqueue(node, true, batch);
+	if (!send_copy && (flags & NODE_SEEN || watchable))
+		enqueue(node->record->id, true, batch);
 	else
 		tree_detach(node);
+}
+
+/* A copy is made as it is sent, so one that waits does for all that nobody waits for. */
+void publish_mirror(struct publish_batch *batch)
+{
+	if (send_copy && (batch || !next_unsent))
+		enqueue(0, false, batch);
 }
 
 void publish_disown(struct publish_batch *batch)
@@ -156,8 +173,9 @@ void publish_disown(struct publish_batch *batch)
 	batch->pending = 0;
 }
 
-void publish_start(void (*need_publisher)(void))
+void publish_start(void (*need_publisher)(void), ssize_t (*send_tree)(int socket))
 {
+	send_copy = send_tree;
 	ask_for_publisher = need_publisher;
 	ask_for_publisher();
 }

@@ -31,6 +31,7 @@ static void publish(struct taskdir *dir)
 	owners_narrow(dir);
 	if (dir->root && !dir->batch.failed)
 		layout_generation(dir);
+	publish_mirror(&dir->batch);
 	if (dir->batch.pending)
 		timer_set_by(&dir->stall, timer_now() + STALL_LIMIT, on_stall);
 	else
@@ -87,6 +88,7 @@ static void on_retire(struct task_observer *observer, uint64_t generation)
 
 	if (directory)
 		publish_remove(directory, NULL);
+	publish_mirror(NULL);
 }
 
 static void announce(struct taskdir *dir);
@@ -129,7 +131,14 @@ static void on_changed(struct task_observer *observer)
 	layout_candidate(dir);
 	task_set_shown_weight(dir->task, dir->root ? dir->root->weight : 0);
 	announce(dir);
+	publish_mirror(NULL);
 	waiting_review(dir);
+}
+
+void taskdir_note_waiting(struct taskdir *dir)
+{
+	if (!task_ready(dir->task))
+		task_want(dir->task, NULL, timer_now() + 2 * SECOND);
 }
 
 void taskdir_before_lookup(struct node *parent, const char *name)

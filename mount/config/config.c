@@ -5,6 +5,7 @@
 #include "backend/base/limits.h"
 #include "backend/base/log.h"
 #include "backend/base/path.h"
+#include "mount/config/secret_options.h"
 
 #include <dirent.h>
 #include <string.h>
@@ -13,6 +14,7 @@
 #include <sys/un.h>
 
 #define IN_A_TASK "this belongs inside a task \"NAME\" { … } block"
+#define SECRET_OPTION "--secret"
 
 struct input {
 	struct document *document;
@@ -302,8 +304,40 @@ static json_t *read_tasks(struct load *load)
 	return json_incref(load->tasks);
 }
 
-json_t *config_load(const char *const *paths, size_t count, const struct config_context *context,
-		    struct err *err)
+static int add_secret_options(struct load *load, const struct secret_options *secrets)
+{
+	AUTO_BUF struct buf text = { 0 };
+	struct input *input;
+
+	for (size_t i = 0; i < load->input_count; i++) {
+		const struct item *task = item_find(select_input(load, i), "task");
+
+		if (task)
+			return reader_fail(&load->reader, task->name_place,
+					   SECRET_OPTION
+					   " makes a task of its own; to add to this "
+					   "one, give it a secret block with env = true");
+	}
+	if (secret_options_write(secrets, &text, load->reader.err) < 0)
+		return -1;
+	input = PUSH(load->inputs, load->input_count);
+	input->directory = xstrdup("");
+	input->document = document_parse(SECRET_OPTION, text.data, text.len, load->reader.err);
+	return input->document ? 0 : -1;
+}
+
+/* A place in a text that the user has never seen would only mislead. */
+static void drop_place_in_options(struct err *err)
+{
+	const char *place = str_after(err->text, SECRET_OPTION ":");
+
+	if (place)
+		err_set(err, SECRET_OPTION ":%s", place + strspn(place, "0123456789:"));
+}
+
+json_t *config_load_for_run(const char *const *paths, size_t count,
+			    const struct config_context *context,
+			    const struct secret_options *secrets, struct err *err)
 {
 	AUTO_LOAD struct load load = { .reader = { .err = err, .limit = LIMIT_CONFIG_BYTES } };
 	AUTO_JSON json_t *config = json_pack("{s:i, s:b, s:{}}", "log_format", LOG_FORMAT_TEXT,
@@ -312,15 +346,24 @@ json_t *config_load(const char *const *paths, size_t count, const struct config_
 	for (size_t i = 0; i < count; i++)
 		if (add_path(&load, paths[i]) < 0)
 			return NULL;
+	if (secrets->count && add_secret_options(&load, secrets) < 0)
+		return NULL;
 	load.reader.inherited = environment_inherit(context->environment);
 	if (read_settings(&load, config, context->environment) < 0 ||
 	    read_sources(&load, config, context->environment) < 0)
 		return NULL;
 	if (!context->tasks_see_environment)
 		json_object_clear(load.reader.inherited);
-	if (json_object_set_new(config, "tasks", read_tasks(&load)) < 0)
-		return NULL;
-	return json_incref(config);
+	if (json_object_set_new(config, "tasks", read_tasks(&load)) == 0)
+		return json_incref(config);
+	drop_place_in_options(err);
+	return NULL;
+}
+
+json_t *config_load(const char *const *paths, size_t count, const struct config_context *context,
+		    struct err *err)
+{
+	return config_load_for_run(paths, count, context, &(struct secret_options){ 0 }, err);
 }
 
 static int check_only_tasks(struct load *load, const struct item *root)

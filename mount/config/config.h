@@ -25,6 +25,18 @@ struct config_context {
 json_t *config_load(const char *const *paths, size_t count, const struct config_context *context,
 		    struct err *err);
 
+/* The options of `run --secret`. The last two may be NULL. */
+struct secret_options {
+	const char *const *paths;
+	size_t count;
+	const char *provider, *task;
+};
+
+/* As config_load(). If `secrets` has any, they make the one task, and the files may hold none. */
+json_t *config_load_for_run(const char *const *paths, size_t count,
+			    const struct config_context *context,
+			    const struct secret_options *secrets, struct err *err);
+
 /* For `task add`: an array of the tasks in `path`, which may hold nothing else. */
 json_t *config_load_tasks(const char *path, const char *default_provider, struct err *err);
 

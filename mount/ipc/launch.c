@@ -15,6 +15,7 @@ struct launch launch_from_json(json_t *json)
 		.binary = json_get_str(json, "binary"),
 		.config_paths = json_object_get(json, "config_paths"),
 		.is_run = !streq(json_get_str(json, "instance"), STATE_DAEMON),
+		.no_mount = json_get_bool(json, "no_mount"),
 		.remove_mountpoint = json_get_bool(json, "remove_mountpoint"),
 		.stores_descriptors = json_get_bool(json, "stores_descriptors"),
 	};

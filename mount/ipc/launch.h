@@ -21,7 +21,7 @@
 
 /* The descriptors that the keeper keeps. An upgrade hands them over in this order. */
 enum kept_fd {
-	KEPT_FUSE,
+	KEPT_FUSE, /* or, under `no_mount`, the socket to the notifier */
 	KEPT_ARENA,
 	KEPT_WRITABLE, /* see mountpoint.h */
 	KEPT_LOCK,
@@ -41,6 +41,7 @@ struct launch {
 	const char *binary; /* the path that `upgrade` starts */
 	json_t *config_paths;
 	bool is_run;
+	bool no_mount; /* `mountpoint` is a real directory */
 	bool remove_mountpoint;
 	bool stores_descriptors; /* systemd keeps the mount across a stop */
 };

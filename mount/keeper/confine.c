@@ -148,14 +148,16 @@ int confine_worker(const struct account *account, struct worker_start *start, st
 	return 0;
 }
 
-int confine_publisher(const struct account *account, int root, struct err *err)
+int confine_publisher(const struct account *account, int root, bool writes, struct err *err)
 {
-	AUTO_CLOSE int rules = landlock_for_publisher(root, err);
+	const struct account own = { .uid = geteuid(), .gid = getegid() };
+	uint32_t kept = 1U << CAP_DAC_OVERRIDE | (writes ? 1U << CAP_CHOWN | 1U << CAP_FOWNER : 0);
+	AUTO_CLOSE int rules = landlock_for_publisher(root, writes, err);
 
-	if (drop_rights(account, 1U << CAP_DAC_OVERRIDE, err) < 0)
+	if (drop_rights(writes ? &own : account, kept, err) < 0)
 		return -1;
 	landlock_enforce(rules, err);
-	syscalls_restrict(FILTER_PUBLISHER, err);
+	syscalls_restrict(writes ? FILTER_MIRROR : FILTER_PUBLISHER, err);
 	return 0;
 }
 

@@ -23,7 +23,10 @@ json_t *confine_foresee(void);
 
 /* It sets `state_dir` and `unconfined` in `start`. */
 int confine_worker(const struct account *account, struct worker_start *start, struct err *err);
-/* It keeps CAP_DAC_OVERRIDE, since it renames in every task's directory beneath `root`. */
-int confine_publisher(const struct account *account, int root, struct err *err);
+/*
+ * It keeps CAP_DAC_OVERRIDE, since it renames in every task's directory beneath `root`. One that
+ * `writes` real files there stays the keeper's user, and may give them to another.
+ */
+int confine_publisher(const struct account *account, int root, bool writes, struct err *err);
 /* Each renderer narrows this further. */
 int confine_renderer(const struct account *account, struct err *err);

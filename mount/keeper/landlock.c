@@ -102,12 +102,12 @@ int landlock_for_worker(const char *state_dir, struct err *err)
 	return rules;
 }
 
-int landlock_for_publisher(int root, struct err *err)
+int landlock_for_publisher(int root, bool writes, struct err *err)
 {
 	int rules = begin(err);
 
 	if (rules >= 0)
-		allow_at(rules, root, RENAME);
+		allow_at(rules, root, writes ? WRITE : RENAME);
 	return rules;
 }
 

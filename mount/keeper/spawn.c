@@ -123,7 +123,7 @@ int spawn_become_publisher(const struct keeper *keeper, int socket, struct err *
 	for (char **variable = environ; *variable; variable++)
 		explicit_bzero(*variable, strlen(*variable));
 	harden_wipe_stack();
-	if (confine_publisher(&keeper->account, keep[1], err) < 0)
+	if (confine_publisher(&keeper->account, keep[1], keeper->launch.no_mount, err) < 0)
 		return -1;
 	announce(socket);
 	keeper->programs->publisher(keep[0], keep[1]);

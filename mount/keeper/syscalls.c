@@ -10,8 +10,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define ALL (FILTER_WORKER | FILTER_PUBLISHER | FILTER_RENDERER)
-#define NOT_PUBLISHER (FILTER_WORKER | FILTER_RENDERER)
+#define ALL (FILTER_WORKER | FILTER_PUBLISHER | FILTER_RENDERER | FILTER_MIRROR)
+#define NOT_PUBLISHER (ALL & ~FILTER_PUBLISHER)
 /* The kernel reads an int from a register of 64 bits. */
 #define INT UINT32_MAX
 
@@ -24,6 +24,8 @@ static const struct group {
 	       "fstatat64 statx "
 	       "recv recvfrom send sendto sendmsg" },
 	{ FILTER_PUBLISHER, "openat2 renameat renameat2 unlinkat" },
+	{ FILTER_MIRROR, "renameat renameat2 unlinkat mkdirat symlinkat readlinkat getdents64 "
+			 "fchmod fchown fchown32" },
 	{ NOT_PUBLISHER,
 	  "brk mmap mmap2 munmap mremap mprotect madvise mlock2 mlockall "
 	  "futex futex_time64 set_robust_list rseq sched_yield sched_getaffinity "

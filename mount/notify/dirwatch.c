@@ -176,11 +176,14 @@ static void start_look(struct dirwatch *dir)
 		.lost = pinned_names(),
 		.inotify = dir->inotify.fd,
 		.watch = dir->inotify_watch,
-		.line = fcntl(dir->control, F_DUPFD_CLOEXEC, 0),
+		.line = fcntl(dir->calls >= 0 ? dir->calls : dir->control, F_DUPFD_CLOEXEC, 0),
+		.calls = dir->calls >= 0,
 		.report = dir->report,
 		.known_candidate = xstrdup(dir->candidate ? dir->candidate->name : NULL),
 		.control = -1,
 	};
+	pinned_numbers(dir->pins);
+	memcpy(dir->look->pins, dir->pins, sizeof(dir->pins));
 	dir->asked_again = false;
 	dir->looking_since = timer_now();
 	timer_set(&dir->silence, timer_now() + SILENCE_MS, on_silence);
@@ -198,10 +201,22 @@ void dirwatch_look_by(struct dirwatch *dir, msec_t at)
 	timer_set_by(&dir->timer, at, on_timer);
 }
 
+/* A mount sees for itself what is open. */
+static bool has_untold_pins(const struct dirwatch *dir)
+{
+	uint64_t pins[LIMIT_PINNED_GENERATIONS];
+
+	pinned_numbers(pins);
+	return dir->calls >= 0 && memcmp(pins, dir->pins, sizeof(pins)) != 0;
+}
+
 void dirwatch_report(struct dirwatch *dir, const struct report *report)
 {
-	if (!memcmp(report, &dir->report, sizeof(*report)))
+	if (!memcmp(report, &dir->report, sizeof(*report))) {
+		if (has_untold_pins(dir))
+			start_look(dir);
 		return;
+	}
 	dir->report = *report;
 	dir->heard = false;
 	if (!*report->key)
@@ -221,7 +236,7 @@ const json_t *dirwatch_answers(const struct dirwatch *dir)
 	return NULL;
 }
 
-void dirwatch_open(struct dirwatch *dir, const char *path, const struct report *report,
+void dirwatch_open(struct dirwatch *dir, const char *path, int calls, const struct report *report,
 		   void (*changed)(struct dirwatch *))
 {
 	int mounts = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
@@ -229,6 +244,7 @@ void dirwatch_open(struct dirwatch *dir, const char *path, const struct report *
 	watched = dir;
 	*dir = (struct dirwatch){
 		.path = path,
+		.calls = calls,
 		.report = *report,
 		.changed = changed,
 		.lost_since = NEVER,

@@ -28,13 +28,18 @@ struct dirwatch {
 	bool look_again, asked_again; /* after that */
 	struct look_identity identity;
 	int control; /* its .leasefs; the daemon counts the notifier as present while it is open */
+	int calls;
+	uint64_t pins[LIMIT_PINNED_GENERATIONS]; /* as last sent on that */
 	int inotify_watch;
 	struct io inotify, mounts;
 	struct timer timer, silence;
 };
 
-/* `changed` is called after each look, and when one has taken too long. Once per process. */
-void dirwatch_open(struct dirwatch *dir, const char *path, const struct report *report,
+/*
+ * `changed` is called after each look, and when one has taken too long. `calls` is the socket for
+ * report_call, or -1 on a mount. Once per process.
+ */
+void dirwatch_open(struct dirwatch *dir, const char *path, int calls, const struct report *report,
 		   void (*changed)(struct dirwatch *));
 /* The event loop must not run again. */
 void dirwatch_close(struct dirwatch *dir);
@@ -44,7 +49,10 @@ void dirwatch_look(struct dirwatch *dir);
 /* Makes sure of another look no later than `at`. */
 void dirwatch_look_by(struct dirwatch *dir, msec_t at);
 
-/* Looks now, if that is news. A report without a key hangs up, for as long as this mount lasts. */
+/*
+ * Looks now, if that is news, or the pins are. A report without a key hangs up, for as long as this
+ * mount lasts.
+ */
 void dirwatch_report(struct dirwatch *dir, const struct report *report);
 /* The notifier's entry in the status, or NULL. */
 const json_t *dirwatch_answers(const struct dirwatch *dir);

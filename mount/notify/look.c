@@ -12,6 +12,7 @@
 #include <linux/magic.h>
 #include <string.h>
 #include <sys/inotify.h>
+#include <sys/socket.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -78,9 +79,36 @@ void look_blank_report(struct report *report)
 
 static void send_report(struct look *look, int line)
 {
-	int id = *look->report.key ? ioctl(line, REPORT_IOCTL, &look->report) : 0;
+	int id;
 
+	if (look->calls)
+		return;
+	id = *look->report.key ? ioctl(line, REPORT_IOCTL, &look->report) : 0;
 	look->id = id > 0 ? id : 0;
+}
+
+/* What stands in for the ioctl and the pins. A worker that dies may answer, and its successor too.
+ */
+static int call_daemon(struct look *look)
+{
+	static _Atomic uint64_t serial;
+	struct report_call call = { .serial = ++serial, .report = look->report };
+	struct report_answer answer = { 0 };
+	bool connected;
+
+	memcpy(call.pins, look->pins, sizeof(call.pins));
+	if (look->current)
+		call.pins[ARRAY_LEN(call.pins) - 1] = (uint64_t)look->current->generation;
+	connected = send(look->line, &call, sizeof(call), MSG_NOSIGNAL) > 0;
+	while (connected && answer.serial != call.serial)
+		connected = recv(look->line, &answer, sizeof(answer), 0) > 0;
+	look->id = answer.id > 0 ? answer.id : 0;
+	if (connected && !answer.error)
+		return 0;
+	look->result = connected ? LOOK_TROUBLE : LOOK_GONE;
+	return err_set(&look->trouble, "%s: %s%s", look->path,
+		       connected ? "its files cannot be written: " : "its daemon has ended",
+		       connected ? strerror(answer.error) : "");
 }
 
 /* Whoever may only search the directory has no reports to make. */
@@ -164,16 +192,20 @@ void look_take(struct job *job)
 {
 	struct look *look = container_of(job, struct look, job);
 	AUTO_FREE char *path = xasprintf("%s/.leasefs", look->path);
-	AUTO_CLOSE int control = open_control(look, path);
+	AUTO_CLOSE int control = -1;
 	struct err *err = &look->trouble;
 
-	if (control < 0) {
+	if (look->calls && call_daemon(look) < 0)
+		return;
+	if ((control = open_control(look, path)) < 0) {
 		look->result = classify(look, false);
 		return;
 	}
 	if (read_current(look, control, err) < 0)
 		look->result = err->code == EPROTONOSUPPORT || err->code == EPERM ? LOOK_REFUSED
 										  : LOOK_TROUBLE;
+	if (look->calls && look->current && call_daemon(look) < 0)
+		return;
 	if (read_status(look, control, err) < 0)
 		look->result = classify(look, true);
 	read_candidate(look, control);

@@ -27,12 +27,14 @@ struct look {
 
 	char *path;
 	struct look_identity
-		identity;      /* of the .leasefs that is known; afterwards, that was found */
-	ino_t latest;          /* of a generation in that, which is not read again; or 0 */
-	json_t *lost;          /* names of generations to pin again if it is another */
-	int inotify;           /* or -1 */
-	int watch;             /* or -1; if need be, one is added */
-	int line;              /* the known .leasefs, to report on; or -1 */
+		identity; /* of the .leasefs that is known; afterwards, that was found */
+	ino_t latest;     /* of a generation in that, which is not read again; or 0 */
+	json_t *lost;     /* names of generations to pin again if it is another */
+	int inotify;      /* or -1 */
+	int watch;        /* or -1; if need be, one is added */
+	int line;         /* the known .leasefs, to report on; or -1 */
+	bool calls;       /* `line` is a socket instead, and is also told of the following */
+	uint64_t pins[LIMIT_PINNED_GENERATIONS];
 	struct report report;  /* none is made without a key */
 	char *known_candidate; /* which is not read again; or NULL */
 

@@ -198,7 +198,8 @@ int notify_run_command(const struct notify_command *command)
 	notifier_enter(PHASE_WAITING);
 	delivery_open(&notifier.delivery, &notifier.target);
 	reporting_compose(&report);
-	dirwatch_open(&notifier.dir, command->dir, &report, on_dir);
+	dirwatch_open(&notifier.dir, command->dir, command->calls ? *command->calls : -1, &report,
+		      on_dir);
 	if (command->prepare)
 		command->prepare();
 	step();

@@ -28,6 +28,8 @@ struct notify_command {
 	const gid_t *groups;
 	size_t group_count;
 
+	const int *calls; /* the socket to the daemon, if `dir` is no mount; or NULL */
+
 	msec_t timeout_ms; /* for the task to become ready; 0 for its startup_timeout */
 
 	/* Instead of `argv`, one of these two may name a process that something else started. */

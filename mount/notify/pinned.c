@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -148,6 +149,17 @@ json_t *pinned_names(void)
 	LIST_FOREACH(pinned, &all, link)
 		json_array_append_new(names, json_text(pinned->name));
 	return names;
+}
+
+void pinned_numbers(uint64_t numbers[LIMIT_PINNED_GENERATIONS])
+{
+	const struct pinned *pinned;
+	size_t count = 0;
+
+	memset(numbers, 0, LIMIT_PINNED_GENERATIONS * sizeof(*numbers));
+	LIST_FOREACH(pinned, &all, link)
+		if (count < LIMIT_PINNED_GENERATIONS - 1)
+			numbers[count++] = (uint64_t)pinned->generation;
 }
 
 void pinned_recover(struct pinned *found)

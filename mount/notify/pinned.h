@@ -3,6 +3,7 @@
 
 #include "backend/base/clock.h"
 #include "backend/base/json.h"
+#include "backend/base/limits.h"
 
 #include <sys/queue.h>
 #include <sys/types.h>
@@ -45,5 +46,7 @@ void pinned_update_all(const json_t *status, bool complete);
 void pinned_release_all(void);
 /* An array of their names, by which a new mount may have them too. */
 json_t *pinned_names(void);
+/* Their generations, and then zeros. The last place is left for one that is being read. */
+void pinned_numbers(uint64_t numbers[LIMIT_PINNED_GENERATIONS]);
 /* Moves the pin of `found` to a released generation that it equals, if there is one. */
 void pinned_recover(struct pinned *found);

@@ -231,7 +231,7 @@ int daemon_mount(const struct daemon_options *options, struct err *err)
 {
 	AUTO_JSON json_t *config = options->config;
 	AUTO_FREE char *mountpoint = mountpoint_resolve(options->mountpoint, err);
-	struct keeper keeper = programs_new_keeper();
+	struct keeper keeper = programs_new_keeper(false);
 	json_t *launch;
 
 	if (!mountpoint || rlimits_check(err) < 0)
@@ -254,47 +254,86 @@ int daemon_mount(const struct daemon_options *options, struct err *err)
 	become_keeper(&keeper);
 }
 
-static int mount_for_run(struct keeper *keeper, struct daemon_run *run, struct err *err)
+static int connect_ends(int type, int *one, int *other, struct err *err)
+{
+	int ends[2];
+
+	if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends) < 0)
+		return err_sys(err, "cannot make a socket");
+	*one = ends[0];
+	*other = ends[1];
+	return 0;
+}
+
+static int mount_for_run(struct keeper *keeper, struct err *err)
+{
+	struct mounted mounted;
+
+	if (mountpoint_mount_privately(keeper->launch.mountpoint, &mounted, err) < 0)
+		return err_set(err, "%s; `leasefs run --no-mount` needs neither FUSE nor privilege",
+			       err->text);
+	keeper->fds[KEPT_FUSE] = mounted.fuse;
+	keeper->fds[KEPT_WRITABLE] = mounted.writable;
+	return 0;
+}
+
+/* With the directory's lock in the daemon too, it is not swept while anybody may write in it. */
+static int mirror_for_run(struct keeper *keeper, struct daemon_run *run, struct err *err)
+{
+	keeper->fds[KEPT_WRITABLE] = fcntl(run->files.fd, F_DUPFD_CLOEXEC, 0);
+	if (keeper->fds[KEPT_WRITABLE] < 0)
+		return err_sys(err, "%s", run->files.path);
+	return connect_ends(SOCK_SEQPACKET, &keeper->fds[KEPT_FUSE], &run->calls, err);
+}
+
+static int open_for_run(struct keeper *keeper, struct daemon_run *run, struct err *err)
 {
 	const struct launch *launch = &keeper->launch;
-	struct mounted mounted;
-	int ends[2];
 
 	keeper->fds[KEPT_LOCK] = instance_lock(launch->state_dir, launch->instance, err);
 	if (keeper->fds[KEPT_LOCK] < 0 ||
-	    mountpoint_mount_privately(launch->mountpoint, &mounted, err) < 0)
+	    (launch->no_mount ? mirror_for_run(keeper, run, err) : mount_for_run(keeper, err)) < 0)
 		return -1;
-	keeper->fds[KEPT_FUSE] = mounted.fuse;
-	keeper->fds[KEPT_WRITABLE] = mounted.writable;
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-		return err_sys(err, "cannot make a socket");
-	keeper->fds[KEPT_LIFELINE] = ends[0];
-	run->lifeline = ends[1];
-	return 0;
+	return connect_ends(SOCK_STREAM, &keeper->fds[KEPT_LIFELINE], &run->lifeline, err);
+}
+
+static int make_directory(const struct daemon_options *options, const char *instance,
+			  struct daemon_run *run, struct err *err)
+{
+	AUTO_FREE char *path = NULL;
+
+	if (options->no_mount) {
+		if (private_dir_make(&run->files, err) < 0)
+			return -1;
+		run->directory = xstrdup(run->files.path);
+		return 0;
+	}
+	path = options->mountpoint ? xstrdup(options->mountpoint)
+				   : instance_make_mountpoint(instance, err);
+	run->directory = path ? mountpoint_resolve(path, err) : NULL;
+	return run->directory ? mountpoint_clear(run->directory, err) : -1;
 }
 
 int daemon_run_start(const struct daemon_options *options, struct daemon_run *run, struct err *err)
 {
 	AUTO_JSON json_t *config = options->config;
-	AUTO_FREE char *instance = instance_new_name(), *path = NULL;
+	AUTO_FREE char *instance = instance_new_name();
 	bool is_new =
 		!options->mountpoint || (access(options->mountpoint, F_OK) < 0 && errno == ENOENT);
-	struct keeper keeper = programs_new_keeper();
+	struct keeper keeper = programs_new_keeper(options->no_mount);
 	json_t *launch;
 
-	*run = (struct daemon_run){ .lifeline = -1 };
+	*run = (struct daemon_run){ .lifeline = -1, .calls = -1 };
 	if (rlimits_check(err) < 0 || disk_check_root(options->state_dir, err) < 0)
 		return -1;
 	instance_clear_dead(options->state_dir, mountpoint_unmount);
-	path = options->mountpoint ? xstrdup(options->mountpoint)
-				   : instance_make_mountpoint(instance, err);
-	run->directory = path ? mountpoint_resolve(path, err) : NULL;
-	if (!run->directory || mountpoint_clear(run->directory, err) < 0)
+	if (make_directory(options, instance, run, err) < 0)
 		return -1;
 	launch = describe_launch(options, instance, run->directory);
+	json_object_set_new(launch, "no_mount", json_boolean(options->no_mount));
 	json_object_set_new(launch, "remove_mountpoint", json_boolean(is_new));
 	keeper.launch = launch_from_json(launch);
-	if (mount_for_run(&keeper, run, err) < 0 || open_the_rest(&keeper, config, err) < 0)
+	if (open_for_run(&keeper, run, err) < 0 || open_the_rest(&keeper, config, err) < 0)
 		return fail(&keeper, true);
 	json_decref(config);
 	config = NULL;
@@ -312,8 +351,10 @@ void daemon_run_finish(struct daemon_run *run)
 	}
 	fd_close(&run->lifeline);
 	/* Only a keeper that was killed leaves anything. */
-	if (gone.revents && mountpoint_is_ours(run->directory))
+	if (gone.revents && (run->launch.no_mount || mountpoint_is_ours(run->directory)))
 		keeper_clean_up(&run->launch);
+	fd_close(&run->calls);
+	private_dir_remove(&run->files);
 	json_decref(run->launch.json);
 	free(run->directory);
 	run->directory = NULL;

@@ -1,6 +1,7 @@
 /* Starting the daemon, for `mount` and for `run`. */
 #pragma once
 
+#include "backend/base/private_dir.h"
 #include "mount/ipc/launch.h"
 
 struct daemon_options {
@@ -10,6 +11,7 @@ struct daemon_options {
 	size_t config_path_count;
 	const char *mountpoint;
 	bool foreground;
+	bool no_mount; /* a `run` on real files */
 };
 
 /* Returns once the mount answers; in the foreground it returns only if the start fails. */
@@ -20,6 +22,9 @@ struct daemon_run {
 	struct launch launch;
 	char *directory;
 	int lifeline; /* once this is closed everywhere, the daemon revokes and ends */
+	/* Under `no_mount`: the directory, and the socket for the notifier's calls (else -1). */
+	struct private_dir files;
+	int calls;
 };
 
 /* `mountpoint` may be NULL for a temporary directory. The caller may end up in new namespaces. */

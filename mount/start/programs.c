@@ -7,6 +7,7 @@
 #include "mount/keeper/handover.h"
 #include "mount/keeper/spawn.h"
 #include "mount/keeper/upgrade.h"
+#include "mount/publisher/mirror.h"
 #include "mount/publisher/publisher.h"
 #include "mount/render/server.h"
 #include "mount/start/daemon.h"
@@ -29,11 +30,11 @@ static int read_config(const struct launch *launch, int files, struct err *err)
 	return config ? lists_for_config(launch->state_dir, config, files, err) : -1;
 }
 
-struct keeper programs_new_keeper(void)
+struct keeper programs_new_keeper(bool no_mount)
 {
-	static const struct keeper_programs programs = { worker_prepare, worker_main,
-							 publisher_serve, read_config };
+	static struct keeper_programs programs = { worker_prepare, worker_main, NULL, read_config };
 
+	programs.publisher = no_mount ? mirror_serve : publisher_serve;
 	return keeper_new(&programs, arguments);
 }
 
@@ -59,7 +60,7 @@ void daemon_main_hook(char **argv)
 
 	arguments = argv;
 	spawn_resume_renderer(render_serve);
-	keeper = programs_new_keeper();
+	keeper = programs_new_keeper(false);
 	if (!(role = handover_receive(&keeper)))
 		return;
 	log_set_pace(LOG_IN_STEP);

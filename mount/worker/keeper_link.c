@@ -5,6 +5,7 @@
 #include "backend/base/path.h"
 #include "backend/base/process.h"
 #include "backend/store/disk.h"
+#include "fs/fuse/mirror.h"
 #include "fs/fuse/publish.h"
 #include "mount/ipc/ask.h"
 #include "mount/render/client.h"
@@ -72,6 +73,20 @@ static void need_publisher(void)
 	want(&publisher);
 }
 
+static ssize_t send_tree(int socket)
+{
+	AUTO_BUF struct buf tree = { 0 };
+	AUTO_CLOSE int file = -1;
+	struct err err;
+
+	mirror_describe(&tree);
+	/* Without it the publisher answers with an error, and the task tries again. */
+	file = file_in_memory(tree.data, tree.len, &err);
+	if (file < 0)
+		log_error("%s", err.text);
+	return wire_send_now(socket, "", 1, &(struct wire_fds){ { file }, file >= 0 });
+}
+
 static void attach_renderer(int socket, pid_t pid UNUSED)
 {
 	render_client_attach(socket);
@@ -135,7 +150,7 @@ void keeper_link_start(const struct worker_start *start)
 	path_delegate(open_path);
 	process_delegate(describe_reader);
 	disk_set_repair(share_state);
-	publish_start(need_publisher);
+	publish_start(need_publisher, start->launch->no_mount ? send_tree : NULL);
 	render_client_start(need_renderer);
 }
 

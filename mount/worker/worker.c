@@ -5,6 +5,7 @@
 #include "backend/base/harden.h"
 #include "backend/base/log.h"
 #include "backend/base/loop.h"
+#include "fs/fuse/mirror.h"
 #include "fs/fuse/session.h"
 #include "mount/cluster/locks.h"
 #include "mount/cluster/restarts.h"
@@ -337,8 +338,10 @@ static int start(struct err *err)
 		return -1;
 	timer_advance(clock_now());
 	restore();
-	if (session_start(given.fds[KEPT_FUSE], &hooks,
-			  given.deaths.faults_in_a_row >= POISON_FAULTS, err) < 0)
+	if (launch.no_mount)
+		mirror_start(given.fds[KEPT_FUSE]);
+	else if (session_start(given.fds[KEPT_FUSE], &hooks,
+			       given.deaths.faults_in_a_row >= POISON_FAULTS, err) < 0)
 		return -1;
 	status_start(describe_processes);
 	reload_init(configure);

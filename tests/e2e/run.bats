@@ -66,6 +66,7 @@ ROTATES='[ "$PASSWORD" = "$(cat "$LEASEFS_DIR/db/password")" ] || exit 1
 @test "without /dev/fuse it exits 125, names the remedy and starts nothing" {
 	run -125 unshare -m sh -c 'mount -t tmpfs none /dev && exec "$PLAIN_BIN/leasefs" run -c leasefs.hcl -- touch started'
 	assert_contains "$output" 'modprobe fuse'
+	assert_contains "$output" --no-mount
 	refute test -e started
 	run -1 unshare -m sh -c 'mount -t tmpfs none /dev && exec "$PLAIN_BIN/leasefs" mount -c leasefs.hcl "$MNT"'
 	assert_contains "$output" '--device /dev/fuse'
@@ -77,6 +78,7 @@ ROTATES='[ "$PASSWORD" = "$(cat "$LEASEFS_DIR/db/password")" ] || exit 1
 	device 600
 	run -125 ordinary_user_runs true
 	assert_contains "$output" 'chmod 666 /dev/fuse'
+	assert_contains "$output" --no-mount
 }
 
 @test "an ordinary user's run works through fusermount3" {
