@@ -19,10 +19,12 @@ struct http_request {
 	const char *address;                   /* http://, https:// or unix:// */
 	const char *target;                    /* "/path?query", already encoded */
 	const char *headers[HTTP_MAX_HEADERS]; /* "Name: value"; any may be NULL */
-	const char *body;                      /* JSON, or NULL */
+	const char *body;                      /* or NULL */
+	const char *content_type;              /* a constant; NULL for JSON */
 	msec_t timeout_ms; /* of silence, counted once the TLS files are at hand */
 	bool once;         /* never send it twice, as libcurl would when a reused connection dies */
 	bool reread_tls;   /* read the certificate files afresh first */
+	bool direct;       /* through no proxy */
 	/* Never called from inside http_send(). The response lasts until it returns. */
 	void (*done)(struct http_request *request, const struct http_response *response);
 

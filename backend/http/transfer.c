@@ -68,6 +68,9 @@ static void append(struct curl_slist **list, const char *line)
 static int set_headers(struct http_transfer *transfer)
 {
 	const struct http_request *request = transfer->request;
+	AUTO_FREE char *type =
+		xasprintf("Content-Type: %s",
+			  request->content_type ? request->content_type : "application/json");
 
 	for (size_t i = 0; i < HTTP_MAX_HEADERS; i++) {
 		for (const char *at = request->headers[i]; at && *at; at++)
@@ -80,7 +83,7 @@ static int set_headers(struct http_transfer *transfer)
 	}
 	append(&transfer->headers, "Expect:");
 	if (request->body)
-		append(&transfer->headers, "Content-Type: application/json");
+		append(&transfer->headers, type);
 	curl.easy_setopt(transfer->easy, CURLOPT_HTTPHEADER, transfer->headers);
 	return 0;
 }
@@ -98,7 +101,7 @@ static void set_destination(struct http_transfer *transfer, const char *server_n
 	if (to->socket)
 		unix_socket_use(&transfer->unix_socket, to->socket, transfer->easy);
 	/* A proxy from the environment may carry a TLS tunnel, but never sees a token. */
-	if (!to->tls || http_address_is_local(to) ||
+	if (!to->tls || transfer->request->direct || http_address_is_local(to) ||
 	    http_address_is_listed(to, getenv("NO_PROXY")) ||
 	    http_address_is_listed(to, getenv("no_proxy")))
 		curl.easy_setopt(transfer->easy, CURLOPT_PROXY, "");

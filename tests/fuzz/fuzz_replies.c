@@ -4,6 +4,7 @@
 #include "backend/provider/consul/reply.h"
 #include "backend/provider/credential.h"
 #include "backend/provider/nomad/reply.h"
+#include "backend/provider/vault/aws/source.h"
 #include "backend/provider/vault/value.h"
 
 #include <assert.h>
@@ -105,6 +106,17 @@ static void as_consul(const struct http_response *response, const char *text)
 	}
 }
 
+static void as_aws(const struct http_response *response)
+{
+	for (enum aws_place place = AWS_WEB_IDENTITY; place <= AWS_CONTAINER; place++) {
+		CLEANUP(aws_source_free) struct aws_source source = { .place = place };
+
+		assert(!aws_source_read_keys(&source, &response->body) ||
+		       credential_is_token(source.keys.id));
+	}
+	free(aws_error_code(&response->body));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	AUTO_FREE char *copy = xmemdup(data, size);
@@ -121,6 +133,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	as_vault(&response, text);
 	as_nomad(&response, text);
 	as_consul(&response, text);
+	as_aws(&response);
 	origin = cluster_redirect("https://vault", &response);
 	assert(!origin || str_after(origin, "https://"));
 	buf_free(&response.headers);

@@ -30,7 +30,7 @@ static void keep_token(struct remote_call *rc)
 	remote_finish(rc);
 }
 
-static void on_token_read(struct remote_call *rc)
+void vault_take_token(struct remote_call *rc)
 {
 	const char *token = buf_str(&rc->credential.text);
 
@@ -45,7 +45,7 @@ static void on_token_read(struct remote_call *rc)
 static void login_token(struct remote_call *rc)
 {
 	if (remote_has_token(rc))
-		remote_read_token(rc, on_token_read);
+		remote_read_token(rc, vault_take_token);
 	else
 		vault_login_by_proxy(rc);
 }

@@ -49,6 +49,10 @@ static const struct rule {
 	{ FETCHES, 400, "Upgrading from non-versioned", .outcome = OUTCOME_TRANSIENT },
 	{ FETCHES, 400, "Waiting for the primary", .outcome = OUTCOME_TRANSIENT },
 	{ FETCHES | TO(LOG_IN), 400, "connection refused", .outcome = OUTCOME_TRANSIENT },
+	/* The AWS login, when STS does not answer Vault. */
+	{ TO(LOG_IN), 400, "error making request", .outcome = OUTCOME_TRANSIENT },
+	{ TO(LOG_IN), 400, "received error code 5", .outcome = OUTCOME_TRANSIENT },
+	{ TO(LOG_IN), 400, "<Code>Throttling", .outcome = OUTCOME_TRANSIENT },
 	{ FETCHES | TO(LOG_IN), 400, NULL, .outcome = OUTCOME_DENIED },
 	{ FETCHES | TO(LOG_IN), 404, NULL, .outcome = OUTCOME_DENIED },
 	{ FETCHES | TO(LOG_IN), 405, NULL, .outcome = OUTCOME_DENIED },

@@ -11,8 +11,10 @@
 struct vault {
 	struct remote remote;
 	const char *namespace;
+	bool unwrap_token; /* never set: the configuration turns it into the login "wrapped_token"
+			    */
 	struct map mounts; /* what detection found, by the mount's path */
-	json_t *unwrapped; /* approle.c's login states, by role */
+	json_t *unwrapped; /* login states: approle.c's by role, wrapped.c's by wrapping token */
 	struct gate gate;  /* proxy.c's, with a check for each address */
 	struct proxy_check *checks;
 };
@@ -22,6 +24,7 @@ struct vault_auth {
 	const char *mount, *role, *name, *file;
 	const char *role_id_file, *secret_id_file;
 	bool secret_id_wrapped;
+	const char *region, *header_value;
 };
 
 struct vault_call {
@@ -53,6 +56,8 @@ struct vault_call {
 	/* An AppRole login. */
 	char *role_id, *secret_id;
 	struct shared_file *refusals_file;
+
+	struct aws_call *aws; /* an AWS login's, which frees it */
 };
 
 enum vault_pace {
@@ -118,3 +123,8 @@ void vault_renew_proxys_token(struct remote_call *rc);
 void vault_fetch(struct remote_call *rc);
 extern const struct login_method vault_logins[];
 void vault_login_approle(struct remote_call *rc);
+void vault_login_wrapped(struct remote_call *rc);
+void vault_login_aws(struct remote_call *rc);
+extern const char *const aws_file_variables[];
+/* Ends a login with the supplied token that was just read. */
+void vault_take_token(struct remote_call *rc);
