@@ -41,7 +41,7 @@ static void count_task(const json_t *config, const json_t *task, struct tally *t
 		enum provider_kind kind;
 
 		if (json_object_get(block, "template"))
-			tally->templates++;
+			tally->templates += !json_object_get(block, "written");
 		else
 			tally->secrets++;
 		if (provider_parse(provider, &kind) && provider_type(kind)->logins &&
