@@ -312,4 +312,6 @@ child_named() {
 	assert prints '' find "$DIR" ! -user root ! -name value ! -name other ! -name env ! -name .environ
 	assert prints '' find "$DIR" ! -type l -perm /027
 	refute as_user 1234 cat "$DIR/a/value"
+	# CAP_CHOWN, CAP_DAC_OVERRIDE and CAP_FOWNER, under a filter.
+	assert_match "$(<"/proc/$(child_named leasefs-publish)/status")" 'CapPrm:.0+b.*Seccomp:.2'
 }

@@ -1,5 +1,5 @@
 # `run --secret`: a command on a secret's fields, with no configuration.
-# seconds: 10
+# seconds: 25
 # shellcheck disable=SC2016 # the commands are for their own shells
 load lib/harness
 load lib/no_fuse
@@ -77,4 +77,25 @@ as_newcomer() {
 	run -2 leasefs run -c leasefs.hcl --secret a -- touch started
 	assert_match "$output" 'leasefs.hcl:1:1: .*env = true'
 	refute test -e started
+}
+
+@test "it works in a default container: as root, as a user, and without capabilities" {
+	local options
+	docker_start
+	rootfs_make ci && rootfs_add ci "$PLAIN_BIN/leasefs" curl
+	rootfs_script ci /bin/job <<-'EOT'
+		export LEASEFS_STATE_DIR=/tmp/state
+		echo VALUE=one | leasefs store import app - >/dev/null 2>&1
+		exec leasefs run --no-mount --secret app -- sh -c 'echo "$VALUE"; [ "$VALUE" = one ] || exit 7
+			leasefs store patch app VALUE=two >/dev/null; exec sleep 60'
+	EOT
+	image_make localhost/ci:1 ci
+	for options in --user=0 --user=1000 --cap-drop=ALL; do
+		background "job$options" docker run --rm --network none "$options" localhost/ci:1 job
+	done
+	for options in --user=0 --user=1000 --cap-drop=ALL; do
+		await_exit "job$options" 40
+		assert_eq "$status" 7
+		assert prints $'one\nleasefs: task app: app/VALUE changed; restarting\ntwo' cat "job$options.log"
+	done
 }
