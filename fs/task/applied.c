@@ -198,6 +198,7 @@ static void add_note(json_t *notes, char *text)
 static void note_missing_notifiers(const struct task *task, bool has_follower, json_t *notes)
 {
 	bool validates = notifiers_are_present(task) && !task->candidate.unanswered;
+	bool copies = notifiers_are_present(task) || has_follower;
 	unsigned served = has_follower ? ~0U : 0;
 	const struct notifier *notifier;
 
@@ -214,6 +215,12 @@ static void note_missing_notifiers(const struct task *task, bool has_follower, j
 			add_note(notes,
 				 xasprintf("%s has validate, but no notifier is there to run it",
 					   spec->name));
+		if (json_object_get(spec->places, "copy_to") && !copies) {
+			add_note(notes,
+				 xasprintf("%s is to be copied, but no notifier is there to do it",
+					   spec->name));
+			copies = true;
+		}
 		served |= change_flag(block);
 		validates |= spec->validate != NULL;
 	}

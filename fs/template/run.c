@@ -103,6 +103,7 @@ static void check_wanted(struct run *run)
 		run_fail(run, "the template ran for longer than the limit of %lld ms",
 			 (long long)input->time_limit_ms);
 		run->err->code = ETIMEDOUT;
+		run->plan_failed = true;
 	}
 }
 

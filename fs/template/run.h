@@ -69,7 +69,7 @@ struct run {
 	/* Of template_plan_writes(), which knows no secret, and nothing of the host. */
 	json_t *plan;     /* or NULL */
 	bool explores;    /* it also runs each branch that a secret decides on */
-	bool plan_failed; /* in writeToFile */
+	bool plan_failed; /* in writeToFile, or by the time limit */
 };
 
 /* Returns unknown. The arguments must not come from a value that is not public. */

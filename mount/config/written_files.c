@@ -102,6 +102,12 @@ static json_t *block_of(struct reader *reader, const struct writer *writer, cons
 	AUTO_FREE char *renamed = config_destination(path);
 	AUTO_JSON json_t *block = json_copy(writer->block);
 
+	if (json_get_bool(block, "confined") && !json_object_get(writer->given, path)) {
+		reader_fail(reader, writer->destination->name_place,
+			    "a template that may not read the host's files needs a write_to_file "
+			    "block for each path that it gives to writeToFile");
+		return NULL;
+	}
 	for (size_t i = 0; i < ARRAY_LEN(not_shared); i++)
 		json_object_del(block, not_shared[i]);
 	json_object_set_new(block, "written", json_string(path));
