@@ -16,9 +16,9 @@ struct command {
 	int (*run)(int argc, char **argv);
 };
 
-extern const struct command cmd_attach, cmd_check, cmd_doctor, cmd_inject, cmd_keyring, cmd_mount,
-	cmd_refresh, cmd_reload, cmd_render, cmd_rotate, cmd_run, cmd_status, cmd_store, cmd_task,
-	cmd_unmount, cmd_upgrade, cmd_wait;
+extern const struct command cmd_attach, cmd_check, cmd_convert, cmd_doctor, cmd_inject, cmd_keyring,
+	cmd_mount, cmd_refresh, cmd_reload, cmd_render, cmd_rotate, cmd_run, cmd_status, cmd_store,
+	cmd_task, cmd_unmount, cmd_upgrade, cmd_wait;
 
 /* Makes `command` the one that the calls below speak for, and runs it. */
 int command_run(const struct command *command, int argc, char **argv);

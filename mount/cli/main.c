@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 static const struct command *const commands[] = {
-	&cmd_run,    &cmd_mount,  &cmd_unmount, &cmd_reload, &cmd_upgrade, &cmd_task,
-	&cmd_status, &cmd_wait,   &cmd_refresh, &cmd_rotate, &cmd_attach,  &cmd_check,
-	&cmd_render, &cmd_doctor, &cmd_inject,  &cmd_store,  &cmd_keyring,
+	&cmd_run,    &cmd_mount,  &cmd_unmount, &cmd_reload,  &cmd_upgrade, &cmd_task,
+	&cmd_status, &cmd_wait,   &cmd_refresh, &cmd_rotate,  &cmd_attach,  &cmd_check,
+	&cmd_render, &cmd_doctor, &cmd_inject,  &cmd_convert, &cmd_store,   &cmd_keyring,
 };
 
 static const struct command *find_command(const char *name)

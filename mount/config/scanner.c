@@ -165,6 +165,22 @@ static bool read_code_point(struct scanner *scanner, uint32_t *point)
 	return digits > 0;
 }
 
+/* HCL 1's \xXX or \OOO. */
+static bool read_byte(struct scanner *scanner)
+{
+	bool hex = scanner->at[1] == 'x';
+	char digits[4] = "";
+	size_t len = 3U - hex;
+
+	memcpy(digits, scanner->at + 1 + hex, strnlen(scanner->at + 1 + hex, len));
+	if (strspn(digits, hex ? "0123456789abcdefABCDEF" : "01234567") != len ||
+	    (!hex && *digits > '3'))
+		return false;
+	buf_add_char(&scanner->text, (char)strtol(digits, NULL, hex ? 16 : 8));
+	advance(scanner, 4);
+	return true;
+}
+
 static int read_escape(struct scanner *scanner)
 {
 	static const char letters[] = "\"\\/abfnrtv", bytes[] = "\"\\/\a\b\f\n\r\t\v";
@@ -177,6 +193,8 @@ static int read_escape(struct scanner *scanner)
 		advance(scanner, 2);
 		return 0;
 	}
+	if (scanner->hcl1 && read_byte(scanner))
+		return 0;
 	if (!read_code_point(scanner, &point))
 		return fail(scanner, start, "unknown escape; for a backslash write \\\\");
 	if (is_surrogate(point) && read_code_point(scanner, &low))
@@ -197,6 +215,23 @@ static bool starts_call(const char *text)
 	return word_len(name) && name[word_len(name)] == '(';
 }
 
+/* In HCL 1, quotes, backslashes and newlines mean nothing from ${ to its }. */
+static int take_braces(struct scanner *scanner)
+{
+	struct place start = scanner->here;
+	size_t depth = 1;
+
+	for (take(scanner, 2); depth; take(scanner, 1)) {
+		if (scanner->at == scanner->end)
+			return fail(scanner, start, "this ${ has no closing }");
+		if (*scanner->at == '{')
+			depth++;
+		else if (*scanner->at == '}')
+			depth--;
+	}
+	return 0;
+}
+
 static int read_string(struct scanner *scanner)
 {
 	bool in_call = false; /* within "${f("x")}" a quote does not end the string */
@@ -208,7 +243,10 @@ static int read_string(struct scanner *scanner)
 		if (*scanner->at == '\\') {
 			if (read_escape(scanner) < 0)
 				return -1;
-		} else if (*scanner->at == '$' && str_after(scanner->at, "$${")) {
+		} else if (scanner->hcl1 && !scanner->json && str_after(scanner->at, "${")) {
+			if (take_braces(scanner) < 0)
+				return -1;
+		} else if (!scanner->hcl1 && *scanner->at == '$' && str_after(scanner->at, "$${")) {
 			take(scanner, 3);
 		} else {
 			if (*scanner->at == '$' && !scanner->json && starts_call(scanner->at))
@@ -241,6 +279,36 @@ static const char *find_marker(const struct scanner *scanner, const char *marker
 	return NULL;
 }
 
+/*
+ * HCL 1 strips the closing marker's indent, and only if every line starts with it. After a plain
+ * <<, that indent is the end of the text.
+ */
+static void take_hcl1_lines(struct scanner *scanner, const char *last, bool flush)
+{
+	size_t indent = flush ? blanks_len(last) : 0;
+
+	for (const char *line = scanner->at; line < last; line += line_len(scanner, line) + 1)
+		if (strncmp(line, last, indent) != 0)
+			indent = 0;
+	scanner->indent = (unsigned)indent;
+	while (scanner->at < last) {
+		advance(scanner, indent);
+		take(scanner, line_len(scanner, scanner->at) + 1);
+	}
+	buf_add(&scanner->text, last, flush ? 0 : blanks_len(last));
+}
+
+static void take_lines(struct scanner *scanner, const char *last, size_t indent)
+{
+	scanner->indent = (unsigned)indent;
+	while (scanner->at < last) {
+		/* As in HCL, a blank line keeps its blanks. */
+		if (scanner->at[blanks_len(scanner->at)] != '\n')
+			advance(scanner, indent);
+		take(scanner, line_len(scanner, scanner->at) + 1);
+	}
+}
+
 static int read_heredoc(struct scanner *scanner)
 {
 	bool flush = scanner->at[2] == '-';
@@ -256,14 +324,12 @@ static int read_heredoc(struct scanner *scanner)
 	if (!last)
 		return fail(scanner, scanner->place,
 			    "this heredoc has no line with its closing marker alone");
-	scanner->indent = flush && indent != SIZE_MAX ? (unsigned)indent : 0;
-	scanner->place = (struct place){ scanner->here.line, scanner->indent + 1 };
-	while (scanner->at < last) {
-		/* As in HCL, a blank line keeps its blanks. */
-		if (scanner->at[blanks_len(scanner->at)] != '\n')
-			advance(scanner, scanner->indent);
-		take(scanner, line_len(scanner, scanner->at) + 1);
-	}
+	scanner->place = scanner->here;
+	if (scanner->hcl1)
+		take_hcl1_lines(scanner, last, flush);
+	else
+		take_lines(scanner, last, flush && indent != SIZE_MAX ? indent : 0);
+	scanner->place.column = scanner->indent + 1;
 	advance(scanner, line_len(scanner, last));
 	return 0;
 }

@@ -11,7 +11,7 @@ struct scanner {
 	struct err *err;
 	const char *at, *end; /* the text has LF line ends, and a NUL at `end` */
 	struct place here;
-	bool json;
+	bool json, hcl1;
 
 	/* The token in hand. */
 	int token;

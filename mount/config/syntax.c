@@ -268,7 +268,8 @@ static int parse_root(struct parser *parser)
 	return parser->scanner.token == TOKEN_END ? 0 : fail_here(parser, "text after the last }");
 }
 
-struct document *document_parse(const char *name, const char *text, size_t len, struct err *err)
+static struct document *parse(const char *name, const char *text, size_t len, bool hcl1,
+			      struct err *err)
 {
 	struct document *document = NEW(struct document);
 	AUTO_BUF struct buf clean = { 0 }, printable = { 0 };
@@ -282,7 +283,8 @@ struct document *document_parse(const char *name, const char *text, size_t len, 
 					   .err = err,
 					   .at = buf_str(&clean),
 					   .end = buf_str(&clean) + clean.len,
-					   .here = { 1, 1 } };
+					   .here = { 1, 1 },
+					   .hcl1 = hcl1 };
 	result = decoded ? parse_root(&parser)
 			 : fail(&parser, parser.scanner.here,
 				"broken UTF-16; save the file as UTF-8");
@@ -291,6 +293,17 @@ struct document *document_parse(const char *name, const char *text, size_t len, 
 		return document;
 	document_free(document);
 	return NULL;
+}
+
+struct document *document_parse(const char *name, const char *text, size_t len, struct err *err)
+{
+	return parse(name, text, len, false, err);
+}
+
+struct document *document_parse_hcl1(const char *name, const char *text, size_t len,
+				     struct err *err)
+{
+	return parse(name, text, len, true, err);
 }
 
 void document_free(struct document *document)

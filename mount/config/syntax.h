@@ -50,6 +50,12 @@ struct document {
 
 /* Text that starts with a brace is JSON. It may have a byte-order mark and any line ends. */
 struct document *document_parse(const char *name, const char *text, size_t len, struct err *err);
+/*
+ * The same for a file of Vault Agent or consul-template. Their HCL 1 has byte escapes, takes all
+ * that is between ${ and } as it stands, and has another rule for a heredoc's indent.
+ */
+struct document *document_parse_hcl1(const char *name, const char *text, size_t len,
+				     struct err *err);
 void document_free(struct document *document);
 void document_cleanup(struct document **document);
 

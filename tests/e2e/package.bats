@@ -158,6 +158,35 @@ daemon() {
 	refute on_machine pgrep -x leasefs-notify
 }
 
+@test "the commands that convert gives start a Vault Agent's configuration as a service" {
+	vault_approle agent
+	kv_put kv/converted value=one
+	machine_start --systemd
+	install_package
+	cat >agent.hcl <<-EOF
+		vault { address = "$VAULT_ADDR" }
+		auto_auth {
+		  method "approle" {
+		    config = { role_id_file_path = "$T/agent.role_id", secret_id_file_path = "$T/agent.secret_id" }
+		  }
+		  sink "file" { config = { path = "/run/app/token" } }
+		}
+		template {
+		  destination = "/etc/app/value"
+		  user        = "www-data"
+		  contents    = "{{ with secret \`kv/converted\` }}{{ .Data.data.value }}{{ end }}"
+		  command     = "cat /etc/app/value >>$T/reloads"
+		}
+	EOF
+	on_machine leasefs convert agent.hcl >agent.leasefs.hcl
+	on_machine sh -ec "$(sed -nE 's/^#   ((install|systemctl) .*)/\1/p' agent.leasefs.hcl)"
+	assert prints $'644 www-data\n640 root' on_machine stat -c '%a %U' /etc/app/value /run/app/token
+	eventually prints one cat reloads
+	kv_put kv/converted value=two
+	on_machine leasefs refresh agent
+	eventually prints onetwo cat reloads
+}
+
 @test "after logrotate, opens are recorded in a new audit log" {
 	serve audited 1h 1h
 	eventually on_machine test -s /var/log/leasefs/audit.log
