@@ -45,9 +45,20 @@ static enum secret_state state_after(enum outcome outcome, enum secret_state las
 	}
 }
 
-static void note_error(struct secret *secret, enum outcome outcome, const char *error)
+/* A sandbox must not learn what the host's store has. */
+static const char *hint_for(const struct secret *secret)
+{
+	const struct login *login = secret->share->login;
+
+	if (secret->leases.current || !login || json_get_bool(login->server->json, "sandboxed"))
+		return "";
+	return provider_store_hint(&secret->share->query);
+}
+
+static void note_error(struct secret *secret, enum outcome outcome, const char *cause)
 {
 	enum secret_state state = state_after(outcome, secret->empty_state);
+	AUTO_FREE char *error = cause ? xasprintf("%s%s", cause, hint_for(secret)) : NULL;
 
 	/* Of a secret without a value, the provider's last word says more than its silence. */
 	if (outcome == OUTCOME_OUTAGE && !secret->leases.current &&

@@ -180,3 +180,5 @@ struct provider *provider_open(json_t *server);
  * refused AppRole logins, and so cannot lock a role out between them.
  */
 void provider_share_state_dir(const char *state_dir);
+/* What to add to a host task's error if the store there had the query's path by then; or "". */
+const char *provider_store_hint(const struct query *query);

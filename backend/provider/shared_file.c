@@ -4,6 +4,7 @@
 #include "backend/base/job.h"
 #include "backend/base/timer.h"
 #include "backend/provider/provider.h"
+#include "backend/provider/store_hint.h"
 #include "backend/store/disk.h"
 
 #include <errno.h>
@@ -37,6 +38,7 @@ void provider_share_state_dir(const char *state_dir)
 {
 	free(root);
 	root = xstrdup(state_dir);
+	store_hint_load(state_dir);
 }
 
 static bool make_directory(void)

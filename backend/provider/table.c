@@ -136,12 +136,13 @@ static bool is_called_either(const char *variable, const struct provider_type *t
 	return is_called(variable, pattern) || is_called(variable, alias);
 }
 
-bool provider_is_credential(const char *variable)
+bool provider_withholds(const json_t *sources, const char *variable)
 {
 	for (enum provider_kind kind = 0; kind < PROVIDER_KINDS; kind++) {
 		const struct provider_type *type = types[kind];
+		const json_t *source = json_object_get(sources, type->name);
 
-		if (type->shares_variables)
+		if (type->shares_variables && (!source || json_get_bool(source, "incidental")))
 			continue;
 		if (type->token_variable && is_called_either(variable, type, type->token_variable))
 			return true;
@@ -150,6 +151,11 @@ bool provider_is_credential(const char *variable)
 				return true;
 	}
 	return false;
+}
+
+bool provider_is_credential(const char *variable)
+{
+	return provider_withholds(NULL, variable);
 }
 
 static void each_file(const struct setting *table, const json_t *json, host_file_found *found,
@@ -161,6 +167,16 @@ static void each_file(const struct setting *table, const json_t *json, host_file
 		if (path && (row->type == SETTING_FILE || row->type == SETTING_DIRECTORY))
 			found(context, path,
 			      row->type == SETTING_FILE ? HOST_FILE : HOST_DIRECTORY);
+	}
+}
+
+static void each_named_file(const char *const *variables, host_file_found *found, void *context)
+{
+	for (; variables && *variables; variables++) {
+		const char *path = getenv(*variables);
+
+		if (path && *path == '/')
+			found(context, path, HOST_FILE);
 	}
 }
 
@@ -178,6 +194,7 @@ void provider_each_file(enum provider_kind provider, const json_t *server, const
 	each_file(tls_settings, server, found, context);
 	each_file(types[provider]->settings, server, found, context);
 	each_file(login ? login->settings : NULL, auth, found, context);
+	each_named_file(login ? login->file_variables : NULL, found, context);
 	if (json_object_get(server, "addresses"))
 		http_pem_each_system_file(found, context);
 }

@@ -26,6 +26,8 @@ char *provider_why_unconfigured(enum provider_kind provider);
 char *provider_variable_alias(const struct provider_type *type, const char *name);
 /* Whether NAME=value is some provider's credential. */
 bool provider_is_credential(const char *variable);
+/* The same, and for one that shares its variables, if a block in `sources` claims them. */
+bool provider_withholds(const json_t *sources, const char *variable);
 
 /* All that calls to `server`, or logins by `auth`, may open on the host. Either may be NULL. */
 void provider_each_file(enum provider_kind provider, const json_t *server, const json_t *auth,

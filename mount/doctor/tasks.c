@@ -28,6 +28,9 @@ static struct examined *examine(struct task_check *check, const struct query *qu
 		identity->checks->examine(check->doctor, identity, query, examined);
 	else if (identity->provider)
 		examine_by_reading(check->doctor, identity, query, examined);
+	if (!examined->value && *provider_store_hint(query))
+		report_finding(&check->doctor->report, SEVERITY_WARNING, "%s was not read%s",
+			       query->path, provider_store_hint(query));
 	return examined;
 }
 

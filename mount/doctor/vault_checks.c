@@ -4,6 +4,7 @@
 #include "backend/base/limits.h"
 #include "backend/base/path.h"
 #include "backend/provider/credential.h"
+#include "backend/provider/vault/wrapped.h"
 
 /* Tries what a sandbox would: a token that is none. */
 static void check_for_sandboxes(struct report *report, json_t *server, json_t *address)
@@ -30,27 +31,33 @@ static void check_for_sandboxes(struct report *report, json_t *server, json_t *a
 /* Logging in would spend the wrapping token that the daemon needs. */
 static bool look_at_wrapper(struct report *report, struct identity *identity)
 {
-	const char *file = json_get_str(identity->auth, "secret_id_file");
+	bool is_token = streq(json_get_str(identity->auth, "method"), "wrapped_token");
+	const char *file = json_get_str(identity->auth, is_token ? "file" : "secret_id_file");
+	const char *value = json_get_str(identity->auth, "value");
+	const char *what = is_token ? "token" : "secret ID";
 	AUTO_RESULT struct result result = { 0 };
 	AUTO_BUF struct buf token = { 0 };
 	AUTO_JSON json_t *params = NULL;
 	struct err err;
 
-	if (!json_get_bool(identity->auth, "secret_id_wrapped"))
+	if (!is_token && !json_get_bool(identity->auth, "secret_id_wrapped"))
 		return false;
-	if (file && path_read(file, MIB, &token, &err) == 0)
-		credential_trim(&token);
+	if (value)
+		buf_add_str(&token, value);
+	else if (file)
+		path_read(file, MIB, &token, &err);
+	credential_trim(&token);
+	vault_wrapper_unpack(&token);
 	params = json_pack("{s:o}", "token", json_text(buf_str(&token)));
 	result = identity_fetch(identity, QUERY_WRITE, "sys/wrapping/lookup", params);
 	if (result.outcome == OUTCOME_OK) {
-		report_finding(
-			report, SEVERITY_WARNING,
-			"the wrapped secret ID is unspent, and is left so: no path is tried");
+		report_finding(report, SEVERITY_WARNING,
+			       "the wrapped %s is unspent, and is left so: no path is tried", what);
 		return true;
 	}
 	report_finding(report, SEVERITY_WARNING, "%s holds no live wrapping token",
-		       file ? file : "secret_id_file");
-	report_remedy(report, "unless leasefs has already unwrapped it, wrap a new secret ID");
+		       file ? file : "VAULT_TOKEN");
+	report_remedy(report, "unless leasefs has already unwrapped it, wrap a new %s", what);
 	return true;
 }
 

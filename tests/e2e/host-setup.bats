@@ -323,9 +323,10 @@ docker_plugin() {
 }
 
 @test "a second run changes nothing" {
-	leasefs-setup nomad docker podman containerd
+	leasefs-setup nomad consul docker podman containerd
+	assert grep -qx "consul {}" /etc/leasefs/daemon-consul.hcl
 	before=$(settings_digest)
-	assert mentions "changed nothing" leasefs-setup nomad docker podman containerd
+	assert mentions "changed nothing" leasefs-setup nomad consul docker podman containerd
 	assert prints "$before" settings_digest
 	leasefs check --daemon -c "$SETTINGS"
 }

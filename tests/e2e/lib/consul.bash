@@ -11,6 +11,7 @@ consul_start() {
 	cat /proc/sys/kernel/random/uuid >"$CONSUL_DIR/root"
 	cat >"$CONSUL_DIR/agent.hcl" <<-EOT
 		disable_update_check = true
+		ports { server = 8310 } # 8300 is the fault proxy's
 		acl {
 		  enabled        = $acl
 		  default_policy = "deny"
