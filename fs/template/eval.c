@@ -33,22 +33,21 @@ static bool may_mutate(const struct ast *command)
 
 static enum flow eval_list(struct run *run, const struct ast *list, const struct value *dot);
 
-/* A plan needs the calls of every branch that might run. */
-static bool explore(struct run *run, const struct ast *list)
+/* A plan needs the calls of every branch that might run, and those after its jumps. */
+static void explore(struct run *run, const struct ast *list)
 {
-	bool jumps;
-
 	eval_list(run, list, &VALUE_UNKNOWN);
 	run->explores = false;
-	jumps = eval_pass_over(run, list->child);
+	eval_pass_over(run, list->child);
 	run->explores = true;
-	return jumps;
 }
 
 static bool pass_over_one(struct run *run, const struct ast *ast)
 {
-	if (ast->kind == AST_LIST && run->explores)
-		return explore(run, ast);
+	if (ast->kind == AST_LIST && run->explores) {
+		explore(run, ast);
+		return false;
+	}
 	switch (ast->kind) {
 	case AST_BREAK:
 	case AST_CONTINUE:
