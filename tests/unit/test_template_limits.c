@@ -108,8 +108,7 @@ static void output_stops_at_the_limit(void **state UNUSED)
 		"sprig_repeat 9223372036854775807 $m",
 		"sprig_regexReplaceAllLiteral `x` $m $m",
 		"sprig_dict $m (parseJSON `[{},{},{},{},{},{},{},{},{}]`) | toTOML",
-		"block `t` `` }}{{ range 9 }}{{ $ }}{{ end }}{{ end }}{{ executeTemplate `t` $m | "
-		"len",
+		"block `t` $m }}{{ range 5 }}{{ $ }}{{ end }}{{ end }}{{ executeTemplate `t` $m",
 		"regexReplaceAll `x` $m $m",
 		"join $m (split `` (slice $m 0 9999))",
 		"printf `%999999v` (split `` (slice $m 0 9999))",

@@ -22,15 +22,20 @@ static struct value fn_get(struct run *run UNUSED, const struct arguments *args)
 /* The keys, a default, and the map. */
 static struct value fn_dig(struct run *run, const struct arguments *args)
 {
-	const struct value *at = &args->at[args->count - 1];
+	struct value value = args->at[args->count - 1];
 
-	for (size_t i = 0; at && i < args->count - 2; i++) {
-		if (args->at[i].kind != KIND_STRING || at->kind != KIND_MAP)
-			return run_fail(run, "argument %zu is %s, and is sought in %s", i + 1,
-					value_noun(&args->at[i]), value_noun(at));
-		at = dict_get(at->dict, args->at[i].str);
+	for (size_t i = 0; i < args->count - 2; i++) {
+		const struct value *found;
+
+		if (args->at[i].kind != KIND_STRING || value.kind != KIND_MAP)
+			return run_fail(run, "cannot look up %s in %s", value_noun(&args->at[i]),
+					value_noun(&value));
+		found = dict_get(value.dict, args->at[i].str);
+		if (!found)
+			return args->at[args->count - 2];
+		value = *found;
 	}
-	return at ? *at : args->at[args->count - 2];
+	return value;
 }
 
 static struct value fn_set(struct run *run, const struct arguments *args)
