@@ -46,6 +46,9 @@ static struct value fn_env(struct run *run, const struct arguments *args)
 	struct value value = value_zero(&type_string);
 	AUTO_FREE char *label = NULL;
 
+	/* To a plan, `true` is a variable whose value is not known yet. */
+	if (run->plan && json_is_true(json))
+		return VALUE_UNKNOWN;
 	if (json_is_string(json)) {
 		value.str = (struct str){ json_string_value(json), json_string_length(json) };
 		/* The default is not used, so the result does not inherit from it. */
