@@ -34,6 +34,14 @@ static const struct {
 	  "to see a value, use toJSONPretty with `leasefs render`" },
 };
 
+const struct function *function_in(const struct function *table, struct str name)
+{
+	for (; table && table->name; table++)
+		if (name.len && table->name[0] == name.data[0] && str_is(name, table->name))
+			return table;
+	return NULL;
+}
+
 static const struct function *find_anywhere(struct str name)
 {
 	const struct function *function = NULL;

@@ -1,4 +1,5 @@
 /* Lists, maps and loops. */
+#include "fs/template/fn/types.h"
 #include "fs/template/functions.h"
 #include "fs/template/number.h"
 
@@ -173,7 +174,7 @@ static void explode_entry(struct run *run, struct dict *into, const struct dict_
 		dict_put(run, into, key, entry->value);
 }
 
-static struct value fn_explode_map(struct run *run, const struct arguments *args)
+struct value fn_explode_map(struct run *run, const struct arguments *args)
 {
 	AUTO_FREE struct dict_entry **entries = dict_entries(args->at[0].dict);
 	struct value map = value_map(run, &type_map);

@@ -155,8 +155,7 @@ static struct value fn_explode(struct run *run, const struct arguments *args)
 
 		dict_put(run, flat.dict, fields[PAIR_KEY], fields[PAIR_VALUE]);
 	}
-	return function_in(functions_collection, str_of("explodeMap"))
-		->call(run, &(struct arguments){ .at = &flat, .count = 1 });
+	return fn_explode_map(run, &(struct arguments){ .at = &flat, .count = 1 });
 }
 
 const struct function functions_consul[] = {
