@@ -42,13 +42,14 @@ static void write_account(const json_t *task, uid_t uid, struct buf *out)
  * What the command gets: the caller's environment less provider credentials, and with `account`, if
  * there is one, for the caller's own. Borrowed strings.
  */
-static char **inherited_environment(const struct buf *account)
+static char **inherited_environment(const json_t *sources, const struct buf *account)
 {
 	char **kept = NULL;
 	size_t count = 0;
 
 	for (char **variable = environ; *variable; variable++)
-		if (!provider_is_credential(*variable) && !(account->len && is_personal(*variable)))
+		if (!provider_withholds(sources, *variable) &&
+		    !(account->len && is_personal(*variable)))
 			*PUSH(kept, count) = *variable;
 	for (size_t at = 0; at < account->len; at += strlen(account->data + at) + 1)
 		*PUSH(kept, count) = account->data + at;
@@ -106,7 +107,8 @@ static int run_task(struct daemon_options *daemon, json_t *task, char **argv)
 	}
 	if (command.uid != geteuid())
 		write_account(task, command.uid, &account);
-	command.environment = environment = inherited_environment(&account);
+	command.environment = environment =
+		inherited_environment(json_object_get(daemon->config, "sources"), &account);
 	if (daemon->no_mount)
 		do_without_mount(daemon->config, task, command.uid);
 	json_object_set_new(daemon->config, "tasks", json_pack("[O]", task));
