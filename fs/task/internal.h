@@ -68,6 +68,7 @@ struct block {
 	struct output *output, *draft;
 	char *render_error;
 	msec_t trouble_since; /* of `render_error` or `postponed`, or 0 */
+	msec_t waiting_since; /* for a list to fill, though it has every answer; or 0 */
 	bool withheld;
 	enum secret_state logged; /* the trouble that the log last told of, or SECRET_FRESH */
 	char *left_out;           /* the last warning about its variables, or NULL */

@@ -95,6 +95,15 @@ static msec_t recheck_time(const struct task *task, const struct block *block,
 	return now + (!block->output && now < task->starting_until ? SECOND : wait);
 }
 
+/* As with `safeLs`: no secret that it asked for is still to come, and yet it gave nothing. */
+static bool waits_for_list(const struct block_job *job)
+{
+	for (size_t i = 0; i < job->input_count; i++)
+		if (job->inputs[i]->asked && !job->inputs[i]->value && !job->inputs[i]->missing)
+			return false;
+	return !job->output && !job->error;
+}
+
 static void apply(struct task *task, struct block *block, struct block_job *job)
 {
 	block_drop_draft(block);
@@ -102,6 +111,10 @@ static void apply(struct task *task, struct block *block, struct block_job *job)
 		refuse(task, block);
 		return;
 	}
+	if (!waits_for_list(job))
+		block->waiting_since = 0;
+	else if (!block->waiting_since)
+		block->waiting_since = timer_now();
 	if (!apply_uses(task, block, job) && !job->error)
 		job->error = xasprintf("more secrets than the limit of %d for a task",
 				       LIMIT_SECRETS_PER_TASK);

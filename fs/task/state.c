@@ -10,6 +10,8 @@ static const char *const state_names[] = {
 static const char set_aside_error[] =
 	"set aside: the worker failed twice while working on this task; reload to try again";
 
+static const char waiting_error[] = "its template waits for a list that is empty";
+
 struct condition {
 	enum secret_state state;
 	const char *error;
@@ -90,6 +92,8 @@ static struct condition judge_shown(const struct task *task, const struct block 
 		       block->trouble_since);
 	for (size_t i = 0; i < block->use_count; i++)
 		judge_use(block, &block->uses[i], &condition);
+	if (block->waiting_since)
+		worsen(&condition, SECRET_STALE, waiting_error, block->waiting_since);
 	if (condition.state == SECRET_EXPIRED && !condition.error)
 		condition.error = "its lease has ended";
 	if (condition.since + task->spec->max_stale_ms <= timer_now())
@@ -121,6 +125,8 @@ static struct condition judge_unshown(const struct block *block)
 	}
 	if (missing && !undecided)
 		worsen(&condition, SECRET_MISSING, missing, 0);
+	if (block->waiting_since)
+		worsen(&condition, SECRET_PENDING, waiting_error, 0);
 	return condition;
 }
 

@@ -93,7 +93,7 @@ is_pair() {
 	assert prints "$(listing theirs)" listing "$MNT/web$T/ours"
 	assert diff -r -x 'tls.*' theirs ours
 	assert is_pair ours/tls.crt ours/tls.key
-	assert prints "$(cat "$MNT/web/own" | grep .; cat ours/ca.crt)" cat ours/tls.crt
+	assert prints "$(grep . "$MNT/web/own" && cat ours/ca.crt)" cat ours/tls.crt
 }
 
 @test "a new certificate and its key are one generation and one script, which finds both in place" {
