@@ -32,11 +32,10 @@ static void check_device(struct report *report)
 		return;
 	}
 	report_finding(report, SEVERITY_PROBLEM, "/dev/fuse: %s", strerror(cause));
-	if (cause == EACCES)
-		report_remedy(report,
-			      "run as root, or open the device to users: chmod 666 /dev/fuse");
-	else
-		report_remedy(report, "modprobe fuse; in a container, pass --device /dev/fuse");
+	report_remedy(report, "%s; `leasefs run --no-mount` needs no device",
+		      cause == EACCES
+			      ? "run as root, or open the device to users: chmod 666 /dev/fuse"
+			      : "modprobe fuse; in a container, pass --device /dev/fuse");
 }
 
 /* In a child, whose new namespaces end with it. */

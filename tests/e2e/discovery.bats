@@ -249,3 +249,15 @@ watching() {
 	nomad_token jobs <<<'namespace "default" { capabilities = ["read-job"] }' >/dev/null
 	eventually -t 40 prints "0 0 ." out
 }
+
+# It ends the file's Consul, so it comes last.
+@test "a list outlives Consul's outage, and a Consul without ACLs is believed when it is empty" {
+	template '{{ len (service "steady") }} {{ len (ls "app") }}' | serve
+	eventually prints "1 1" out
+	signal KILL consul
+	eventually prints stale status_of web .state
+	assert prints "1 1" out
+	consul_start --no-acl
+	eventually -t 40 prints "0 0" out
+	eventually prints fresh status_of web .state
+}

@@ -1,5 +1,6 @@
-/* Which paths Vault and Nomad are asked, and which credentials are fit to send. */
+/* Which paths Vault, Nomad and Consul are asked, and which credentials are fit to send. */
 #include "backend/http/message.h"
+#include "backend/provider/consul/reply.h"
 #include "backend/provider/credential.h"
 #include "backend/provider/nomad/reply.h"
 #include "backend/provider/vault/path.h"
@@ -87,6 +88,44 @@ a_variables_namespace_is_the_named_then_the_workloads_then_the_servers(void **st
 	}
 }
 
+static void a_name_or_an_option_steers_no_request_for_a_service_or_a_key(void **state UNUSED)
+{
+	static const struct {
+		enum provider_kind provider;
+		enum query_kind kind;
+		const char *path, *target;
+	} cases[] = {
+		{ PROVIDER_NOMAD, QUERY_DISCOVER, "web@eu",
+		  "/v1/service/web?&namespace=jobs&region=eu" },
+		{ PROVIDER_NOMAD, QUERY_DISCOVER, "@eu", "/v1/services?&namespace=jobs&region=eu" },
+		{ PROVIDER_NOMAD, QUERY_DISCOVER, "2|a@&b|web",
+		  "/v1/service/web?&choose=2%7Ca%40%26b&namespace=jobs" },
+		{ PROVIDER_NOMAD, QUERY_DISCOVER, "../jobs", NULL },
+		{ PROVIDER_CONSUL, QUERY_READ, "a/b c~d", "/v1/kv/a/b%20c~d?&dc=home&ns=host" },
+		{ PROVIDER_CONSUL, QUERY_READ, "a/?raw&token=t&ns=n#@far",
+		  "/v1/kv/a/?recurse&dc=far&ns=n%23" },
+		{ PROVIDER_CONSUL, QUERY_LIST, "a?partition=p",
+		  "/v1/kv/a?recurse&dc=home&ns=host&partition=p" },
+		{ PROVIDER_CONSUL, QUERY_LIST, "a/../../acl/tokens", NULL },
+		{ PROVIDER_CONSUL, QUERY_DISCOVER, "web?peer=p@far~n",
+		  "/v1/health/service/web?&dc=far&ns=host&peer=p&near=n" },
+		{ PROVIDER_CONSUL, QUERY_DISCOVER, "", "/v1/catalog/services?&dc=home&ns=host" },
+	};
+	const struct consul_settings consul = { .datacenter = "home", .namespace = "host" };
+
+	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+		AUTO_QUERY struct query query = { 0 };
+		AUTO_FREE char *target = NULL;
+
+		query_init(&query, cases[i].provider, cases[i].kind, cases[i].path, NULL);
+		target = query.provider == PROVIDER_CONSUL
+				 ? consul_target(&query, &consul)
+				 : nomad_target(&query, &(struct nomad_settings){ 0 }, JWT);
+		if (!streq(target, cases[i].target))
+			fail_msg("%s gave %s", cases[i].path, target ? target : "nothing");
+	}
+}
+
 static void no_first_part_of_a_token_passes_for_a_whole_one(void **state UNUSED)
 {
 	static const char *const tokens[] = { JWT, "0f8fad5b-d9cb-469f-a165-70867728950e" };
@@ -170,6 +209,7 @@ int main(void)
 		cmocka_unit_test(a_path_is_routed_by_its_mount),
 		cmocka_unit_test(
 			a_variables_namespace_is_the_named_then_the_workloads_then_the_servers),
+		cmocka_unit_test(a_name_or_an_option_steers_no_request_for_a_service_or_a_key),
 		cmocka_unit_test(no_first_part_of_a_token_passes_for_a_whole_one),
 		cmocka_unit_test(a_token_is_trimmed_and_cannot_hold_a_header),
 		cmocka_unit_test(no_proxy_names_domains_addresses_networks_and_ports),
