@@ -234,3 +234,26 @@ editor() {
 	assert_eq "$output" ''
 	assert prints A=1 as_user 1000 leasefs store export app
 }
+
+@test "an error of Vault's for a path that the store has mentions the provider, but not to a sandbox" {
+	local hint='set provider = "local"'
+	leasefs store put kv/app a=1
+	config <<<'task "web" { startup_timeout = "1s", secret "s" { path = "kv/app" } }'
+	VAULT_ADDR=http://127.0.0.1:8200 VAULT_TOKEN=none run -125 leasefs run -c leasefs.hcl -- true
+	assert_contains "$output" "$hint"
+	vault_start
+	run -125 leasefs run -c leasefs.hcl -- true
+	assert_contains "$output" "no such secret (404); the embedded store has this path"
+	VAULT_TOKEN=dead run -1 leasefs render -c leasefs.hcl
+	assert_contains "$output" "$hint"
+	run -1 leasefs doctor -c leasefs.hcl
+	assert_contains "$output" "$hint"
+	sed -i s,kv/app,kv/other, leasefs.hcl
+	run -125 leasefs run -c leasefs.hcl -- true
+	refute_contains "$output" "$hint"
+	sandbox_daemon_start
+	spec box <<<'startup_timeout = "1s", secret "s" { path = "kv/app" }'
+	run -125 sandbox_task box true
+	assert_contains "$output" 'no such secret'
+	refute_contains "$output" "$hint"
+}

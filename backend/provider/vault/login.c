@@ -115,6 +115,14 @@ static const struct setting cert_settings[] = {
 	{ 0 },
 };
 
+static const struct setting aws_settings[] = {
+	{ AUTH(role, SETTING_NAME) },
+	{ AUTH(region, SETTING_NAME) },
+	{ AUTH(header_value, SETTING_NAME) },
+	{ MOUNT },
+	{ 0 },
+};
+
 const struct login_method vault_logins[] = {
 	{ "token", token_settings, login_token, .in_sandbox = true, .is_token = true },
 	{ "approle", approle_settings, vault_login_approle, .in_sandbox = false,
@@ -122,5 +130,9 @@ const struct login_method vault_logins[] = {
 	{ "jwt", jwt_settings, login_jwt, .in_sandbox = true },
 	{ "kubernetes", kubernetes_settings, login_jwt, .in_sandbox = true },
 	{ "cert", cert_settings, login_cert, .in_sandbox = false, .needs_client_cert = true },
+	{ "aws", aws_settings, vault_login_aws, .in_sandbox = false,
+	  .file_variables = aws_file_variables },
+	{ "wrapped_token", token_settings, vault_login_wrapped, .in_sandbox = false,
+	  .keeps_state = true, .chosen_by = "unwrap_token" },
 	{ 0 },
 };
