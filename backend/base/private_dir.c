@@ -108,7 +108,10 @@ static int make_held(struct private_dir *dir, const char *place, struct err *err
 		}
 		rmdir(path);
 	}
-	return err_sys(err, "cannot make a private directory in %s", place);
+	return err_sys(
+		err,
+		"cannot make a private directory in %s (XDG_RUNTIME_DIR can name another place)",
+		place);
 }
 
 int private_dir_make(struct private_dir *dir, struct err *err)

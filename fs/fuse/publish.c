@@ -55,7 +55,7 @@ static ssize_t send_order(const struct change *change)
 {
 	struct publish_order order = { 0 };
 
-	if (!change->node)
+	if (send_copy)
 		return send_copy(publisher_io.fd);
 	write_order(change, &order);
 	return send(publisher_io.fd, &order,

@@ -1,6 +1,6 @@
 # `run --no-mount`, on a host that has no FUSE device.
 # seconds: 45
-# shellcheck disable=SC2016 # the commands are for their own shells
+# shellcheck disable=SC2016,SC2030,SC2031 # the commands are for their own shells; exports for one test
 load lib/harness
 load lib/no_fuse
 
@@ -87,6 +87,9 @@ child_named() {
 	run -0 env XDG_RUNTIME_DIR="$T/runtime" leasefs run --no-mount -c leasefs.hcl -- printenv LEASEFS_DIR
 	assert_match "$output" "^$T/runtime/"
 	assert prints '' ls -A runtime
+	mount -t tmpfs -o ro,mode=700 none runtime
+	run -125 env XDG_RUNTIME_DIR="$T/runtime" leasefs run --no-mount -c leasefs.hcl -- true
+	assert_match "$output" 'XDG_RUNTIME_DIR.*Read-only'
 	run -2 leasefs run --no-mount --at "$T/at" -c leasefs.hcl -- true
 	assert_contains "$output" link
 }

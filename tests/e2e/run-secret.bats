@@ -51,6 +51,9 @@ as_newcomer() {
 	leasefs store put kv/app WHERE=store
 	assert prints vault leasefs run --no-mount --secret kv/app -- printenv WHERE
 	assert prints store leasefs run --no-mount --secret kv/app --provider local -- printenv WHERE
+	leasefs store put app WHERE=store
+	background app leasefs run --no-mount --secret app -- true
+	eventually grep -q -- '--provider local' app.log
 	vault_approle laptop
 	approle_config laptop | config
 	assert prints vault env -u VAULT_TOKEN leasefs run --no-mount -c leasefs.hcl --secret kv/app -- printenv WHERE
