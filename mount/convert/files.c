@@ -57,7 +57,8 @@ static mode_t take_mode(struct conversion *conversion, struct keys *keys, const 
 	mode = strtol(text, &end, item->kind == ITEM_NUMBER ? 0 : 8);
 	if (*end || mode < 0 || mode > 07777)
 		value_refuse(conversion, item, "a mode such as \"0640\"");
-	else if (item->kind == ITEM_NUMBER && *text != '0' && (mode & 0113))
+	else if (item->kind == ITEM_NUMBER && *text != '0' && !strpbrk(text, "89") &&
+		 (mode & ~0644))
 		left_note(conversion, item,
 			  "%s has no leading zero, so the Agent reads it as decimal; check the "
 			  "mode that this gives",
