@@ -252,8 +252,7 @@ static json_t *restart_attributes(const struct job_task *task, json_t *names)
 
 json_t *body_of(const struct job_task *task, const struct job_template *only, json_t *names)
 {
-	bool uses_vault = only ? only->uses_vault : task_moves_users_of(task, true);
-	bool uses_nomad = only ? only->uses_nomad : task_moves_users_of(task, false);
+	unsigned uses = task_uses(task, only);
 	json_t *blocks = json_array(), *body;
 
 	EACH_TEMPLATE(template, task) {
@@ -269,8 +268,8 @@ json_t *body_of(const struct job_task *task, const struct job_template *only, js
 			 or_else(member_as_text(task->json, "KillSignal"),
 				 task->driver == DRIVER_EXEC ? "SIGINT" : "SIGTERM"),
 			 "kill_timeout", member_as_duration(task->json, "KillTimeout", 1), "vault",
-			 uses_vault ? vault_login(task) : NULL, "nomad",
-			 uses_nomad ? nomad_login(task) : NULL, "token",
+			 uses & USES_VAULT ? vault_login(task) : NULL, "nomad",
+			 uses & USES_NOMAD ? nomad_login(task) : NULL, "token",
 			 only ? NULL : token_block(task), "template", blocks);
 	if (!only && restarts_apply(task))
 		json_object_update_new(body, restart_attributes(task, names));

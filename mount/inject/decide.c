@@ -65,21 +65,46 @@ static const char *reason_in_task(const struct job_task *task)
 	return NULL;
 }
 
+static bool names_another_server(const json_t *block)
+{
+	const char *cluster = member_text(block, "Cluster");
+
+	return *member_text(block, "Namespace") || (*cluster && !streq(cluster, "default"));
+}
+
+static const char *reason_in_consul(const struct job_task *task)
+{
+	bool sets_token =
+		json_object_get(json_object_get(task->json, "Env"), CONSUL_TOKEN_VARIABLE);
+
+	/* A task's block inherits from its group's. */
+	if (names_another_server(json_object_get(task->json, "Consul")) ||
+	    names_another_server(json_object_get(task->group, "Consul")) ||
+	    *member_text(task->job, "ConsulNamespace"))
+		return "its job names a Consul namespace or cluster, and a host's leasefs has only "
+		       "its own";
+	EACH_TEMPLATE(template, task)
+		sets_token |= variables_set_by(template) &&
+			      json_object_get(template->survey.variables, CONSUL_TOKEN_VARIABLE);
+	if (sets_token && task_may_log_in_to_consul(task))
+		return "its task sets " CONSUL_TOKEN_VARIABLE
+		       ", which could be taken for the token of Nomad's login";
+	return NULL;
+}
+
 static const char *reason_in_logins(const struct job_task *task,
 				    const struct job_template *template)
 {
-	const json_t *vault = json_object_get(task->json, "Vault");
-	const char *cluster = member_text(vault, "Cluster");
+	bool uses_vault = template->uses & USES_VAULT, uses_nomad = template->uses & USES_NOMAD;
 	AUTO_FREE char *vault_file = destination_of_identity(task, VAULT_IDENTITY);
 	AUTO_FREE char *nomad_file = destination_of_identity(task, NULL);
 
-	if (template->uses_vault &&
-	    (*member_text(vault, "Namespace") || (*cluster && !streq(cluster, "default"))))
+	if (uses_vault && names_another_server(json_object_get(task->json, "Vault")))
 		return "its vault block names a namespace or a cluster, and a host's leasefs has "
 		       "only its own";
-	if ((template->uses_vault && !vault_file) || (template->uses_nomad && !nomad_file))
+	if ((uses_vault && !vault_file) || (uses_nomad && !nomad_file))
 		return "the filepath of its identity is not inside the task";
-	return NULL;
+	return template->uses & USES_CONSUL ? reason_in_consul(task) : NULL;
 }
 
 /* Its file. */
@@ -180,7 +205,7 @@ static bool nomad_needs_its_login(const struct job_task *task)
 	size_t i;
 
 	EACH_TEMPLATE(template, task) {
-		if (template->uses_vault && !template->moves)
+		if ((template->uses & USES_VAULT) && !template->moves)
 			return true;
 		if (streq(template->path, TOKEN_PATH) ||
 		    (template_calls(template, " env envOrDefault mustEnv file ") &&
@@ -197,21 +222,39 @@ static bool nomad_needs_its_login(const struct job_task *task)
 				     &(struct job_template){ .path = (char[]){ TOKEN_PATH } });
 }
 
+/* Discovery moves only beside a secret. */
+static void classify(struct job_template *template, bool has_vault)
+{
+	static const struct {
+		unsigned server;
+		bool is_secret;
+		const char *functions;
+	} families[] = {
+		{ USES_VAULT, true, " secret secretOrNil secrets pkiCert " },
+		{ USES_NOMAD, true, " nomadVar nomadVarExists nomadVarList nomadVarListSafe " },
+		{ USES_NOMAD, false, " nomadService nomadServices " },
+		{ USES_CONSUL, false,
+		  " key keyOrDefault keyExists ls safeLs tree safeTree service services " },
+	};
+
+	template->moves = template->is_unseen &&has_vault;
+	template->uses = template->moves ? USES_VAULT : 0;
+	for (size_t i = 0; i < ARRAY_LEN(families); i++) {
+		if (template_calls(template, families[i].functions)) {
+			template->uses |= families[i].server;
+			template->moves |= families[i].is_secret;
+		}
+	}
+}
+
 void decide(struct job_task *task)
 {
-	bool has_vault = json_is_object(json_object_get(task->json, "Vault")), any = false;
+	bool has_vault = json_is_object(json_object_get(task->json, "Vault"));
 	size_t bytes = 0;
 	struct err err;
 
-	EACH_TEMPLATE(template, task) {
-		template->uses_vault =
-			template->is_unseen
-				? has_vault
-				: template_calls(template, " secret secretOrNil secrets pkiCert ");
-		template->uses_nomad = template_calls(
-			template, " nomadVar nomadVarExists nomadVarList nomadVarListSafe ");
-		template->moves = template->uses_vault || template->uses_nomad;
-	}
+	EACH_TEMPLATE(template, task)
+		classify(template, has_vault);
 	EACH_TEMPLATE(template, task) {
 		if (template->moves)
 			keep(template, reason_in_itself(task, template));
@@ -223,10 +266,8 @@ void decide(struct job_task *task)
 	}
 	keep_dependants(task);
 	task->replaces_vault =
-		has_vault && task_moves_users_of(task, true) && !nomad_needs_its_login(task);
-	EACH_TEMPLATE(template, task)
-		any |= template->moves;
-	if (any && spec_check(task, NULL, &err) < 0) {
+		has_vault && (task_uses(task, NULL) & USES_VAULT) && !nomad_needs_its_login(task);
+	if (task_uses(task, NULL) && spec_check(task, NULL, &err) < 0) {
 		EACH_TEMPLATE(template, task)
 			keep(template, xstrdup(err.text));
 		task->replaces_vault = false;

@@ -183,7 +183,7 @@ static void inject_group(const struct inject_options *options, json_t *job, json
 	}
 	for (i = 0; i < count; i++) {
 		tasks[i].restarting_tasks = restarting;
-		if (task_moves_users_of(&tasks[i], true) || task_moves_users_of(&tasks[i], false))
+		if (task_uses(&tasks[i], NULL))
 			rewrite(&tasks[i]);
 		report(&tasks[i], result);
 		free_task(&tasks[i]);

@@ -33,7 +33,7 @@ static bool may_fetch(const struct job_template *template, const struct survey_c
 		    (!call->is_literal || !wanted->is_literal || same_path(call, wanted)))
 			return true;
 	}
-	return template->is_unseen && template->uses_vault;
+	return template->is_unseen && (template->uses & USES_VAULT);
 }
 
 bool leases_may_share(const struct job_template *other, const struct job_template *template)

@@ -100,10 +100,25 @@ json_t *task_identity(const struct job_task *task, const char *name)
 	return NULL;
 }
 
-bool task_moves_users_of(const struct job_task *task, bool vault)
+unsigned task_uses(const struct job_task *task, const struct job_template *only)
 {
+	unsigned uses = 0;
+
 	EACH_TEMPLATE(template, task)
-		if (template->moves && (vault ? template->uses_vault : template->uses_nomad))
-			return true;
-	return false;
+		if (only ? template == only : template->moves)
+			uses |= template->uses;
+	return uses;
+}
+
+const json_t *task_consul(const struct job_task *task)
+{
+	const json_t *own = json_object_get(task->json, "Consul"),
+		     *shared = json_object_get(task->group, "Consul");
+
+	return json_is_object(own) ? own : json_is_object(shared) ? shared : NULL;
+}
+
+bool task_may_log_in_to_consul(const struct job_task *task)
+{
+	return task_consul(task) || task_identity(task, "consul_default");
 }

@@ -41,8 +41,9 @@ static void constrain(struct job_task *task, const char *attribute, const char *
 static void add_logins(struct job_task *task)
 {
 	json_t *vault = json_object_get(task->json, "Vault");
+	unsigned uses = task_uses(task, NULL);
 
-	if (task_moves_users_of(task, true)) {
+	if (uses & USES_VAULT) {
 		if (!task_identity(task, VAULT_IDENTITY))
 			add_to(task->json, "Identities",
 			       json_pack("{s:s, s:[o], s:I}", "Name", VAULT_IDENTITY, "Audience",
@@ -50,11 +51,18 @@ static void add_logins(struct job_task *task)
 					 (json_int_t)IDENTITY_TTL_MS * NANOSECONDS_PER_MS));
 		json_object_set(task_identity(task, VAULT_IDENTITY), "File", json_true());
 	}
-	if (task_moves_users_of(task, false)) {
+	if (uses & USES_NOMAD) {
 		if (!task_identity(task, NULL))
 			json_object_set_new(task->json, "Identity", json_object());
 		json_object_set(task_identity(task, NULL), "File", json_true());
 	}
+	if (uses & USES_CONSUL)
+		json_array_append_new(
+			task->notes,
+			json_sprintf("its nodes need `leasefs-setup consul`, and it asks Consul %s",
+				     task_may_log_in_to_consul(task)
+					     ? "with its own token, if Nomad gives it one"
+					     : "anonymously, never with an agent's token"));
 	if (task->replaces_vault && task->options->keep_vault)
 		json_object_update_new(vault, json_pack("{s:b, s:b, s:s}", "Env", false,
 							"DisableFile", true, "ChangeMode", "noop"));

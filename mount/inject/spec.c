@@ -56,6 +56,25 @@ static void add_env_entry(struct buf *out, const char *name, bool even_if_empty,
 			   quoted.data, left, quoted.data, left, left, left);
 }
 
+static bool has_consul_login(const struct job_task *task, const struct job_template *only)
+{
+	return (task_uses(task, only) & USES_CONSUL) && task_may_log_in_to_consul(task);
+}
+
+/* Only the node knows whether Nomad has logged the task in. */
+static void add_consul_login(struct buf *out, const char *left)
+{
+	static const char block[] = "\"consul\": {\"token_file\": \"/" CONSUL_TOKEN_PATH "\"},";
+
+	if (left)
+		buf_printf(out,
+			   "\n  %s if env \"" CONSUL_TOKEN_VARIABLE "\" " RIGHT_FORMAT
+			   "%s%s end " RIGHT_FORMAT,
+			   left, block, left);
+	else
+		buf_add_str(out, block);
+}
+
 static char *label_of(const struct job_task *task)
 {
 	char *label = xasprintf("%.*s", LONGEST_SLUG, *task->name ? task->name : "task");
@@ -78,8 +97,10 @@ static void write_spec(const struct job_task *task, const struct job_template *o
 	buf_printf(out, "{\"task\": {\"%s\": {\n  \"env\": {\n", label);
 	json_object_foreach(names, name, even_if_empty)
 		add_env_entry(out, name, json_is_true(even_if_empty), left);
-	buf_printf(out, "    \"//\": \"what only Nomad knows\"\n  },%s}}}\n",
-		   members ? members : "");
+	buf_add_str(out, "    \"//\": \"what only Nomad knows\"\n  },");
+	if (has_consul_login(task, only))
+		add_consul_login(out, left);
+	buf_printf(out, "%s}}}\n", members ? members : "");
 }
 
 static bool read_sample(void *context, const char *name, struct buf *out)
@@ -165,6 +186,14 @@ static json_t *source(const struct job_task *task, const struct job_template *te
 			 left);
 }
 
+/* Nomad's own secrets/consul_token is for root alone, but the task has the variable. */
+static json_t *consul_token(void)
+{
+	static const char text[] = "<% env \"" CONSUL_TOKEN_VARIABLE "\" " RIGHT;
+
+	return for_nomad(json_string(CONSUL_TOKEN_PATH), text, strlen(text), "<%");
+}
+
 static json_t *spec(const struct job_task *task)
 {
 	AUTO_BUF struct buf sample = { 0 }, text = { 0 };
@@ -191,6 +220,8 @@ json_t *spec_templates(const struct job_task *task)
 	}
 	if (body_has_token_file(task))
 		json_array_append_new(templates, placeholder(TOKEN_PATH, TOKEN_PATH));
+	if (has_consul_login(task, NULL))
+		json_array_append_new(templates, consul_token());
 	json_array_append_new(templates, spec(task));
 	return templates;
 }

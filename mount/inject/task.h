@@ -9,6 +9,9 @@
 #define INJECT_DIRECTORY "secrets/.leasefs"
 #define INJECT_SPEC INJECT_DIRECTORY "/spec.json"
 #define TOKEN_PATH "secrets/vault_token"
+#define CONSUL_TOKEN_PATH INJECT_DIRECTORY "/consul_token"
+/* Nomad sets it when it has logged the task in. */
+#define CONSUL_TOKEN_VARIABLE "CONSUL_TOKEN"
 #define LONGEST_SLUG 64
 #define VAULT_IDENTITY "vault_default"
 #define NANOSECONDS_PER_MS 1000000
@@ -18,13 +21,15 @@
 
 enum driver { DRIVER_OTHER, DRIVER_DOCKER, DRIVER_PODMAN, DRIVER_EXEC };
 
+enum { USES_VAULT = 1, USES_NOMAD = 2, USES_CONSUL = 4 };
+
 struct job_template {
 	json_t *json;
 	const char *destination; /* as the job has it */
 	char *path;              /* destination_resolve() of that */
 	bool is_unseen;          /* its text is in a `source` file */
 	struct survey survey;
-	bool uses_vault, uses_nomad;
+	unsigned uses; /* the servers that it asks */
 	bool moves;
 	char *reason; /* why one that uses a secret does not */
 };
@@ -73,8 +78,12 @@ bool task_is_batch(const struct job_task *task);
 bool task_is_lasting(const json_t *json);
 /* The identity of that name, or the default one for NULL. NULL if the task does not list it. */
 json_t *task_identity(const struct job_task *task, const char *name);
-/* Whether a template that moves uses Vault, or else Nomad's Variables. */
-bool task_moves_users_of(const struct job_task *task, bool vault);
+/* The servers that the template `only` asks, or for NULL all that move. */
+unsigned task_uses(const struct job_task *task, const struct job_template *only);
+/* The `consul` block of the task, or else of its group; or NULL. */
+const json_t *task_consul(const struct job_task *task);
+/* With just a `consul` block, that depends on the servers' task_identity. */
+bool task_may_log_in_to_consul(const struct job_task *task);
 
 /* destination.c */
 

@@ -122,6 +122,21 @@ verdicts() {
 	done
 }
 
+@test "discovery beside a secret gets the token that Nomad would use, and no other" {
+	assert prints '{"token_file":"/secrets/nomad_token"}' in_spec 't.Templates[1].EmbeddedTmpl += "{{ nomadServices }}"' .nomad
+	assert prints true jq '.Job.TaskGroups[0].Tasks[0].Identity.File' out.json
+	while IFS=';' read -r change expected; do
+		assert prints "$expected" injected "def asks: t.Templates[1].EmbeddedTmpl += \"{{ services }}\"; $change" \
+			'[.Templates[] | select(.EmbeddedTmpl | contains("CONSUL_TOKEN")) | .DestPath | ltrimstr("secrets/.leasefs/")] | join(" ")'
+	done <<-'EOT'
+		asks;
+		t.Consul = {};
+		asks | t.Consul = {};consul_token spec.json
+		asks | g.Consul = {Cluster: "default"};consul_token spec.json
+		asks | t.Identities = [{Name: "consul_default"}];consul_token spec.json
+	EOT
+}
+
 @test "only a template's own variables in the command are left for the notifier" {
 	assert prints '["$${leasefs:WORD}-${NOMAD_PORT_a}","${OTHER}","$${WORD}"] 1' \
 		injected 't.Config.args = ["${WORD}-${NOMAD_PORT_a}", "${OTHER}", "$${WORD}"]' '"\(.Config.args) \(.Env.LEASEFS_EXPAND)"'
@@ -157,7 +172,8 @@ verdicts() {
 
 @test "what cannot move stays with its reason, and so does all that may share its lease" {
 	while IFS=';' read -r change expected reason; do
-		assert prints "$expected" verdicts "def exec: t.Driver = \"exec\" | t.Config.command = \"x\"; $change"
+		assert prints "$expected" verdicts "def exec: t.Driver = \"exec\" | t.Config.command = \"x\";
+			def consul: t.Templates[1].EmbeddedTmpl += \"{{ key \`a\` }}\"; $change"
 		assert grep -qF -- "$reason" said
 	done <<-'EOT'
 		t.Config.image = "app:${WORD}";left moved;feed the driver's image
@@ -171,7 +187,15 @@ verdicts() {
 		t.Templates += [{DestPath: "x", SourcePath: "local/x.tpl"}];moved left left;cannot be seen from here
 		t.Templates += [{DestPath: "x", EmbeddedTmpl: "{{ file `local/db` }}"}];moved left left;x stays, and reads its file
 		t.Templates += [{DestPath: "x", EmbeddedTmpl: "WORD=later", Envvars: true}];left moved left;overrides one of its variables
-		t.Templates[1].EmbeddedTmpl += "\n{{ service `a` }}";moved left;line 2:4: function "service" is not supported
+		t.Templates[1].EmbeddedTmpl += "\n{{ nodes }}";moved left;line 2:4: function "nodes" is not supported
+		t.Templates[1].EmbeddedTmpl = "{{ key `a` }}{{ nomadService `a` }}";moved left;it uses no secret
+		consul | g.Consul = {Namespace: "team"};moved left;names a Consul namespace or cluster
+		consul | t.Consul = {Cluster: "far"};moved left;names a Consul namespace or cluster
+		consul | .Job.ConsulNamespace = "team";moved left;names a Consul namespace or cluster
+		consul | t.Consul = {} | t.Env.CONSUL_TOKEN = "x";moved left;sets CONSUL_TOKEN
+		consul | g.Consul = {} | t.Templates[0].EmbeddedTmpl = "CONSUL_TOKEN=" + kv;moved left;sets CONSUL_TOKEN
+		consul | t.Env.CONSUL_TOKEN = "x";moved moved;asks Consul anonymously
+		g.Consul = {Namespace: "team"};moved moved;moved
 		t.Templates[1].EmbeddedTmpl += "{{ env (print `meta.` 1) }}";moved left;computes the name
 		t.Templates[1].DestPath = "../other/local/db";moved left;outside the task
 		t.Templates[1].DestPath = "local/${meta.a}";moved left;only the node knows
