@@ -57,13 +57,13 @@ static json_t *member_as_id(const json_t *object, const char *key)
 						  : NULL;
 }
 
-/* A block is named by its whole path. The spec drops one leading "local/", and expands ${NAME}. */
-static json_t *destination(const char *path, json_t *names)
+/* The spec expands ${NAME}. */
+static json_t *as_path(const char *prefix, const char *path, json_t *names)
 {
 	AUTO_BUF struct buf out = { 0 };
 	size_t len;
 
-	buf_add_str(&out, "local/");
+	buf_add_str(&out, prefix);
 	for (const char *at; (at = reference_find(path, &len)); path = at + len + 3) {
 		add_escaped(&out, path, (size_t)(at - path));
 		buf_add(&out, at, len + 3);
@@ -71,6 +71,12 @@ static json_t *destination(const char *path, json_t *names)
 	}
 	add_escaped(&out, path, strlen(path));
 	return json_string(buf_str(&out));
+}
+
+/* A block is named by its whole path. The spec drops one leading "local/". */
+static json_t *destination(const char *path, json_t *names)
+{
+	return as_path("local/", path, names);
 }
 
 /* Blocks. */
@@ -127,6 +133,19 @@ static void add_change(json_t *block, const json_t *from)
 				    or_else(member_as_text(from, "ChangeSignal"), "SIGHUP"));
 }
 
+static json_t *written_blocks(const struct job_template *template, json_t *names)
+{
+	json_t *blocks = json_array(), *path;
+	const char *on_host;
+
+	json_object_foreach(template->written, on_host, path)
+		json_array_append_new(blocks, json_pack("{s:o, s:o, s:b}", "path",
+							as_path("", on_host, names), "destination",
+							destination(json_string_value(path), names),
+							"placeholder", true));
+	return blocks;
+}
+
 /* Where leasefs's defaults differ from Nomad's, Nomad's are written out. */
 static json_t *template_block(const struct job_task *task, const struct job_template *template,
 			      json_t *names)
@@ -149,6 +168,8 @@ static json_t *template_block(const struct job_task *task, const struct job_temp
 			: NULL);
 
 	add_change(block, json);
+	if (json_object_size(template->written))
+		json_object_set_new(block, "write_to_file", written_blocks(template, names));
 	return block;
 }
 

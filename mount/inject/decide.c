@@ -107,47 +107,76 @@ static const char *reason_in_logins(const struct job_task *task,
 	return template->uses & USES_CONSUL ? reason_in_consul(task) : NULL;
 }
 
-/* Its file. */
+/* Its files. */
 
-static bool is_in_reach_of_others(const struct job_task *task, const struct job_template *template)
+static bool is_prestart(const json_t *json)
+{
+	return streq(member_text(json_object_get(json, "Lifecycle"), "Hook"), "prestart");
+}
+
+static bool is_in_reach_of_others(const struct job_task *task, const char *path)
 {
 	AUTO_FREE char *way_in = xasprintf("../%s", task->name);
 	const json_t *other;
 	size_t i;
 
-	json_array_foreach(json_object_get(task->group, "Tasks"), i, other)
-		if (other != task->json && (str_after(template->path, "alloc/") ||
-					    any_text_has(json_object_get(other, "Config"), way_in)))
+	json_array_foreach(json_object_get(task->group, "Tasks"), i, other) {
+		/* Nomad writes none of this task's files until then. */
+		bool ends_first =
+			is_prestart(other) && !task_is_lasting(other) && !is_prestart(task->json);
+
+		if (other != task->json && !ends_first &&
+		    (str_after(path, "alloc/") ||
+		     any_text_has(json_object_get(other, "Config"), way_in)))
 			return true;
+	}
 	return false;
 }
 
-static const char *reason_in_file(const struct job_task *task, const struct job_template *template)
+static const char *reason_in_file(const struct job_task *task, const char *path)
 {
 	const json_t *config = json_object_get(task->json, "Config");
-	const char *base;
 
-	if (!template->path)
+	if (!path)
 		return "its destination is outside the task, or depends on what only the node "
 		       "knows";
-	if (is_in_reach_of_others(task, template))
+	if (is_in_reach_of_others(task, path))
 		return "the group's other tasks can read its file, and would find only a "
 		       "placeholder";
-	base = basename(template->path);
-	if (any_text_has(json_object_get(config, "load"), base) ||
-	    any_text_has(json_object_get(config, "security_opt"), base))
+	if (any_text_has(json_object_get(config, "load"), basename(path)) ||
+	    any_text_has(json_object_get(config, "security_opt"), basename(path)))
 		return "the driver itself reads its file";
 	return NULL;
 }
 
-/* Nomad may run a template from any file, and `file` is given a path on the host. */
-static bool may_read_file(const struct job_template *reader, const struct job_template *template)
+static const char *reason_in_files(const struct job_task *task, const struct job_template *template)
 {
-	const char *base = basename(template->path);
+	const char *reason = reason_in_file(task, template->path), *on_host;
+	json_t *path;
 
-	return strstr(member_text(reader->json, "SourcePath"), base) ||
+	json_object_foreach(template->written, on_host, path)
+		if (!reason)
+			reason = json_is_string(path)
+					 ? reason_in_file(task, json_string_value(path))
+					 : "under Nomad, its writeToFile makes a file of the "
+					   "host's, outside the task";
+	return reason;
+}
+
+/* Nomad may run a template from any file, and `file` is given a path on the host. */
+static bool may_read_file(const char *path, const void *context)
+{
+	const struct job_template *reader = context;
+
+	return strstr(member_text(reader->json, "SourcePath"), basename(path)) ||
 	       (template_calls(reader, " file fileExists ") &&
-		strstr(member_text(reader->json, "EmbeddedTmpl"), base));
+		strstr(member_text(reader->json, "EmbeddedTmpl"), basename(path)));
+}
+
+static bool may_read_files(const struct job_template *reader, const struct job_template *template)
+{
+	return may_read_file(template->path, reader) ||
+	       any_text(template->written, may_read_file, reader);
 }
 
 /* The two passes. */
@@ -161,11 +190,13 @@ static char *reason_in_itself(const struct job_task *task, const struct job_temp
 		reason =
 			"its source is a file, which may use a secret and cannot be seen from here";
 	if (!reason && !(reason = reason_in_logins(task, template)))
-		reason = reason_in_file(task, template);
+		reason = reason_in_files(task, template);
 	if (!reason && variables_computed_from_node(template))
 		reason = "it computes the name of something that only Nomad's env function has";
 	if (!reason && spec_check(task, template, &err) < 0)
 		reason = err.text;
+	if (!reason && !template->written)
+		reason = "what it gives to writeToFile depends on what only the node knows";
 	return reason ? xstrdup(reason) : variables_reason_to_stay(task, template);
 }
 
@@ -178,7 +209,7 @@ static char *reason_in_others(const struct job_task *task, const struct job_temp
 	EACH_TEMPLATE(other, task) {
 		const char *tie = other->moves                        ? NULL
 				  : leases_may_share(other, template) ? "may fetch the same lease"
-				  : may_read_file(other, template)    ? "reads its file"
+				  : may_read_files(other, template)   ? "reads its file"
 				  : variables_override(other, template)
 					  ? "overrides one of its variables"
 					  : NULL;
@@ -218,8 +249,7 @@ static bool nomad_needs_its_login(const struct job_task *task)
 		if (streq(member_text(secret, "Provider"), "vault"))
 			return true;
 	return variables_unreached(task) || any_text_has(task->json, "${VAULT_TOKEN}") ||
-	       is_in_reach_of_others(task,
-				     &(struct job_template){ .path = (char[]){ TOKEN_PATH } });
+	       is_in_reach_of_others(task, TOKEN_PATH);
 }
 
 /* Discovery moves only beside a secret. */

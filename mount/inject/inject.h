@@ -5,6 +5,7 @@
  *   job          reads the job, and takes each task through the rest
  *   decide       which templates can move
  *   destination  where Nomad would put a template's file
+ *   written      and the files that it gives to writeToFile
  *   spec         the task's spec, and the templates of Nomad's that deliver it
  *   restarts     how a change restarts it, and `ready` how its checks become a probe
  *   rewrite      the other changes to the task and its group

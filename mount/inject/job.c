@@ -120,6 +120,7 @@ static void read_templates(struct job_task *task)
 		survey_make(&template->survey, member_text(json, "EmbeddedTmpl"),
 			    json_get_str(json, "EmbeddedTmpl") ? json_string_length(text) : 0,
 			    json_get_str(json, "LeftDelim"), json_get_str(json, "RightDelim"));
+		template->written = written_files(task, template);
 	}
 }
 
@@ -128,6 +129,7 @@ static void free_task(struct job_task *task)
 	EACH_TEMPLATE(template, task) {
 		survey_free(&template->survey);
 		json_decref(template->json);
+		json_decref(template->written);
 		free(template->path);
 		free(template->reason);
 	}

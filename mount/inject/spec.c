@@ -31,21 +31,25 @@ static void add_quoted(struct buf *out, const char *text)
 	text_add_json_string(out, text, strlen(text));
 }
 
-static const char *sample_for(const char *name)
+static const char *sample_for(const struct job_task *task, const char *name)
 {
+	if (streq(name, "NOMAD_TASK_NAME"))
+		return task->name;
 	if (str_after(name, READY_ADDRESS_PREFIX))
 		return "127.0.0.1:1";
 	return str_after(name, READY_PORT_PREFIX) ? "1" : "x";
 }
 
 /* Nomad fills in each value, escaped for JSON and for the spec. Without `left`, a sample does. */
-static void add_env_entry(struct buf *out, const char *name, bool even_if_empty, const char *left)
+static void add_env_entry(struct buf *out, const struct job_task *task, const char *name,
+			  bool even_if_empty, const char *left)
 {
-	AUTO_BUF struct buf quoted = { 0 };
+	AUTO_BUF struct buf quoted = { 0 }, sample = { 0 };
 
 	add_quoted(&quoted, name);
+	add_quoted(&sample, sample_for(task, name));
 	if (!left)
-		buf_printf(out, "%s: \"%s\",\n", quoted.data, sample_for(name));
+		buf_printf(out, "%s: %s,\n", quoted.data, sample.data);
 	else if (even_if_empty)
 		buf_printf(out, "    %s: %s env %s | " ESCAPES " " RIGHT_FORMAT ",\n", quoted.data,
 			   left, quoted.data);
@@ -96,7 +100,7 @@ static void write_spec(const struct job_task *task, const struct job_template *o
 
 	buf_printf(out, "{\"task\": {\"%s\": {\n  \"env\": {\n", label);
 	json_object_foreach(names, name, even_if_empty)
-		add_env_entry(out, name, json_is_true(even_if_empty), left);
+		add_env_entry(out, task, name, json_is_true(even_if_empty), left);
 	buf_add_str(out, "    \"//\": \"what only Nomad knows\"\n  },");
 	if (has_consul_login(task, only))
 		add_consul_login(out, left);
@@ -205,6 +209,20 @@ static json_t *spec(const struct job_task *task)
 	return for_nomad(json_string(INJECT_SPEC), text.data, text.len, left);
 }
 
+static void add_written_placeholders(json_t *templates, const struct job_template *template)
+{
+	const char *on_host;
+	json_t *file;
+
+	json_object_foreach(template->written, on_host, file) {
+		const char *path = json_string_value(file);
+		AUTO_FREE char *destination =
+			xasprintf("%s%s", str_after(path, "alloc/") ? "../" : "", path);
+
+		json_array_append_new(templates, placeholder(destination, path));
+	}
+}
+
 json_t *spec_templates(const struct job_task *task)
 {
 	json_t *templates = json_array();
@@ -214,6 +232,7 @@ json_t *spec_templates(const struct job_task *task)
 			json_array_append_new(templates,
 					      placeholder(template->destination, template->path));
 			json_array_append_new(templates, source(task, template));
+			add_written_placeholders(templates, template);
 		} else {
 			json_array_append(templates, template->json);
 		}

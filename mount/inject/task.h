@@ -12,6 +12,7 @@
 #define CONSUL_TOKEN_PATH INJECT_DIRECTORY "/consul_token"
 /* Nomad sets it when it has logged the task in. */
 #define CONSUL_TOKEN_VARIABLE "CONSUL_TOKEN"
+#define ENV_FUNCTIONS " env envOrDefault mustEnv "
 #define LONGEST_SLUG 64
 #define VAULT_IDENTITY "vault_default"
 #define NANOSECONDS_PER_MS 1000000
@@ -29,7 +30,8 @@ struct job_template {
 	char *path;              /* destination_resolve() of that */
 	bool is_unseen;          /* its text is in a `source` file */
 	struct survey survey;
-	unsigned uses; /* the servers that it asks */
+	json_t *written; /* written_files() */
+	unsigned uses;   /* the servers that it asks */
 	bool moves;
 	char *reason; /* why one that uses a secret does not */
 };
@@ -95,6 +97,14 @@ bool task_may_log_in_to_consul(const struct job_task *task);
 char *destination_resolve(const struct job_task *task, const char *destination);
 /* Where the task finds the file of that identity; NULL if it does not. The caller frees it. */
 char *destination_of_identity(const struct job_task *task, const char *name);
+
+/* written.c */
+
+/*
+ * By each path that it gives to writeToFile, with ${NOMAD_ALLOC_ID} for that: what
+ * destination_resolve() gives for that file, or null. NULL if the paths cannot be known.
+ */
+json_t *written_files(const struct job_task *task, const struct job_template *template);
 
 /* search.c. A list has a space before and after each word. */
 

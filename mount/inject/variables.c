@@ -142,8 +142,7 @@ bool variables_computed_from_node(const struct job_template *template)
 	for (size_t i = 0; i < template->survey.call_count; i++) {
 		const struct survey_call *call = &template->survey.calls[i];
 
-		if (is_among(call->function, " env envOrDefault mustEnv ") && !call->is_literal &&
-		    call->string &&
+		if (is_among(call->function, ENV_FUNCTIONS) && !call->is_literal && call->string &&
 		    (reference_is_nomads(call->string) || str_after(call->string, "VAULT_")) &&
 		    (!str_after(call->string, "NOMAD_") || str_after(call->string, "NOMAD_TOKEN")))
 			return true;

@@ -1,5 +1,5 @@
-# A template with a secret, Nomad's services and Consul gives the same file injected as under Nomad.
-# seconds: 45
+# Templates with discovery or writeToFile beside a secret give the same files injected as under Nomad.
+# seconds: 70
 load lib/harness
 load lib/inject
 load lib/consul
@@ -9,7 +9,8 @@ setup_file() {
 	vault_start
 	sandbox_dir_mount
 	consul_start
-	NOMAD_CONSUL='task_identity { aud = ["consul.io"], ttl = "1h" }' nomad_start
+	NOMAD_EXTRA='client { template { function_denylist = ["plugin"] } }' \
+		NOMAD_CONSUL='task_identity { aud = ["consul.io"], ttl = "1h" }' nomad_start
 	kv_put kv/app word=one
 	consul_put public/motto onwards
 	consul_put private/motto inwards
@@ -78,15 +79,15 @@ seen() {
 
 # agree LINE: both have it, and differ only in what each allocation chooses, which is Nomad's choice.
 agree() {
-	seen plain app >plain && seen injected app >injected && grep -qx "$1" injected &&
-		diff <(grep -v ^chosen plain) <(grep -v ^chosen injected) &&
-		diff <(grep -Ex 'chosen [0-9]+ [0-9]+' injected) <(seen injected twin)
+	seen plain app >nomads && seen injected app >ours && grep -qx "$1" ours &&
+		diff <(grep -v ^chosen nomads) <(grep -v ^chosen ours) &&
+		diff <(grep -Ex 'chosen [0-9]+ [0-9]+' ours) <(seen injected twin)
 }
 
 @test "it follows a key, and services that come and go, as Nomad does" {
 	run_both .
 	eventually -t 60 agree 'caches 3 .*'
-	assert prints $'word one\nmotto onwards none\ndb 192.0.2.1:5001' head -3 injected
+	assert prints $'word one\nmotto onwards none\ndb 192.0.2.1:5001' head -3 ours
 	assert grep -q 'local/app.conf: moved' inject.log
 	assert grep -q 'local/twin.conf: left with Nomad: it uses no secret' inject.log
 	assert prints fresh host_tasks last.state injected
@@ -111,4 +112,15 @@ agree() {
 @test "a consul block that brings no login asks anonymously" {
 	discovery injected '.Consul = {}' | leasefs inject --strict | jq '.Job.TaskGroups[0].Consul = null' | submit
 	eventually -t 60 mentions 'motto onwards' seen injected app
+}
+
+@test "a file that writeToFile puts into the task's directory on the host moves with its template" {
+	write() {
+		echo "{{ with secret \`kv/app\` }}{{ .Data.data.word | writeToFile (printf \`$NOMAD_DIR/data/alloc/%s/%s\` (env \`NOMAD_ALLOC_ID\`) $1) \`\` \`\` \`$2\` \`newline\` }}{{ end }}"
+	}
+	run_both ".Tasks[0] |= (.Templates[0].EmbeddedTmpl = \"$(write '(print (env `NOMAD_TASK_NAME`) `/secrets/key`)' 0604)$(write '`alloc/common`' 0755)\" |
+		.Config.args[1] = \"(cat /secrets/key /alloc/common; stat -Lc %a /secrets/key /alloc/common) >/alloc/data/app.conf; sleep 600\")"
+	eventually -t 60 prints $'one\none\n604\n755' seen plain app
+	eventually -t 60 prints $'one\none\n604\n755' seen injected app
+	assert grep -q 'only a placeholder for secrets/key' "$(nomad_alloc_dir injected)/t/secrets/key"
 }

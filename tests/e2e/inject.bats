@@ -173,7 +173,9 @@ verdicts() {
 @test "what cannot move stays with its reason, and so does all that may share its lease" {
 	while IFS=';' read -r change expected reason; do
 		assert prints "$expected" verdicts "def exec: t.Driver = \"exec\" | t.Config.command = \"x\";
-			def consul: t.Templates[1].EmbeddedTmpl += \"{{ key \`a\` }}\"; $change"
+			def consul: t.Templates[1].EmbeddedTmpl += \"{{ key \`a\` }}\";
+			def writes(path): t.Templates[1].EmbeddedTmpl += \"{{ writeToFile (printf \`\(path)\` (env \`NOMAD_ALLOC_ID\`)) \`\` \`\` \`0600\` \`x\` }}\";
+			def early: {Lifecycle: {Hook: \"prestart\"}}; $change"
 		assert grep -qF -- "$reason" said
 	done <<-'EOT'
 		t.Config.image = "app:${WORD}";left moved;feed the driver's image
@@ -200,6 +202,17 @@ verdicts() {
 		t.Templates[1].DestPath = "../other/local/db";moved left;outside the task
 		t.Templates[1].DestPath = "local/${meta.a}";moved left;only the node knows
 		t.Templates[1].DestPath = "${NOMAD_ALLOC_DIR}/db" | g.Tasks += [{Name: "u"}];moved left;other tasks can read its file
+		t.Templates[1].DestPath = "../alloc/db" | g.Tasks += [{Name: "u"} + early];moved moved;moved
+		t.Templates[1].DestPath = "../alloc/db" | g.Tasks += [{Name: "u"} + early] | t += early;moved left;other tasks can read its file
+		t.Templates[1].DestPath = "../alloc/db" | g.Tasks += [early | .Lifecycle.Sidecar = true];moved left;other tasks can read its file
+		writes("/n/alloc/%s/t/secrets/key");moved moved;moved
+		t.Templates[1].EmbeddedTmpl += "{{ if eq (env `meta.a`) `b` }}" | writes("/etc/%s") | t.Templates[1].EmbeddedTmpl += "{{ end }}";moved left;a file of the host's
+		writes("/secrets/%s");moved left;a file of the host's
+		writes("/n/alloc/%s/u/secrets/key");moved left;a file of the host's
+		writes("/n/alloc/%s/alloc/key") | g.Tasks += [{Name: "u"}];moved left;other tasks can read its file
+		writes("/n/alloc/%s/t/key") | t.Templates += [{DestPath: "x", SourcePath: "key"}] | t.Vault = null;moved left left;reads its file
+		t.Templates[1].EmbeddedTmpl += "{{ writeToFile (secret `a`).Data.b `` `` `0644` `x` }}";moved left;writeToFile: the path must be known
+		t.Templates[1].EmbeddedTmpl += "{{ writeToFile (print `/` (parseInt (env `NOMAD_PORT_a`))) `` `` `0644` `x` }}";moved left;writeToFile depends on what only the node knows
 		g.Tasks += [{Name: "u", Config: {volumes: ["../t/local:/t"]}}];left left;other tasks can read its file
 		t.Templates[1].DestPath = "/secrets/./env";left left;also makes "secrets/env"
 		t.Services = [{Checks: [{Type: "script"}]}];moved moved;moved
