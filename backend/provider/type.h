@@ -21,9 +21,6 @@ struct login_method {
 	bool keeps_state; /* a login may give a `login_state`, which the next must not do without */
 	bool needs_client_cert;
 	const char *shorthand; /* it is written `SHORTHAND = "FILE"`, and not as an auth block */
-	/* It is no auth block, but takes the place of "token" if the server's block has this true.
-	 */
-	const char *chosen_by;
 	const char *const *file_variables; /* those that may name a file it reads, ended by NULL */
 };
 

@@ -45,7 +45,7 @@ static const struct login_method *find_method(struct reader *reader, const struc
 	AUTO_BUF struct buf known = { 0 };
 
 	for (const struct login_method *login = type->logins; login->name; login++) {
-		if (login->shorthand || login->chosen_by || (reader->sandbox && !login->in_sandbox))
+		if (login->shorthand || (reader->sandbox && !login->in_sandbox))
 			continue;
 		if (streq(body->name, login->name))
 			return login;

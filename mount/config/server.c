@@ -301,19 +301,6 @@ static bool lacks_token(const json_t *auth)
 	       !json_object_get(auth, "value");
 }
 
-/* A setting that chooses a login says nothing of the server, and so is taken out of it. */
-static void choose_login(const struct provider_type *type, json_t *server, json_t *auth)
-{
-	for (const struct login_method *login = type->logins; login->name; login++) {
-		if (!login->chosen_by)
-			continue;
-		if (json_get_bool(server, login->chosen_by) && !lacks_token(auth) &&
-		    streq(json_get_str(auth, "method"), "token"))
-			json_object_set_new(auth, "method", json_string(login->name));
-		json_object_del(server, login->chosen_by);
-	}
-}
-
 static int check_server(struct reader *reader, const struct item *body, enum provider_kind provider,
 			const json_t *server, const json_t *auth)
 {
@@ -357,7 +344,6 @@ static json_t *read_source(struct reader *reader, const struct item *block,
 		json_decref(auth);
 		auth = default_auth(type, environment, reader->err);
 	}
-	choose_login(type, server, auth);
 	if (!auth || check_server(reader, body, provider, server, auth) < 0)
 		return NULL;
 	return json_pack("{s:O, s:O}", "server", server, "auth", auth);
@@ -385,7 +371,6 @@ json_t *server_task_login(struct reader *reader, const struct item *item)
 	if (!body || !provider_parse(item->name, &provider) ||
 	    read_block(reader, body, provider, server, &auth) < 0)
 		return NULL;
-	choose_login(provider_type(provider), server, auth);
 	if (json_object_size(server)) {
 		reader_fail(reader, body->name_place,
 			    "a task's %s block holds only its login; the server's settings go in "

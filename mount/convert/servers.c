@@ -6,7 +6,6 @@
 static const struct value_rule vault_rules[] = {
 	{ "vault.namespace", "namespace", VALUE_TEXT },
 	{ METHOD "namespace", "namespace", VALUE_TEXT },
-	{ "vault.unwrap_token", "unwrap_token", VALUE_BOOL },
 { METHOD_CONFIG "ca_cert", "ca_cert", VALUE_PATH },
 	{ "vault.ca_cert", "ca_cert", VALUE_PATH },
 	{ "vault.ssl.ca_cert", "ca_cert", VALUE_PATH },
@@ -102,7 +101,8 @@ void servers_write_vault(struct conversion *conversion)
 		hcl_comment(out, "The daemon takes its variables from /etc/default/leasefs.");
 		hcl_literal(out, "address", "\"${VAULT_ADDR}\"");
 	}
-	keys_take(top, "vault.ssl.enabled"); /* the address says so */
+	keys_take(top, "vault.ssl.enabled");  /* the address says so */
+	keys_take(top, "vault.unwrap_token"); /* leasefs asks Vault */
 	value_move(conversion, top, "", vault_rules);
 	write_retry(conversion, "", vault_retry_rules);
 	hcl_close(out);

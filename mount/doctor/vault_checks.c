@@ -31,7 +31,7 @@ static void check_for_sandboxes(struct report *report, json_t *server, json_t *a
 /* Logging in would spend the wrapping token that the daemon needs. */
 static bool look_at_wrapper(struct report *report, struct identity *identity)
 {
-	bool is_token = streq(json_get_str(identity->auth, "method"), "wrapped_token");
+	bool is_token = streq(json_get_str(identity->auth, "method"), "token");
 	const char *file = json_get_str(identity->auth, is_token ? "file" : "secret_id_file");
 	const char *value = json_get_str(identity->auth, "value");
 	const char *what = is_token ? "token" : "secret ID";
@@ -40,7 +40,7 @@ static bool look_at_wrapper(struct report *report, struct identity *identity)
 	AUTO_JSON json_t *params = NULL;
 	struct err err;
 
-	if (!is_token && !json_get_bool(identity->auth, "secret_id_wrapped"))
+	if (is_token ? !file && !value : !json_get_bool(identity->auth, "secret_id_wrapped"))
 		return false;
 	if (value)
 		buf_add_str(&token, value);
@@ -55,9 +55,11 @@ static bool look_at_wrapper(struct report *report, struct identity *identity)
 			       "the wrapped %s is unspent, and is left so: no path is tried", what);
 		return true;
 	}
+	if (is_token)
+		return false;
 	report_finding(report, SEVERITY_WARNING, "%s holds no live wrapping token",
-		       file ? file : "VAULT_TOKEN");
-	report_remedy(report, "unless leasefs has already unwrapped it, wrap a new %s", what);
+		       file ? file : "secret_id_file");
+	report_remedy(report, "unless leasefs has already unwrapped it, wrap a new secret ID");
 	return true;
 }
 

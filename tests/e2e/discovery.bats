@@ -183,9 +183,10 @@ watching() {
 	done
 	consul_api PUT agent/token/default '{"Token":""}'
 	consul_api PUT acl/token/00000000-0000-0000-0000-000000000002 '{"Policies":[{"Name":"reader"}]}' >/dev/null
-	run sandbox_task none cat /mnt/secrets/out
+	echo 'secret "name" { provider = "consul", path = "app/name" }' >>none.hcl
+	run sandbox_task none cat /mnt/secrets/{out,name/value}
 	consul_api PUT acl/token/00000000-0000-0000-0000-000000000002 '{"Policies":[]}' >/dev/null
-	assert_match "$status $output" '^0 .*steady'
+	assert_match "$status $output" '^0 .*steady.*shop$'
 }
 
 @test "CONSUL_* variables work as for consul, and a fault in them stops no task that does not ask" {

@@ -324,7 +324,7 @@ docker_plugin() {
 
 @test "a second run changes nothing" {
 	leasefs-setup nomad consul docker podman containerd
-	assert grep -qx "consul {}" /etc/leasefs/daemon-consul.hcl
+	assert grep -qx "consul {}" "$SETTINGS/daemon-consul.hcl"
 	before=$(settings_digest)
 	assert mentions "changed nothing" leasefs-setup nomad consul docker podman containerd
 	assert prints "$before" settings_digest

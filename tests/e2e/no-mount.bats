@@ -318,3 +318,16 @@ child_named() {
 	# CAP_CHOWN, CAP_DAC_OVERRIDE and CAP_FOWNER, under a filter.
 	assert_match "$(<"/proc/$(child_named leasefs-publish)/status")" 'CapPrm:.0+b.*Seccomp:.2'
 }
+
+@test "listen and overlap hand a socket from one process to the next" {
+	printf 'one\ntwo\n' >good
+	web_config '' 'listen = ["127.0.0.1:8080"], overlap = true, restart_group = "g"
+		ready { http = "http://127.0.0.1:8080/health" }'
+	start http-service -v VALUE -f good served
+	background client http-load http://127.0.0.1:8080/ 100
+	eventually at_least 1 count_lines client.log '^ok [0-9]+ [0-9]+ one '
+	leasefs store patch a value=two
+	eventually at_least 30 count_lines client.log '^ok [0-9]+ [0-9]+ two '
+	applied
+	refute grep -v '^ok ' client.log
+}

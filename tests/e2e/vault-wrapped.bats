@@ -33,8 +33,7 @@ wrapped_token() {
 from_file() {
 	config <<-EOT
 		vault {
-		  address      = "$PROXY"
-		  unwrap_token = true
+		  address = "$PROXY"
 		  auth "token" { file = "$T/token" }
 		}
 		$TASK
@@ -51,16 +50,17 @@ is_served() {
 
 @test "a wrapped VAULT_TOKEN is left by check and doctor, and serves one run after another" {
 	VAULT_TOKEN=$(wrapped_token)
-	export VAULT_TOKEN VAULT_UNWRAP_TOKEN=true VAULT_ADDR=$PROXY
+	export VAULT_TOKEN VAULT_ADDR=$PROXY
 	config <<<"$TASK"
 	leasefs check -c leasefs.hcl
 	assert mentions 'the wrapped token is unspent' leasefs doctor -c leasefs.hcl
 	assert reads
 	assert reads
 	assert prints 1 proxied unwrap
-	assert mentions 'VAULT_TOKEN holds no live wrapping token' leasefs doctor -c leasefs.hcl
+	run -1 leasefs doctor -c leasefs.hcl
+	assert_contains "$output" 'was revoked or is not valid here'
 	run -1 leasefs render -c leasefs.hcl
-	assert_contains "$output" 'wrapping token is not valid'
+	assert_contains "$output" 'was revoked or is not valid here'
 	refute_contains "$output" "$VAULT_TOKEN"
 }
 
@@ -96,25 +96,44 @@ is_served() {
 	assert prints 2 proxied unwrap
 }
 
-@test "what is no wrapped token is refused with its cause" {
+@test "a wrapper that holds no token is refused with its cause" {
 	config <<<"$TASK"
-	export VAULT_UNWRAP_TOKEN=true
 	VAULT_TOKEN=$(wrap sys/wrapping/wrap '{"a": "b"}' | jq -r .token) run -1 leasefs render -c leasefs.hcl
 	assert_contains "$output" 'what was wrapped is not a token'
-	VAULT_TOKEN=$(vault_token app) run -1 leasefs render -c leasefs.hcl
-	assert_contains "$output" 'wrapping token is not valid'
 }
 
-@test "the host's unwrap_token leaves the tokens of tasks and sandboxes as they are" {
+@test "a refusal does not spend the wrapping token that an operator answers it with" {
+	vault_token default >token
+	from_file
+	daemon_start
+	eventually prints denied status_of web .state
+	wrapped_token >next
+	mv next token
+	eventually is_served
+	assert prints 1 proxied unwrap
+}
+
+@test "an outage spends no wrapping token, and a proxy that bars the question stops no ordinary one" {
 	wrapped_token >token
-	vault_token app >plain
-	sandbox_daemon_start "vault { unwrap_token = true, auth \"token\" { file = \"$T/token\" } }" \
-		"task \"own\" { vault { auth \"token\" { file = \"$T/plain\" } }, secret \"s\" { path = \"kv/app\" } }"
+	from_file
+	proxy_answer 503 '{"errors":["Vault is sealed"]}' wrapping/lookup
+	daemon_start
+	eventually at_least 2 proxied wrapping/lookup
+	proxy_heal
+	eventually is_served
+	daemon_stop
+	vault_token app >token
+	proxy_answer 403 '<html>Forbidden</html>' wrapping/lookup
+	assert reads
+}
+
+@test "a task's own token is unwrapped too, and a sandbox's is not" {
+	wrapped_token >token
+	sandbox_daemon_start "vault { address = \"$PROXY\" }" \
+		"task \"own\" { vault { auth \"token\" { file = \"$T/token\" } }, secret \"s\" { path = \"kv/app\" } }"
 	eventually prints value cat "$MNT/own/s/key"
 	spec box <<<'secret "s" { path = "kv/app" }'
 	run -0 sandbox_task box cat /mnt/secrets/s/key
 	assert_eq "$output" value
-	sed -i 's/^vault {/&\nunwrap_token = true/' box.hcl
-	run -2 sandbox_task box true
-	assert_contains "$output" 'a sandbox cannot name a wrapped token'
+	assert prints 1 proxied wrapping/lookup
 }

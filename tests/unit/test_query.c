@@ -85,7 +85,7 @@ static void a_stored_query_comes_back_as_the_same_secret(void **state UNUSED)
 	assert_true(query_from_json(&back, stored));
 	assert_string_equal(back.key, query.key);
 	assert_true(json_equal(back.params, query.params));
-	json_object_set_new(stored, "provider", json_string("consul"));
+	json_object_set_new(stored, "provider", json_string("etcd"));
 	assert_false(query_from_json(&back, stored));
 	assert_false(query_from_json(&back, NULL));
 }

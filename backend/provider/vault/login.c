@@ -45,7 +45,7 @@ void vault_take_token(struct remote_call *rc)
 static void login_token(struct remote_call *rc)
 {
 	if (remote_has_token(rc))
-		remote_read_token(rc, vault_take_token);
+		remote_read_token(rc, vault_take_wrapped_token);
 	else
 		vault_login_by_proxy(rc);
 }
@@ -132,7 +132,5 @@ const struct login_method vault_logins[] = {
 	{ "cert", cert_settings, login_cert, .in_sandbox = false, .needs_client_cert = true },
 	{ "aws", aws_settings, vault_login_aws, .in_sandbox = false,
 	  .file_variables = aws_file_variables },
-	{ "wrapped_token", token_settings, vault_login_wrapped, .in_sandbox = false,
-	  .keeps_state = true, .chosen_by = "unwrap_token" },
 	{ 0 },
 };

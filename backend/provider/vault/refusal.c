@@ -85,6 +85,17 @@ static void on_successor_looked_up(struct remote_call *rc)
 	vault_call(rc)->explained(rc);
 }
 
+/* To look a wrapping token up would spend it. */
+static void on_successor_examined(struct remote_call *rc)
+{
+	if (rc->verdict.outcome == OUTCOME_OK)
+		on_successor_looked_up(rc);
+	else if (vault_is_no_wrapper(&rc->verdict))
+		vault_look_up(rc, buf_str(&rc->credential.text), on_successor_looked_up);
+	else
+		look_up_own_token(rc);
+}
+
 /* An operator may answer a refusal with a better token. Only one that works counts. */
 static void on_token_reread(struct remote_call *rc)
 {
@@ -92,7 +103,7 @@ static void on_token_reread(struct remote_call *rc)
 
 	if (rc->verdict.outcome == OUTCOME_OK && credential_is_token(token) &&
 	    !streq(token, rc->call->token))
-		vault_look_up(rc, token, on_successor_looked_up);
+		vault_ask_if_wrapper(rc, on_successor_examined);
 	else
 		look_up_own_token(rc);
 }

@@ -110,14 +110,12 @@ static struct lifetime minted_lifetime(const struct query *query, const json_t *
 
 static const struct setting settings[] = {
 	{ SETTING(struct vault, namespace, SETTING_NAMESPACE), .what = "a server's namespace" },
-	{ SETTING(struct vault, unwrap_token, SETTING_BOOL), .what = "a wrapped token" },
 	{ 0 },
 };
 
 static const struct provider_variable variables[] = {
 	{ "VAULT_AGENT_ADDR", "addresses" },
 	{ "VAULT_NAMESPACE", "namespace" },
-	{ "VAULT_UNWRAP_TOKEN", "unwrap_token" },
 	{ "VAULT_CACERT", "ca_cert" },
 	{ "VAULT_CAPATH", "ca_path" },
 	{ "VAULT_CACERT_BYTES", "ca_cert_bytes" },

@@ -11,8 +11,6 @@
 struct vault {
 	struct remote remote;
 	const char *namespace;
-	bool unwrap_token; /* never set: the configuration turns it into the login "wrapped_token"
-			    */
 	struct map mounts; /* what detection found, by the mount's path */
 	json_t *unwrapped; /* login states: approle.c's by role, wrapped.c's by wrapping token */
 	struct gate gate;  /* proxy.c's, with a check for each address */
@@ -123,8 +121,13 @@ void vault_renew_proxys_token(struct remote_call *rc);
 void vault_fetch(struct remote_call *rc);
 extern const struct login_method vault_logins[];
 void vault_login_approle(struct remote_call *rc);
-void vault_login_wrapped(struct remote_call *rc);
 void vault_login_aws(struct remote_call *rc);
 extern const char *const aws_file_variables[];
 /* Ends a login with the supplied token that was just read. */
 void vault_take_token(struct remote_call *rc);
+/* The same, but first unwraps it if it is a wrapping token. */
+void vault_take_wrapped_token(struct remote_call *rc);
+/* The verdict is OK if what was just read is a live wrapping token, which this does not spend. */
+void vault_ask_if_wrapper(struct remote_call *rc, remote_step *answered);
+/* Whether that verdict is a no, rather than a yes or no answer. */
+bool vault_is_no_wrapper(const struct verdict *verdict);

@@ -1,12 +1,12 @@
 /*
- * A supplied token that comes in a response-wrapping token. That can be unwrapped only once, and
- * any other use spends it too. So the result goes into the login state:
- *   wrapper    the hash of the wrapping token
- *   token      what that held
+ * A supplied token may come in a response-wrapping token, which looks like any other. That can be
+ * unwrapped only once, and any other use spends it too. So Vault is asked first, and the result
+ * goes into the login state: wrapper    the hash of the wrapping token token      what that held
  */
 #include "backend/provider/vault/wrapped.h"
 
 #include "backend/base/digest.h"
+#include "backend/provider/credential.h"
 #include "backend/provider/vault/vault.h"
 
 void vault_wrapper_unpack(struct buf *text)
@@ -41,8 +41,6 @@ static void on_unwrapped(struct remote_call *rc)
 		token = json_get_str(json_object_get(body, "data"), "token");
 	if (rc->verdict.outcome == OUTCOME_OK && !token)
 		verdict_set(&rc->verdict, OUTCOME_DENIED, "what was wrapped is not a token");
-	else if (rc->verdict.outcome == OUTCOME_DENIED && rc->credential.recent)
-		rc->verdict.outcome = OUTCOME_TRANSIENT; /* it may be half written */
 	if (rc->verdict.outcome != OUTCOME_OK) {
 		verdict_append(&rc->verdict, ", unwrapping %s", rc->credential.source);
 		remote_finish(rc);
@@ -53,15 +51,38 @@ static void on_unwrapped(struct remote_call *rc)
 	use(rc, state);
 }
 
-/* Logins with one wrapping token take turns, so that the later find what the first got. */
-static void unwrap(struct remote_call *rc)
+void vault_ask_if_wrapper(struct remote_call *rc, remote_step *answered)
 {
-	const struct digest wrapper = hash_wrapper(rc);
-	json_t *given = rc->call->login_state;
-	json_t *known = streq(json_get_str(given, "wrapper"), wrapper.hex)
-				? given
-				: json_object_get(vault_of(rc)->unwrapped, wrapper.hex);
-	struct vault_request request = {
+	AUTO_JSON json_t *body =
+		json_pack("{s:o}", "token", json_text(buf_str(&rc->credential.text)));
+	const struct vault_request request = {
+		.method = "POST",
+		.path = "sys/wrapping/lookup",
+		.body = body,
+		.hidden = body,
+		.purpose = VAULT_TO_LOG_IN,
+	};
+
+	if (rc->remote->cluster.sandboxed) {
+		verdict_set(&rc->verdict, OUTCOME_DENIED, "a sandbox's token is never unwrapped");
+		answered(rc);
+	} else {
+		vault_send_request(rc, &request, answered);
+	}
+}
+
+/* A proxy that bars the question, or an error of Vault's about the token, must stop no login. */
+bool vault_is_no_wrapper(const struct verdict *verdict)
+{
+	if (verdict->outcome == OUTCOME_OUTAGE)
+		return verdict->reason == REASON_STRANGER;
+	return verdict->outcome != OUTCOME_OK && verdict->reason != REASON_THROTTLED &&
+	       verdict->reason != REASON_TIMEOUT;
+}
+
+static void on_asked(struct remote_call *rc)
+{
+	const struct vault_request request = {
 		.method = "POST",
 		.path = "sys/wrapping/unwrap",
 		.token = buf_str(&rc->credential.text),
@@ -69,25 +90,43 @@ static void unwrap(struct remote_call *rc)
 		.pace = VAULT_SPEND,
 	};
 
-	if (known)
-		use(rc, known);
-	else if (!remote_refuses_token(rc, request.token) && remote_lead(rc, wrapper.hex, unwrap))
+	if (rc->verdict.outcome == OUTCOME_OK) {
 		vault_send_request(rc, &request, on_unwrapped);
+	} else if (!vault_is_no_wrapper(&rc->verdict)) {
+		remote_finish(rc);
+	} else {
+		rc->verdict = (struct verdict){ .outcome = OUTCOME_OK };
+		remote_dismiss(rc, &rc->verdict);
+		vault_take_token(rc);
+	}
 }
 
-/* The file may be removed or emptied once its token is spent. */
-static void on_wrapper_read(struct remote_call *rc)
+/* Logins with one token take turns, so that the later find what the first got. */
+static void examine(struct remote_call *rc)
+{
+	const struct digest wrapper = hash_wrapper(rc);
+	const char *token = buf_str(&rc->credential.text);
+	json_t *given = rc->call->login_state;
+	json_t *known = streq(json_get_str(given, "wrapper"), wrapper.hex)
+				? given
+				: json_object_get(vault_of(rc)->unwrapped, wrapper.hex);
+
+	if (known)
+		use(rc, known);
+	else if (rc->heard || streq(token, rc->call->token) || !credential_is_token(token))
+		vault_take_token(rc);
+	else if (remote_lead(rc, wrapper.hex, examine))
+		vault_ask_if_wrapper(rc, on_asked);
+}
+
+/* The file may be removed or emptied once its wrapping token is spent. */
+void vault_take_wrapped_token(struct remote_call *rc)
 {
 	vault_wrapper_unpack(&rc->credential.text);
 	if (rc->verdict.outcome == OUTCOME_OK)
-		unwrap(rc);
+		examine(rc);
 	else if (rc->call->login_state)
 		use(rc, rc->call->login_state);
 	else
 		remote_finish(rc);
-}
-
-void vault_login_wrapped(struct remote_call *rc)
-{
-	remote_read_token(rc, on_wrapper_read);
 }
