@@ -10,6 +10,12 @@
 	"'vault read a': {'kv2': true, 'data': {'data': {'s': '" MARK " #(', 'n': 1.50, 'p': 'b'," \
 	"'l': [1, null, '" MARK "'], 'm': {'" MARK "': {}}}}}, 'vault read m': null,"              \
 	"'vault list a': {'data': {'keys': ['a', 'b']}},"                                          \
+	"'consul read a': {'data': {'value': '" MARK "'}}, 'consul read m': null,"                 \
+	"'consul list a': {'data': {'keys': [{'Key': 'd/" MARK                                     \
+	"', 'Value': 'YQ=='}, {'Key': 'd'}]}},"                                                    \
+	"'consul discover a': {'data': {'keys': [{'Tags': ['t', '" MARK "'], 'Status': 'passing'," \
+	"'ServiceMeta': {'" MARK "': 'v'}, 'Checks': [{}]}]}},"                                    \
+	"'nomad discover 1|k|a': {'data': {'keys': [{'Tags': ['t'], 'Port': 1}]}},"                \
 	"'nomad read a': {'data': {'k': '" MARK "'}, 'variable': {'Path': 'a'}}"
 #define LATER "'vault read b': {'data': {'p': 'c', 'on': false, 'l': [1, 2]}}"
 
