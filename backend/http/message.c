@@ -66,6 +66,14 @@ void http_add_encoded(struct buf *out, const char *text, size_t len, const char 
 	}
 }
 
+void http_add_parameter(struct buf *out, const char *name, const char *value)
+{
+	if (!value || !*value)
+		return;
+	buf_printf(out, "&%s=", name);
+	http_add_encoded(out, value, strlen(value), "");
+}
+
 bool http_path_is_plain(const char *path)
 {
 	do {

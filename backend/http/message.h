@@ -45,6 +45,8 @@ msec_t http_retry_after(const struct http_response *response);
 
 /* Appends `len` bytes, percent-encoding all but unreserved characters and those in `keep`. */
 void http_add_encoded(struct buf *out, const char *text, size_t len, const char *keep);
+/* Appends "&NAME=VALUE" to a query or a form, unless `value` is NULL or empty. */
+void http_add_parameter(struct buf *out, const char *name, const char *value);
 /* False if a server would resolve `path` to another: it has an empty, "." or ".." segment. */
 bool http_path_is_plain(const char *path);
 

@@ -2,8 +2,6 @@
 
 #include "backend/provider/credential.h"
 
-#include <string.h>
-
 /* Without a leader, Nomad holds a request for 5 s before it says so, and Consul for 7. */
 #define REPEAT_AFTER (8 * SECOND)
 #define TIMEOUT (30 * SECOND)
@@ -25,14 +23,6 @@ void blocking_prepare(const struct dialect *dialect, struct cluster_request *req
 	request->target = target;
 	if (token && *token)
 		request->headers[0] = xasprintf("%s: %s", dialect->token_header, token);
-}
-
-void blocking_add_parameter(struct buf *target, const char *name, const char *value)
-{
-	if (!value || !*value)
-		return;
-	buf_printf(target, "&%s=", name);
-	http_add_encoded(target, value, strlen(value), "");
 }
 
 static char *target_for(struct remote_call *rc, const struct query *query, const char *token)

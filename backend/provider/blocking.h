@@ -38,9 +38,6 @@ void blocking_prepare(const struct dialect *dialect, struct cluster_request *req
 void blocking_ask(struct remote_call *rc, char *target, char *body, const char *token,
 		  void (*done)(struct cluster_request *, const struct http_response *));
 
-/* Pure. Appends "&NAME=VALUE" to a target, unless `value` is NULL or empty. */
-void blocking_add_parameter(struct buf *target, const char *name, const char *value);
-
 /* A provider's `watch` and `unwatch`. */
 void blocking_watch(struct provider *provider, struct watch *watch);
 void blocking_unwatch(struct provider *provider, struct watch *watch);

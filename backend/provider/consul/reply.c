@@ -1,6 +1,5 @@
 #include "backend/provider/consul/reply.h"
 
-#include "backend/provider/blocking.h"
 #include "backend/provider/consul/value.h"
 
 #include <string.h>
@@ -60,20 +59,20 @@ static void add_option(struct buf *target, const char *options, const char *name
 	for (char *rest = copy, *option; !value && (option = strsep(&rest, "&"));)
 		if (streq(strsep(&option, "="), name))
 			value = option;
-	blocking_add_parameter(target, name, value && *value ? value : otherwise);
+	http_add_parameter(target, name, value && *value ? value : otherwise);
 }
 
 /* Ends the target. Only these options are passed on, since others would change what is answered. */
 static char *add_place(struct buf *target, const struct selector *selector,
 		       const struct consul_settings *server)
 {
-	blocking_add_parameter(target, "dc",
-			       selector->datacenter ? selector->datacenter : server->datacenter);
+	http_add_parameter(target, "dc",
+			   selector->datacenter ? selector->datacenter : server->datacenter);
 	add_option(target, selector->options, "ns", server->namespace);
 	add_option(target, selector->options, "partition", server->partition);
 	add_option(target, selector->options, "peer", NULL);
 	add_option(target, selector->options, "sameness-group", NULL);
-	blocking_add_parameter(target, "near", selector->near);
+	http_add_parameter(target, "near", selector->near);
 	return buf_take(target);
 }
 

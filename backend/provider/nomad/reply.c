@@ -1,6 +1,5 @@
 #include "backend/provider/nomad/reply.h"
 
-#include "backend/provider/blocking.h"
 #include "backend/provider/credential.h"
 
 #include <string.h>
@@ -46,7 +45,7 @@ static bool add_service(struct buf *target, char *path, char **region)
 	buf_add_char(target, '?');
 	if (bar) {
 		*bar = '\0';
-		blocking_add_parameter(target, "choose", path);
+		http_add_parameter(target, "choose", path);
 	}
 	return !*name || http_path_is_plain(name);
 }
@@ -67,8 +66,8 @@ char *nomad_target(const struct query *query, const struct nomad_settings *serve
 	space = named && *named ? named : json_get_str(claims, "nomad_namespace");
 	if (!space)
 		space = server->namespace;
-	blocking_add_parameter(&target, "namespace", space && *space ? space : "default");
-	blocking_add_parameter(&target, "region", region && *region ? region : server->region);
+	http_add_parameter(&target, "namespace", space && *space ? space : "default");
+	http_add_parameter(&target, "region", region && *region ? region : server->region);
 	return buf_take(&target);
 }
 

@@ -163,12 +163,6 @@ static void on_instance_session(struct remote_call *rc, const struct http_respon
 		ask_metadata(rc, "GET", ROLES, on_instance_role);
 }
 
-static void add_parameter(struct buf *form, const char *name, const char *value)
-{
-	buf_printf(form, "&%s=", name);
-	http_add_encoded(form, value, strlen(value), "");
-}
-
 /* This request needs no signature. */
 static void assume_role(struct remote_call *rc, const char *token)
 {
@@ -183,9 +177,9 @@ static void assume_role(struct remote_call *rc, const char *token)
 	};
 
 	buf_add_str(&form, "Action=AssumeRoleWithWebIdentity&Version=2011-06-15");
-	add_parameter(&form, "RoleArn", source->role_arn);
-	add_parameter(&form, "RoleSessionName", source->session_name);
-	add_parameter(&form, "WebIdentityToken", token);
+	http_add_parameter(&form, "RoleArn", source->role_arn);
+	http_add_parameter(&form, "RoleSessionName", source->session_name);
+	http_add_parameter(&form, "WebIdentityToken", token);
 	request.body = form.data;
 	remote_ask_other_host(rc, &request, on_keys);
 }
