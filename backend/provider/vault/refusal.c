@@ -85,6 +85,35 @@ static void on_successor_looked_up(struct remote_call *rc)
 	vault_call(rc)->explained(rc);
 }
 
+void vault_ask_if_wrapper(struct remote_call *rc, remote_step *answered)
+{
+	AUTO_JSON json_t *body =
+		json_pack("{s:o}", "token", json_text(buf_str(&rc->credential.text)));
+	const struct vault_request request = {
+		.method = "POST",
+		.path = "sys/wrapping/lookup",
+		.body = body,
+		.hidden = body,
+		.purpose = VAULT_TO_LOG_IN,
+	};
+
+	if (rc->remote->cluster.sandboxed) {
+		verdict_set(&rc->verdict, OUTCOME_DENIED, "a sandbox's token is never unwrapped");
+		answered(rc);
+	} else {
+		vault_send_request(rc, &request, answered);
+	}
+}
+
+/* A proxy that bars the question, or an error of Vault's about the token, must stop no login. */
+bool vault_is_no_wrapper(const struct verdict *verdict)
+{
+	if (verdict->outcome == OUTCOME_OUTAGE)
+		return verdict->reason == REASON_STRANGER;
+	return verdict->outcome != OUTCOME_OK && verdict->reason != REASON_THROTTLED &&
+	       verdict->reason != REASON_TIMEOUT;
+}
+
 /* To look a wrapping token up would spend it. */
 static void on_successor_examined(struct remote_call *rc)
 {
