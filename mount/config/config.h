@@ -8,9 +8,10 @@
  *   file_roots               an array of absolute directories, or absent
  *   persist                  true or false
  *   sources                  {PROVIDER: {"server", "auth"}, ...}, each only if configured;
- *                            see provider.h. One is "incidental" if only its shares_variables gave
- * it provider                 the default provider's name tasks                    an array of what
- * task_spec_decode() takes, each with a "name"
+ *                            see provider.h. It is "incidental" if it has no block, and the
+ *                            provider shares its variables
+ *   provider                 the default provider's name
+ *   tasks                    an array of what task_spec_decode() takes, each with a "name"
  */
 #pragma once
 

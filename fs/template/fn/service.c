@@ -139,22 +139,12 @@ static struct value fn_nomad_service(struct run *run, const struct arguments *ar
 		       : VALUE_UNKNOWN;
 }
 
-/* A group's room doubles whenever its length is a power of two. */
 static void add_to_group(struct run *run, struct value groups, struct value name, struct value item)
 {
 	const struct value *found = run->failed ? NULL : dict_get(groups.dict, name.str);
 	struct value group = found ? *found : value_zero(&type_list);
-	size_t count = group.count;
 
-	if (!(count & (count - 1))) {
-		group = value_list(run, &type_list, count ? 2 * count : 1);
-		if (run->failed)
-			return;
-		if (found)
-			memcpy(group.items, found->items, count * sizeof(item));
-	}
-	group.items[count] = item;
-	group.count = count + 1;
+	value_append(run, &group, item);
 	dict_put(run, groups.dict, name, group);
 }
 
