@@ -1,6 +1,6 @@
 # Benchmarks: docs/performance.md has the method.
 
-BENCH_PARTS := start memory reads signal rotation requests outage idle latency scale soak
+BENCH_PARTS := $(patsubst tests/bench/parts/%.bash,%,$(sort $(wildcard tests/bench/parts/*.bash)))
 BENCH_TOOLS := $(patsubst tests/bench/%.c,$(BUILD)/bench/%,$(wildcard tests/bench/*.c))
 
 $(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o
