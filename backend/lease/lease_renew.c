@@ -96,7 +96,17 @@ static void outage(struct request *request, const char *cause)
 		lease_tell(lease, LEASE_CHANGED);
 }
 
-static const struct request_ops ops = { NULL, outage, done };
+static msec_t slack(const struct request *request)
+{
+	const struct lease *lease = request->context;
+
+	if (lease->doubt || !lease_renew_at(lease, false))
+		return 0;
+	return msec_min(term_renew_by(&lease->term), term_renew_by(&lease->token->term)) -
+	       timer_now();
+}
+
+static const struct request_ops ops = { NULL, outage, done, slack };
 
 msec_t lease_renew_at(const struct lease *lease, bool old)
 {
@@ -120,7 +130,7 @@ void lease_renew(struct lease *lease)
 msec_t lease_watch_renewal(struct lease *lease)
 {
 	const struct request *request = lease->request;
-	msec_t at = lease->term.end - lease->term.ttl_ms / 4;
+	msec_t at = term_renew_by(&lease->term);
 
 	if (!request || request->call.op != CALL_RENEW || request->server->down || lease->overdue ||
 	    lease != lease->set->current)

@@ -71,7 +71,7 @@ static void outage(struct request *request, const char *error UNUSED)
 	lease_count_revocation(lease);
 }
 
-static const struct request_ops ops = { NULL, outage, done };
+static const struct request_ops ops = { .outage = outage, .done = done };
 
 /* A caching proxy may have given one lease twice. */
 static bool has_twin_in_use(const struct lease *lease)

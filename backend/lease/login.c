@@ -225,8 +225,10 @@ struct token *login_token(struct login *login, msec_t outlast)
 		return NULL;
 	/* Its renewal may be about to show that it is worn: likely if late, costly if replacing. */
 	if (token->request && token->failures < 2 &&
-	    (outlast > now || token->term.end - now < token->term.ttl_ms / 3))
+	    (outlast > now || token->term.end - now < token->term.ttl_ms / 3)) {
+		request_hurry(token->request);
 		return NULL;
+	}
 	if (!login->recheck && now < token_worn_at(token))
 		return token_can_spend(token, CALL_FETCH) ? token : NULL;
 	if (!login->futile)
@@ -430,7 +432,7 @@ static void login_outage(struct request *request, const char *error UNUSED)
 	waiters_wake(&login->waiters);
 }
 
-static const struct request_ops login_ops = { login_prepare, login_outage, login_done };
+static const struct request_ops login_ops = { login_prepare, login_outage, login_done, NULL };
 
 /* With nobody trying, the last failure soon says nothing of the next try. */
 static void forget_failure(struct login *login)

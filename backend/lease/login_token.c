@@ -220,7 +220,16 @@ static void renew_outage(struct request *request, const char *error UNUSED)
 		waiters_wake(&token->login->waiters);
 }
 
-static const struct request_ops renew_ops = { NULL, renew_outage, renew_done };
+static msec_t renew_slack(const struct request *request)
+{
+	const struct token *token = request->context;
+
+	if (token->doubted || !TAILQ_EMPTY(&token->login->waiters))
+		return 0;
+	return term_renew_by(&token->term) - timer_now();
+}
+
+static const struct request_ops renew_ops = { NULL, renew_outage, renew_done, renew_slack };
 
 static void give_up(struct login *login, size_t leases, const char *error)
 {
@@ -263,7 +272,7 @@ static void revoke_outage(struct request *request, const char *error UNUSED)
 	count_revocation(token);
 }
 
-static const struct request_ops revoke_ops = { NULL, revoke_outage, revoke_done };
+static const struct request_ops revoke_ops = { .outage = revoke_outage, .done = revoke_done };
 
 static void revoke_token(struct token *token)
 {

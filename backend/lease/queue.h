@@ -44,6 +44,8 @@ struct request_ops {
 	/* Optional. It waits because the server is down. Must not make or cancel requests. */
 	void (*outage)(struct request *request, const char *cause);
 	void (*done)(struct request *request, const struct reply *reply);
+	/* Optional. The server is back: for how much longer would it do no harm to go unsent? */
+	msec_t (*slack)(const struct request *request);
 };
 
 enum spend { SPEND_NOW, SPEND_LATER, SPEND_NEVER };
@@ -76,7 +78,7 @@ struct request {
 	char *task;
 	msec_t submitted_at, sent_at;
 	uint64_t sent_tick; /* 0 unless it awaits its answer */
-	struct timer timer; /* until it is late, or is to be sent again */
+	struct timer timer; /* until it is late, or is to be queued again */
 	bool prepared;
 	bool told;     /* of the outage */
 	bool repeated; /* after one */
@@ -149,6 +151,8 @@ void request_set_token(struct request *request, struct token *token, const struc
 /* What has failed again and again goes behind the rest. May call `outage`. */
 void request_submit(struct request *request, enum request_kind kind, msec_t deadline,
 		    unsigned failures);
+/* Somebody now waits for `request`, which may be NULL: it uses no more of its slack. */
+void request_hurry(struct request *request);
 /* Drops `*request`, if any, sent or not, and clears it. */
 void request_cancel(struct request **request);
 /* Whether another try may fare better. */
@@ -169,9 +173,12 @@ void request_send(struct request *request);
 void request_tell_outage(struct server *server);
 /* The server is back, and the node that has the calls from before may never answer them. */
 void request_repeat_unanswered(struct server *server);
+/* The server is back, for all hosts at once: what can wait goes at a random time. */
+void request_scatter(struct server *server);
 
 void dispatch_join(struct request *request);
 void dispatch_queue(struct request *request);
+void dispatch_dequeue(struct request *request);
 /* What it now takes up of its kind's places and of its quotas. */
 void dispatch_set_load(struct request *request, struct load load);
 /* The server would not serve its path: until it does, that path gets one call a second. */

@@ -15,6 +15,7 @@
 #define PACE_STEP 50
 #define PACE_MAX 500
 #define PACE_AT_LEAST_MS (5 * SECOND)
+#define LAST_CHANCE_MS (5 * SECOND)
 
 static const struct load kind_limit = { .open = 64, .prompt = 12 };
 
@@ -57,7 +58,7 @@ static struct request *first_of(const struct queue *queue)
 	return first ? container_of(first, struct request, entry) : NULL;
 }
 
-static void dequeue(struct request *request)
+void dispatch_dequeue(struct request *request)
 {
 	if (!request->entry.slot)
 		return;
@@ -75,7 +76,7 @@ static void wake(struct server *server)
 
 void dispatch_queue(struct request *request)
 {
-	dequeue(request);
+	dispatch_dequeue(request);
 	queue_add(&request->server->queues[request->kind], &request->entry);
 	wake(request->server);
 }
@@ -210,7 +211,7 @@ void dispatch_set_load(struct request *request, struct load load)
 
 void dispatch_leave(struct request *request)
 {
-	dequeue(request);
+	dispatch_dequeue(request);
 	dispatch_set_load(request, (struct load){ 0 });
 	for (enum quota_scope scope = 0; scope < QUOTA_SCOPES; scope++) {
 		struct quota *quota = request->quotas[scope];
@@ -220,7 +221,20 @@ void dispatch_leave(struct request *request)
 	}
 }
 
-/* The request with the earliest deadline among the kinds that have room. */
+/* The renewal of what is about to end. Any other request is merely late if it waits. */
+static bool is_last_chance(const struct request *request)
+{
+	return (request->call.op == CALL_RENEW || request->call.op == CALL_TOKEN_RENEW) &&
+	       request->entry.rank < timer_now() + LAST_CHANCE_MS;
+}
+
+static bool goes_before(const struct request *a, const struct request *b)
+{
+	return is_last_chance(a) != is_last_chance(b) ? is_last_chance(a)
+						      : queue_before(&a->entry, &b->entry);
+}
+
+/* The most pressing request among the kinds that have room. */
 static struct request *next_request(const struct server *server)
 {
 	struct request *best = NULL;
@@ -239,7 +253,7 @@ static struct request *next_request(const struct server *server)
 			continue;
 		if (!is_within(load, kind_limit) || (load.prompt && all.prompt >= SERVER_PLACES))
 			continue;
-		if (!best || queue_before(&first->entry, &best->entry))
+		if (!best || goes_before(first, best))
 			best = first;
 	}
 	return best;
@@ -261,11 +275,11 @@ static void send_due(struct timer *timer)
 	while (!server->down && (request = next_request(server))) {
 		struct quota *full = full_quota(request);
 
-		if (server->paced && timer_now() < server->next_send) {
+		if (server->paced && timer_now() < server->next_send && !is_last_chance(request)) {
 			timer_set(timer, server->next_send, send_due);
 			return;
 		}
-		dequeue(request);
+		dispatch_dequeue(request);
 		if (full) {
 			request->set_aside_by = full;
 			queue_add(&full->set_aside, &request->entry);

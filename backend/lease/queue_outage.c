@@ -57,6 +57,7 @@ static void found_up(struct server *server)
 	if (server->down) {
 		server->down = server->announced = false;
 		engine_set_text(&server->error, NULL);
+		request_scatter(server);
 		request_repeat_unanswered(server);
 		dispatch_resume(server);
 	} else if (server->suspicion && now >= server->next_suspicion_log) {

@@ -4,6 +4,9 @@
 /* For so long, a standby that lags may not know a token that the leader has issued. */
 #define TOKEN_IS_NEW_MS (5 * SECOND)
 #define SHORTEST_PAUSE_MS 200
+/* A backlog is scattered over this long for each request but the first, and a minute at most. */
+#define SCATTER_EACH_MS 250
+#define SCATTER_MOST_MS MINUTE
 
 static const char *const call_names[] = {
 	[CALL_LOGIN] = "login",
@@ -125,6 +128,36 @@ static void report(const struct request *request, const struct reply *reply)
 static void pause_ended(struct timer *timer)
 {
 	dispatch_queue(container_of(timer, struct request, timer));
+}
+
+void request_scatter(struct server *server)
+{
+	struct request *request;
+	msec_t span = -SCATTER_EACH_MS;
+
+	LIST_FOREACH(request, &server->requests, link)
+		span = msec_min(span + SCATTER_EACH_MS, SCATTER_MOST_MS);
+	LIST_FOREACH(request, &server->requests, link) {
+		msec_t within;
+
+		if (!request->entry.slot || request->prepared || !request->ops->slack)
+			continue;
+		/* A third leaves time for retries, and polls then come at thrice their rate. */
+		within = msec_min(request->ops->slack(request) / 3, span);
+		if (within <= 0)
+			continue;
+		dispatch_dequeue(request);
+		dispatch_set_load(request, (struct load){ 0 });
+		timer_set(&request->timer,
+			  timer_now() + within * engine_jitter(server->engine) / JITTER_MAX,
+			  pause_ended);
+	}
+}
+
+void request_hurry(struct request *request)
+{
+	if (request && !request->prepared && timer_pending(&request->timer))
+		timer_set(&request->timer, timer_now(), pause_ended);
 }
 
 static void go_later(struct request *request, msec_t pause)

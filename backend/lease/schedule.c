@@ -99,6 +99,11 @@ msec_t term_renew_at(const struct term *term)
 	       msec_max(granted / 2 - portion(granted / 10, term->jitter), SHORTEST_PAUSE_MS);
 }
 
+msec_t term_renew_by(const struct term *term)
+{
+	return term->end - term->ttl_ms / 4;
+}
+
 msec_t term_worn_at(const struct term *token)
 {
 	return term_limit(token) < NEVER ? token->start + (token->end - token->start) / 2 : NEVER;

@@ -33,6 +33,8 @@ void term_catch_up(struct term *term, msec_t server_wall_ms, msec_t guess_ms, ms
 msec_t term_limit(const struct term *term);
 /* NEVER if renewing is of no use. */
 msec_t term_renew_at(const struct term *term);
+/* A renewal that has not succeeded by then is in danger of coming too late. */
+msec_t term_renew_by(const struct term *term);
 /* From then on, a token is too near its limit to give new leases a fair life. */
 msec_t term_worn_at(const struct term *token);
 /* What a replacement must outlast to count as ending later than `end`. */

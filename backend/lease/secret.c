@@ -162,6 +162,7 @@ void secret_want(struct secret *secret)
 {
 	secret->wanted_tick = engine_tick(secret->owner->engine);
 	secret->not_before = 0;
+	request_hurry(secret->request);
 	secret_wake(secret);
 }
 

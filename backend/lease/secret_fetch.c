@@ -398,7 +398,20 @@ static void fetch_outage(struct request *request, const char *cause)
 	secret_answer(secret, error);
 }
 
-static const struct request_ops fetch_ops = { fetch_prepare, fetch_outage, fetch_done };
+/* Only a poll can wait: one that nobody asked for, of a value that is not known to change. */
+static msec_t fetch_slack(const struct request *request)
+{
+	const struct secret *secret = request->context;
+	const struct lease *lease = secret->leases.current;
+
+	if (!lease || lease->minted || secret->asked || secret->share->rotates ||
+	    secret->share->change_ms || share_is_watched(secret->share))
+		return 0;
+	return secret_poll_ms(secret);
+}
+
+static const struct request_ops fetch_ops = { fetch_prepare, fetch_outage, fetch_done,
+					      fetch_slack };
 
 static msec_t deadline_of(const struct secret *secret)
 {

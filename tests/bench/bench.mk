@@ -12,5 +12,5 @@ bench: ## Measure leasefs beside Vault Agent; bench-PART runs one part
 
 bench $(addprefix bench-,$(BENCH_PARTS)):
 	@tests/setup bench
-	@$(MAKE) $(PARALLEL) -s all $(BENCH_TOOLS) $(addprefix $(BUILD)/tools/,db-task http-service http-load)
+	@$(MAKE) $(PARALLEL) -s all $(BUILD)/obj/sim $(BENCH_TOOLS) $(addprefix $(BUILD)/tools/,db-task http-service http-load)
 	@$(WITH_SERVERS) tests/bench/run $(BUILD) $(if $(filter bench,$@),$(BENCH_PARTS),$(@:bench-%=%))

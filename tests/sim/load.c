@@ -10,10 +10,12 @@
 #define START_WITHIN_MS (30 * MINUTE)
 #define REST_FROM_MS (30 * MINUTE)
 #define SEALED_AT_MS (60 * MINUTE)
-#define UNSEALED_AT_MS (70 * MINUTE)
-#define END_MS (74 * MINUTE)
+#define AFTERMATH_MS (4 * MINUTE)
+/* A lease can be saved if it has this long left: a probe takes a second to find the server back. */
+#define SAVABLE_WITH_MS (2 * SECOND)
 
-static unsigned per_second[END_MS / SECOND + 1];
+static unsigned *per_second, ended, lost;
+static msec_t unsealed_at;
 
 static void count(const struct call *call UNUSED)
 {
@@ -55,9 +57,21 @@ static void add_task(struct engine *engine, unsigned number)
 	acquire(owner, "database/creds/app");
 }
 
+/* Of the first `grants`, the leases that end from `from` on and before `to`. */
+static unsigned leases_ending(size_t grants, msec_t from, msec_t to)
+{
+	unsigned leases = 0;
+
+	for (size_t i = 0; i < grants; i++)
+		leases += model.grants[i]->secret && model_end(model.grants[i]) >= from &&
+			  model_end(model.grants[i]) < to;
+	return leases;
+}
+
 static void run_host(uint64_t seed)
 {
 	struct engine_host host = { model_open, &sim.store.records, NULL, "daemon", false, seed };
+	size_t grants;
 
 	timer_advance(SECOND + sim_random(START_WITHIN_MS - MINUTE));
 	model_reset();
@@ -71,9 +85,12 @@ static void run_host(uint64_t seed)
 		add_task(sim.store.engine, i);
 	run_until(SEALED_AT_MS);
 	model.sealed = true;
-	run_until(UNSEALED_AT_MS);
+	run_until(unsealed_at);
 	model.sealed = false;
-	run_until(END_MS);
+	grants = model.grant_count;
+	run_until(unsealed_at + AFTERMATH_MS);
+	ended += leases_ending(grants, SEALED_AT_MS, unsealed_at + SAVABLE_WITH_MS);
+	lost += leases_ending(grants, unsealed_at + SAVABLE_WITH_MS, timer_now());
 	engine_free(sim.store.engine);
 	model_records_free(&sim.store);
 }
@@ -89,18 +106,18 @@ static void print_rate(const char *when, msec_t from, msec_t to)
 	printf("%-36s %8lu %8lu\n", when, total / (unsigned long)((to - from) / SECOND), peak);
 }
 
-void load_report(unsigned hosts)
+void load_report(unsigned hosts, msec_t sealed_ms)
 {
+	unsealed_at = SEALED_AT_MS + sealed_ms;
+	per_second = xcalloc((size_t)((unsealed_at + AFTERMATH_MS) / SECOND + 1), sizeof(unsigned));
 	for (unsigned i = 0; i < hosts; i++)
 		run_host(i + 1);
 	model_reset();
-	printf("%u hosts of %d tasks. Each task has a lease of an hour, and reads a KV secret of "
-	       "its "
-	       "own\nand a common one every minute.\n\n%-36s %8s %8s\n",
-	       hosts, TASKS, "Requests a second", "mean", "peak");
+	printf("%-36s %8s %8s\n", "Requests a second", "mean", "peak");
 	print_rate("At rest", REST_FROM_MS, SEALED_AT_MS);
-	print_rate("Sealed for 10 minutes", SEALED_AT_MS + 10 * SECOND, UNSEALED_AT_MS);
-	print_rate("The first 5 s after the unseal", UNSEALED_AT_MS, UNSEALED_AT_MS + 5 * SECOND);
-	print_rate("From then to 45 s", UNSEALED_AT_MS + 5 * SECOND, UNSEALED_AT_MS + 45 * SECOND);
-	print_rate("From then to 4 minutes", UNSEALED_AT_MS + 45 * SECOND, END_MS);
+	print_rate("Sealed", SEALED_AT_MS + 10 * SECOND, unsealed_at);
+	print_rate("The first 45 s after the unseal", unsealed_at, unsealed_at + 45 * SECOND);
+	print_rate("From then to 4 minutes", unsealed_at + 45 * SECOND, unsealed_at + AFTERMATH_MS);
+	printf("\nLeases that ended under the seal: %u\nLeases lost after it: %u\n", ended, lost);
+	free(per_second);
 }

@@ -1,7 +1,8 @@
 /*
  * sim TASKS.hcl days N [FIRST]   runs seeds from FIRST on, until N days have been simulated
  * sim TASKS.hcl seed N           runs one seed, and tells all that happens
- * sim TASKS.hcl load HOSTS       prints the request rates of so many hosts
+ * sim TASKS.hcl load HOSTS [M]   prints the request rates of so many hosts, around a seal of M
+ * minutes
  */
 #include "backend/base/log.h"
 #include "mount/config/config.h"
@@ -191,7 +192,9 @@ int main(int argc, char **argv)
 	};
 	AUTO_JSON json_t *config = NULL;
 	const json_t *tasks, *vault;
-	struct err err = { .text = "usage: sim TASKS.hcl days N [FIRST] | seed N | load HOSTS" };
+	struct err err = {
+		.text = "usage: sim TASKS.hcl days N [FIRST] | seed N | load HOSTS [MINUTES]"
+	};
 	uint64_t number;
 
 	if (argc < 4 || sodium_init() < 0 ||
@@ -206,7 +209,8 @@ int main(int argc, char **argv)
 	log_set_sink(trace_log);
 	number = strtoull(argv[3], NULL, 10);
 	if (streq(argv[2], "load"))
-		load_report((unsigned)number);
+		load_report((unsigned)number,
+			    (argc > 4 ? strtoll(argv[4], NULL, 10) : 10) * MINUTE);
 	else if (streq(argv[2], "seed"))
 		run_seed(tasks, number, true);
 	else

@@ -189,4 +189,4 @@ void promises_note_cold_crash(void);
 void promises_check_end(void);
 
 /* load.c: prints the request rates that so many hosts put on one server. */
-void load_report(unsigned hosts);
+void load_report(unsigned hosts, msec_t sealed_ms);

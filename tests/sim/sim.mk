@@ -46,8 +46,8 @@ sim: sim-programs $(SIM_BUGS:%=sim-catches-%) ## Simulate DAYS=1000 days of faul
 sim-seed: $(BUILD)/san/sim ## Tell all that happens in the simulation of SEED
 	@$< $(SIM_ARGUMENTS) seed $(SEED)
 
-sim-load: $(BUILD)/obj/sim ## Simulate the requests that HOSTS=1000 hosts send to one Vault
-	@$< $(SIM_ARGUMENTS) load $(HOSTS)
+sim-load: $(BUILD)/obj/sim ## Simulate the requests that HOSTS=1000 hosts send to a Vault that is sealed for MINUTES=10
+	@$< $(SIM_ARGUMENTS) load $(HOSTS) $(MINUTES)
 
 sim-catches-%: $(BUILD)/bugs/%
 	@printf 'with the bug %s, ' $*

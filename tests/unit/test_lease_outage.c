@@ -125,6 +125,71 @@ static void reads_that_recover_together_do_not_stay_together(void **state UNUSED
 	}
 }
 
+/* Polls of a minute, lined up by a seal that lasts until minute 10. Returns the last. */
+static struct secret *line_up_polls(int count, msec_t sealed_at)
+{
+	struct secret *last = NULL;
+
+	for (int i = 0; i < count; i++) {
+		AUTO_FREE char *path = xasprintf("kv/%d", i);
+
+		model_add(path, MODEL_KV, 0, 0);
+		last = add_tasks(1, path);
+	}
+	story_at(sealed_at);
+	model.sealed = true;
+	story_at(10 * MINUTE);
+	model.sealed = false;
+	return last;
+}
+
+static void polls_are_made_up_within_a_third_of_their_interval(void **state UNUSED)
+{
+	struct secret *last = line_up_polls(600, 10 * SECOND);
+	unsigned start = calls_but_probes();
+
+	for (int i = 0; i < 22; i++) {
+		unsigned before = calls_but_probes();
+
+		story_at(story_now() + SECOND);
+		assert_in_range(calls_but_probes() - before, 0, 5 * 600 / 60);
+	}
+	assert_true(calls_but_probes() - start >= 600);
+	expect_state(last, SECRET_FRESH);
+}
+
+static void a_lone_poll_is_made_up_at_once(void **state UNUSED)
+{
+	struct secret *only = line_up_polls(1, SECOND);
+
+	story_at(story_now() + 1030);
+	expect_state(only, SECRET_FRESH);
+}
+
+static void no_lease_is_lost_to_the_backlog(void **state UNUSED)
+{
+	struct secret *leases[100];
+	unsigned numbers[100];
+
+	for (size_t i = 0; i < ARRAY_LEN(leases); i++) {
+		AUTO_FREE char *path = xasprintf("db/%zu", i);
+
+		model_add(path, MODEL_DATABASE, 10 * MINUTE + 2 * SECOND * (msec_t)(1 + i * i / 20),
+			  0);
+		leases[i] = add_tasks(1, path);
+	}
+	story_at(SECOND);
+	for (size_t i = 0; i < ARRAY_LEN(leases); i++)
+		numbers[i] = story_grant(leases[i])->number;
+	/* The first reads of most of these are caught by the seal, and are long overdue. */
+	line_up_polls(3000, 2 * SECOND);
+	story_at(30 * MINUTE);
+	for (size_t i = 0; i < ARRAY_LEN(leases); i++) {
+		assert_int_equal(story_grant(leases[i])->number, numbers[i]);
+		expect_state(leases[i], SECRET_FRESH);
+	}
+}
+
 static void retry_after_is_honoured(void **state UNUSED)
 {
 	model.sealed = true;
@@ -392,6 +457,9 @@ int main(void)
 		STORY(recovery_goes_by_deadline_at_a_bounded_rate),
 		STORY(a_probe_that_lies_causes_no_flood_and_no_second_line),
 		STORY(reads_that_recover_together_do_not_stay_together),
+		STORY(polls_are_made_up_within_a_third_of_their_interval),
+		STORY(a_lone_poll_is_made_up_at_once),
+		STORY(no_lease_is_lost_to_the_backlog),
 		STORY(retry_after_is_honoured),
 		STORY(one_secret_that_looks_like_an_outage_does_not_stop_the_rest),
 		STORY(slow_fetches_starve_no_renewal),
