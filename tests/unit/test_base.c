@@ -1,4 +1,6 @@
 #include "backend/base/file.h"
+#include "backend/base/index.h"
+#include "backend/base/json_fold.h"
 #include "backend/base/map.h"
 #include "backend/base/signals.h"
 #include "backend/base/text.h"
@@ -81,6 +83,64 @@ static void a_map_agrees_with_an_array(void **state UNUSED)
 	map_clear(&map, NULL);
 }
 
+static struct index_key own_key(const void *item)
+{
+	return *(const struct index_key *)item;
+}
+
+static void an_index_agrees_with_an_array(void **state UNUSED)
+{
+	static const char *const names[] = { NULL, "", "a", "ab" };
+	/* Two items have each key. */
+	static struct index_key items[2][256];
+	struct index index = { .key_of = own_key };
+	void *model[256] = { 0 };
+	size_t count = 0;
+
+	for (int step = 0; step < 20000; step++) {
+		size_t at = (size_t)random() % ARRAY_LEN(model);
+		struct index_key *item = &items[random() % 2][at];
+
+		*item = (struct index_key){ at / 4, names[at % 4] };
+		assert_ptr_equal(index_get(&index, *item), model[at]);
+		if (random() % 3 == 0) {
+			index_put(&index, item);
+			count += !model[at];
+			model[at] = item;
+		} else {
+			index_remove(&index, item);
+			count -= model[at] == item;
+			model[at] = model[at] == item ? NULL : model[at];
+		}
+		assert_int_equal(index.count, count);
+	}
+	free(index.slots);
+}
+
+static void expect_folding(json_t *taken, bool folds)
+{
+	AUTO_JSON json_t *value = taken, *folded = json_fold(value), *back = json_unfold(folded);
+	AUTO_BUF struct buf plain = { 0 }, written = { 0 };
+
+	json_write(&plain, value);
+	json_write(&written, folded);
+	assert_string_equal(buf_str(&written), buf_str(&plain));
+	assert_true(json_equal(back, value));
+	assert_int_equal(folded != value, folds);
+}
+
+static void json_is_folded_only_if_it_is_small_and_comes_back_the_same(void **state UNUSED)
+{
+	AUTO_FREE char *large = xasprintf("%2000s", "");
+
+	expect_folding(json_pack("{s:[i, n, b], s:s#}", "a", -1, 1, "b", "\"\0\n", 3), true);
+	expect_folding(json_pack("{s:s}", "a", large), false);
+	expect_folding(json_pack("{s:i}", large, 1), false);
+	expect_folding(json_pack("[o]", json_text("\xff")), false);
+	assert_null(json_fold(NULL));
+	assert_null(json_unfold(NULL));
+}
+
 static void map_keys_differ_by_length_and_past_a_nul(void **state UNUSED)
 {
 	struct map map = { 0 };
@@ -149,6 +209,8 @@ int main(void)
 		cmocka_unit_test(a_buffer_wipes_what_it_drops),
 		cmocka_unit_test(buffers_are_compared_past_a_nul),
 		cmocka_unit_test(a_map_agrees_with_an_array),
+		cmocka_unit_test(an_index_agrees_with_an_array),
+		cmocka_unit_test(json_is_folded_only_if_it_is_small_and_comes_back_the_same),
 		cmocka_unit_test(map_keys_differ_by_length_and_past_a_nul),
 		cmocka_unit_test(only_shortest_form_unicode_is_utf8),
 		cmocka_unit_test(a_name_cannot_steer_a_terminal_or_leave_a_json_string),
