@@ -1,5 +1,6 @@
 #include "fs/task/spec.h"
 
+#include "backend/base/json_fold.h"
 #include "backend/base/limits.h"
 #include "fs/task/weight.h"
 #include "fs/template/survey.h"
@@ -109,6 +110,12 @@ static msec_t get_duration(const json_t *json, const char *key, msec_t fallback)
 	return msec_max(msec_min(json_get_int(json, key, fallback), NEVER), 0);
 }
 
+/* A block owns what it points to, since its JSON is folded later. */
+static json_t *keep(const json_t *block, const char *key)
+{
+	return json_incref(json_object_get(block, key));
+}
+
 static bool has_only_strings(json_t *object)
 {
 	const char *name;
@@ -126,7 +133,7 @@ static int decode_change(const json_t *json, struct change_action *change, struc
 
 	*change = (struct change_action){
 		.signal = (int)json_get_int(json, "change_signal", 0),
-		.script = json_object_get(json, "change_script"),
+		.script = keep(json, "change_script"),
 		.splay_ms = get_duration(json, "splay_ms", DEFAULT_SPLAY),
 		.wait_min_ms = element(json_object_get(json, "wait_ms"), 0),
 		.wait_max_ms = element(json_object_get(json, "wait_ms"), 1),
@@ -173,7 +180,7 @@ static int decode_template(const struct task_spec *spec, struct block_spec *bloc
 {
 	block->is_template = true;
 	block->origin = origin;
-	block->variable = json_get_str(block->json, "env");
+	block->variable = xstrdup(json_get_str(block->json, "env"));
 	block->sets_env = block->variable || json_get_bool(block->json, "env");
 	block->is_written = json_get_str(block->json, "written");
 	if (block->is_written)
@@ -199,10 +206,10 @@ static int decode_secret(const struct task_spec *spec, struct block_spec *block,
 		return damaged(err, "path");
 	query_init(&block->query, provider, params ? QUERY_WRITE : QUERY_READ, path, params);
 	block->sets_env = json_object_get(json, "env") != NULL;
-	block->env = json_get_bool(json, "env") ? NULL : json_object_get(json, "env");
-	block->fields = json_object_get(json, "fields");
-	block->base64 = json_object_get(json, "base64");
-	block->defaults = json_object_get(json, "default");
+	block->env = json_get_bool(json, "env") ? NULL : keep(json, "env");
+	block->fields = keep(json, "fields");
+	block->base64 = keep(json, "base64");
+	block->defaults = keep(json, "default");
 	block->optional = json_get_bool(json, "optional");
 	block->rotate_before_ms = get_duration(json, "rotate_before_ms", 0);
 	return has_only_strings(block->env) ? 0 : damaged(err, "env");
@@ -212,7 +219,7 @@ static int decode_secret(const struct task_spec *spec, struct block_spec *block,
 static int decode_token(const struct task_spec *spec, struct block_spec *block, struct err *err)
 {
 	query_init(&block->query, PROVIDER_VAULT, QUERY_TOKEN, "token", NULL);
-	block->env = json_object_get(block->json, "env");
+	block->env = keep(block->json, "env");
 	block->sets_env = block->env != NULL;
 	return spec->auth[PROVIDER_VAULT] && has_only_strings(block->env) ? 0
 									  : damaged(err, "token");
@@ -232,14 +239,14 @@ static int decode_blocks(struct task_spec *spec, struct err *err)
 		int result;
 
 		block->json = json;
-		block->name = json_get_str(json, "name");
+		block->name = xstrdup(json_get_str(json, "name"));
 		block->lazy = json_get_bool(json, "lazy");
 		block->once = json_get_bool(json, "once");
 		block->refresh_interval_ms = get_duration(json, "refresh_interval_ms", 0);
 		block->is_file = !json_object_get(json, "path");
-		block->validate = json_object_get(json, "validate");
+		block->validate = keep(json, "validate");
 		spec->validates |= block->validate != NULL;
-		block->places = json_object_get(json, "places");
+		block->places = keep(json, "places");
 		block->uid = (uid_t)json_get_int(json, "uid", spec->uid);
 		block->gid = (gid_t)json_get_int(json, "gid", spec->gid);
 		block->mode = (mode_t)json_get_int(json, "perms", has_group ? 0440 : 0400) & 0777;
@@ -358,7 +365,7 @@ static int decode_task(struct task_spec *spec, struct err *err)
 	return check_weight(spec->weight, err);
 }
 
-struct task_spec *task_spec_decode(json_t *json, struct err *err)
+static struct task_spec *decode(json_t *json, struct err *err)
 {
 	struct task_spec *spec = NEW(struct task_spec);
 
@@ -367,6 +374,41 @@ struct task_spec *task_spec_decode(json_t *json, struct err *err)
 		return spec;
 	task_spec_free(spec);
 	return NULL;
+}
+
+static json_t *append_folded(json_t *array, json_t *value)
+{
+	json_t *folded = json_fold(value);
+
+	json_array_append_new(array, folded);
+	return folded;
+}
+
+/* The caller's JSON stays as it is. */
+static void fold_blocks(struct task_spec *spec)
+{
+	AUTO_JSON json_t *whole = spec->json, *blocks = json_array(), *origins = json_array();
+
+	for (size_t i = 0; i < spec->block_count; i++) {
+		struct block_spec *block = &spec->blocks[i];
+
+		block->json = append_folded(blocks, block->json);
+		block->origin = append_folded(origins, block->origin);
+	}
+	spec->json = json_copy(whole);
+	if (json_array_size(blocks))
+		json_object_set(spec->json, "blocks", blocks);
+	if (json_array_size(origins))
+		json_object_set(spec->json, "origins", origins);
+}
+
+struct task_spec *task_spec_decode(json_t *json, struct err *err)
+{
+	struct task_spec *spec = decode(json, err);
+
+	if (spec)
+		fold_blocks(spec);
+	return spec;
 }
 
 static int weigh_templates(const struct task_spec *spec, struct err *err)
@@ -392,7 +434,7 @@ static int weigh_templates(const struct task_spec *spec, struct err *err)
 
 int task_spec_check(json_t *json, struct err *err)
 {
-	struct task_spec *spec = task_spec_decode(json, err);
+	struct task_spec *spec = decode(json, err);
 	int result = !spec ? -1 : spec->sandboxed ? weigh_templates(spec, err) : 0;
 
 	task_spec_free(spec);
@@ -412,15 +454,16 @@ bool task_spec_host_files(const struct task_spec *spec,
 
 bool block_spec_computes_variables(const struct block_spec *block)
 {
-	AUTO_JSON json_t *text = decode_bytes(json_object_get(block->json, "template"));
+	AUTO_JSON json_t *json = json_unfold(block->json);
+	AUTO_JSON json_t *text = decode_bytes(json_object_get(json, "template"));
 	CLEANUP(survey_free) struct survey survey = { 0 };
 
 	if (!block->is_template)
 		return block->sets_env && !block->env && !block->fields;
 	if (text && block->sets_env && !block->variable)
 		survey_make(&survey, json_string_value(text), json_string_length(text),
-			    json_get_str(block->json, "left_delimiter"),
-			    json_get_str(block->json, "right_delimiter"));
+			    json_get_str(json, "left_delimiter"),
+			    json_get_str(json, "right_delimiter"));
 	return survey.computes_variables;
 }
 
@@ -431,15 +474,25 @@ void task_spec_amend(struct task_spec *spec, json_t *members)
 	spec->labels = json_object_get(spec->json, "labels");
 }
 
+static void free_block(struct block_spec *block)
+{
+	json_t *kept[] = { block->change.script, block->validate, block->places,  block->env,
+			   block->fields,        block->base64,   block->defaults };
+
+	for (size_t i = 0; i < ARRAY_LEN(kept); i++)
+		json_decref(kept[i]);
+	template_free(block->template);
+	query_free(&block->query);
+	free((char *)block->variable);
+	free((char *)block->name);
+}
+
 void task_spec_free(struct task_spec *spec)
 {
 	if (!spec)
 		return;
-	for (size_t i = 0; i < spec->block_count; i++) {
-		if (spec->blocks[i].template)
-			template_free(spec->blocks[i].template);
-		query_free(&spec->blocks[i].query);
-	}
+	for (size_t i = 0; i < spec->block_count; i++)
+		free_block(&spec->blocks[i]);
 	free(spec->blocks);
 	json_decref(spec->env);
 	json_decref(spec->json);

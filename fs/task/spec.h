@@ -22,7 +22,7 @@ struct change_action {
 /* A `secret` block is a directory of files; a `template` or `token` block is one file. */
 struct block_spec {
 	const char *name; /* its clean path within the task; no name is another's ancestor */
-	json_t *json;     /* the block's part of the spec, less its place in the user's file */
+	json_t *json;     /* its part of the spec, less its place in the user's file; folded */
 	uid_t uid;
 	gid_t gid;
 	mode_t mode; /* of its files */
@@ -37,7 +37,7 @@ struct block_spec {
 
 	/* A template block. */
 	bool is_template;
-	json_t *origin;
+	json_t *origin;            /* folded */
 	struct template *template; /* NULL in a sandbox's spec, whose text only a renderer parses */
 	const char *variable;      /* that is set to the whole file, or NULL */
 	/*
@@ -58,7 +58,7 @@ struct block_spec {
 };
 
 struct task_spec {
-	json_t *json; /* what it was decoded from; it owns the strings and JSON below */
+	json_t *json; /* what it was decoded from, with its blocks folded: see json_fold.h */
 	const char *name;
 	uid_t uid;
 	gid_t gid;      /* the `group`, or else the user's own */
@@ -87,7 +87,7 @@ struct task_spec {
 	size_t parsed_bytes; /* the part of that which is its templates, or 0 if unknown */
 };
 
-/* Takes a reference to `json`, and parses the templates unless they are a sandbox's. */
+/* Shares the members of `json`, and parses the templates unless they are a sandbox's. */
 struct task_spec *task_spec_decode(json_t *json, struct err *err);
 void task_spec_free(struct task_spec *spec);
 /* For the daemon, before any task has the spec: sets "name", "labels" and the like from `members`.

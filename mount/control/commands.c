@@ -70,7 +70,7 @@ static void handle_info(struct control_request *request)
 
 static void handle_config(struct control_request *request)
 {
-	control_reply_large(request, json_pack("{s:O}", "config", tasks_config()));
+	control_reply_large(request, json_pack("{s:o}", "config", records_get(RECORD_CONFIG).json));
 }
 
 static void handle_locate(struct control_request *request)

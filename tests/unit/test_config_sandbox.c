@@ -79,7 +79,9 @@ static void a_spec_comes_back_with_its_files_inline(UNUSED void **state)
 		assert_true(spec->sandboxed);
 		assert_string_equal(spec->name, is_block ? "web" : "task");
 		assert_int_equal(spec->blocks[0].query.provider, PROVIDER_VAULT);
-		assert_string_equal(json_get_str(spec->blocks[2].json, "template"), "text");
+		assert_string_equal(json_get_str(json_array_get(json_object_get(task, "blocks"), 2),
+						 "template"),
+				    "text");
 		expect_json(spec->env, "{'DIR':'/secrets'}");
 		expect_json(json_object_get(task, "auth"),
 			    "{'nomad':{'method':'token','value':'t'},"

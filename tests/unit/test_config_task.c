@@ -1,3 +1,4 @@
+#include "backend/base/json_fold.h"
 #include "tests/unit/config_support.h"
 
 #include <signal.h>
@@ -158,9 +159,8 @@ static void validate_is_read_like_a_script(void **state UNUSED)
 		"  validate { command = \"local/b\" args = [\"${C}\"] } }",
 		NULL);
 
-	expect_json(json_object_get(spec->blocks[0].json, "validate"),
-		    "{'args':[],'command':'/bin/x','timeout_ms':1000}");
-	expect_json(json_object_get(spec->blocks[1].json, "validate"),
+	expect_json(spec->blocks[0].validate, "{'args':[],'command':'/bin/x','timeout_ms':1000}");
+	expect_json(spec->blocks[1].validate,
 		    "{'args':['${C}'],'command':'$PWD/local/b','file':'b','timeout_ms':10000}");
 	task_spec_free(spec);
 }
@@ -263,8 +263,9 @@ static void template_text_is_read_as_hcl_reads_it(UNUSED void **state)
 						 "env { OWN = \"${HOME}/own\" var.v = 7 }",
 						 cases[i][0]);
 		struct task_spec *spec = spec_from(body, VARIABLES("HOME=/home/me"));
+		AUTO_JSON json_t *block = json_unfold(spec->blocks[0].json);
 
-		assert_string_equal(json_get_str(spec->blocks[0].json, "template"), cases[i][1]);
+		assert_string_equal(json_get_str(block, "template"), cases[i][1]);
 		task_spec_free(spec);
 	}
 }
