@@ -36,17 +36,14 @@ static uint64_t take_number(struct buf *wire, size_t len)
 
 	for (size_t i = 0; i < len && len <= wire->len; i++)
 		number = number << 8 | (unsigned char)wire->data[i];
-	buf_consume(wire, len < wire->len ? len : wire->len);
+	buf_consume(wire, len);
 	return number;
 }
 
 static void skip_strings(struct buf *wire, unsigned count)
 {
-	while (count--) {
-		size_t len = take_number(wire, 4);
-
-		buf_consume(wire, len < wire->len ? len : wire->len);
-	}
+	while (count--)
+		buf_consume(wire, (size_t)take_number(wire, 4));
 }
 
 /* OpenSSH's PROTOCOL.certkeys has the layout. */

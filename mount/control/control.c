@@ -16,7 +16,6 @@
 #define CHUNK (64 * 1024)
 /* For a client to send its request, and to take its reply. */
 #define CLIENT_PATIENCE (60 * SECOND)
-/* What a user namespace shows for a uid that it does not map, such as the host's root. */
 
 static struct listener listener;
 static uid_t owner;

@@ -1,7 +1,5 @@
 #include "backend/provider/consul/value.h"
 
-#include "backend/base/text.h"
-
 #include <string.h>
 
 /* Takes `keys`. */

@@ -169,13 +169,6 @@ static void unwrap(struct remote_call *rc)
 	bool fits = streq(json_get_str(given, "role"), digest_of(vault_call(rc)->role_id).hex);
 	json_t *state = latest(rc, vault_of(rc)->unwrapped, fits ? given : NULL);
 	const char *kept = json_get_str(state, "secret_id");
-	struct vault_request request = {
-		.method = "POST",
-		.path = "sys/wrapping/unwrap",
-		.token = wrapper,
-		.purpose = VAULT_TO_LOG_IN,
-		.pace = VAULT_SPEND,
-	};
 
 	if (kept && (rc->verdict.outcome != OUTCOME_OK ||
 		     streq(json_get_str(state, "wrapper"), digest_of(wrapper).hex))) {
@@ -185,7 +178,7 @@ static void unwrap(struct remote_call *rc)
 	} else if (rc->verdict.outcome != OUTCOME_OK) {
 		remote_finish(rc);
 	} else if (!remote_refuses_token(rc, wrapper)) {
-		vault_send_request(rc, &request, on_unwrapped);
+		vault_unwrap(rc, on_unwrapped);
 	}
 }
 

@@ -138,3 +138,16 @@ void vault_post_login(struct remote_call *rc, json_t *body, json_t *hidden, enum
 	rc->next = answered;
 	vault_send_request(rc, &request, on_login_answered);
 }
+
+void vault_unwrap(struct remote_call *rc, remote_step *answered)
+{
+	const struct vault_request request = {
+		.method = "POST",
+		.path = "sys/wrapping/unwrap",
+		.token = buf_str(&rc->credential.text),
+		.purpose = VAULT_TO_LOG_IN,
+		.pace = VAULT_SPEND,
+	};
+
+	vault_send_request(rc, &request, answered);
+}

@@ -100,6 +100,8 @@ void vault_explain_refusal(struct remote_call *rc, remote_step *explained);
 /* Posts `body` to the login of the call's auth mount. On success the reply has the token. */
 void vault_post_login(struct remote_call *rc, json_t *body, json_t *hidden, enum vault_pace pace,
 		      remote_step *answered);
+/* Spends the wrapping token that was read last. */
+void vault_unwrap(struct remote_call *rc, remote_step *answered);
 
 void vault_renew(struct remote_call *rc);
 void vault_revoke_lease(struct remote_call *rc);

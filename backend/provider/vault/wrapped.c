@@ -1,7 +1,10 @@
 /*
  * A supplied token may come in a response-wrapping token, which looks like any other. That can be
  * unwrapped only once, and any other use spends it too. So Vault is asked first, and the result
- * goes into the login state: wrapper    the hash of the wrapping token token      what that held
+ * goes into the login state:
+ *
+ *   wrapper    the hash of the wrapping token
+ *   token      what that held
  */
 #include "backend/provider/vault/wrapped.h"
 
@@ -53,16 +56,8 @@ static void on_unwrapped(struct remote_call *rc)
 
 static void on_asked(struct remote_call *rc)
 {
-	const struct vault_request request = {
-		.method = "POST",
-		.path = "sys/wrapping/unwrap",
-		.token = buf_str(&rc->credential.text),
-		.purpose = VAULT_TO_LOG_IN,
-		.pace = VAULT_SPEND,
-	};
-
 	if (rc->verdict.outcome == OUTCOME_OK) {
-		vault_send_request(rc, &request, on_unwrapped);
+		vault_unwrap(rc, on_unwrapped);
 	} else if (!vault_is_no_wrapper(&rc->verdict)) {
 		remote_finish(rc);
 	} else {
