@@ -1,6 +1,6 @@
 /*
  * A hash table of things that hold their own keys, for where there are too many for a map, whose
- * entries take five times the memory. It has no order, and its hash has a secret key, so no input
+ * entries take four times the memory. It has no order, and its hash has a secret key, so no input
  * can make it slow. Set `key_of`, and zero the rest.
  */
 #pragma once
@@ -17,6 +17,7 @@ struct index {
 	/* The same for as long as the item is in the index. */
 	struct index_key (*key_of)(const void *item);
 	void **slots; /* `capacity` of them, NULL where empty */
+	uint32_t *hashes;
 	size_t capacity, count;
 	unsigned char secret[16];
 };
@@ -27,3 +28,7 @@ void *index_get(const struct index *index, struct index_key key);
 void index_put(struct index *index, void *item);
 /* Does nothing unless that very item is there. */
 void index_remove(struct index *index, const void *item);
+/* Makes room for `count` items in all, so that adding them is quicker. */
+void index_reserve(struct index *index, size_t count);
+/* Empties it, and frees its memory. The items stay the caller's. */
+void index_clear(struct index *index);

@@ -114,7 +114,8 @@ static void an_index_agrees_with_an_array(void **state UNUSED)
 		}
 		assert_int_equal(index.count, count);
 	}
-	free(index.slots);
+	index_clear(&index);
+	assert_null(index_get(&index, items[0][0]));
 }
 
 static void expect_folding(json_t *taken, bool folds)
