@@ -9,15 +9,16 @@ static msec_t read_offset(void)
 	AUTO_BUF struct buf text = { 0 };
 	struct err err;
 	msec_t seconds;
-	char *at;
+	const char *line;
+	char *rest;
 
 	if (file_read("/proc/self/timens_offsets", 4096, &text, &err) < 0)
 		return 0;
-	at = strstr(buf_str(&text), "boottime");
-	if (!at)
+	line = strstr(buf_str(&text), "boottime");
+	if (!line)
 		return 0;
-	seconds = strtoll(at + strlen("boottime"), &at, 10);
-	return seconds * SECOND + strtoll(at, NULL, 10) / 1000000;
+	seconds = strtoll(line + strlen("boottime"), &rest, 10);
+	return seconds * SECOND + strtoll(rest, NULL, 10) / 1000000;
 }
 
 msec_t clock_namespace_offset(void)
