@@ -9,7 +9,7 @@ LIBRARY_CFLAGS = $(eval LIBRARY_CFLAGS := $(patsubst -I%,-isystem %,$(shell pkg-
 LIBRARY_LIBS = $(shell pkg-config --libs $(LIBRARIES)) -lm
 
 CFLAGS ?= -O2 -g
-WERROR ?= -Werror
+# .ci/run sets WERROR=-Werror. A newer compiler's new warning should not stop anybody else.
 LANGUAGE = -std=c11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DFUSE_USE_VERSION=35 \
 	-DLEASEFS_VERSION='"$(VERSION)"' -I. $(LIBRARY_CFLAGS)
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes \
@@ -25,6 +25,9 @@ WIPE := backend/base/wipe.c
 SOURCES := $(filter-out $(MAINS) $(WIPE),$(sort $(shell find backend fs mount -name '*.c')))
 
 objects = $(patsubst %.c,$(1)/%.o,$(2))
+# What the compiler said stays beside the object, so that .ci/run knows which to compile again.
+compile = $(CC) $(LANGUAGE) $(WARNINGS) $(1) -MMD -MP -c -o $@ $< 2>$@.warnings; \
+	status=$$?; cat $@.warnings >&2; exit $$status
 
 .PHONY: all sanitized clean help
 .DELETE_ON_ERROR:
@@ -37,12 +40,12 @@ sanitized: $(BUILD)/san/leasefs ## Build leasefs under AddressSanitizer and UBSa
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	@echo "  CC  $<"
-	@$(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(FORTIFY) $(CFLAGS) -MMD -MP -c -o $@ $<
+	@$(call compile,$(HARDENING) $(CPPFLAGS) $(FORTIFY) $(CFLAGS))
 
 $(BUILD)/san/%.o: %.c
 	@mkdir -p $(@D)
 	@echo "  CC  $< (sanitized)"
-	@$(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZERS) -MMD -MP -c -o $@ $<
+	@$(call compile,$(SANITIZERS))
 
 $(BUILD)/obj/libleasefs.a: $(call objects,$(BUILD)/obj,$(SOURCES))
 $(BUILD)/san/libleasefs.a: $(call objects,$(BUILD)/san,$(SOURCES))
@@ -66,7 +69,7 @@ clean: ## Remove everything that was built
 	rm -rf $(BUILD)
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 include $(wildcard tests/*.mk tests/*/*.mk packaging/*.mk)
 -include $(wildcard $(addprefix $(BUILD)/,obj/*/*/*.d obj/*/*/*/*.d san/*/*/*.d san/*/*/*/*.d))
