@@ -55,7 +55,11 @@ struct examined {
 };
 
 void doctor_check_host(struct doctor *doctor);
-/* Follows that, and has a heading of its own only with a sandbox_socket. */
+/* Part of that. */
+void doctor_check_mounting(struct report *report);
+/* Warns if the kernel would not let an open wait so long. NEVER is for sandboxes, which choose. */
+void doctor_check_request_timeout(struct report *report, msec_t startup_timeout);
+/* Follows the host, and has a heading of its own only with a sandbox_socket. */
 void doctor_check_sandboxes(struct doctor *doctor);
 /* Part of that: Nomad, Docker, Podman and containerd, where the host has them. */
 void doctor_check_engines(struct doctor *doctor);

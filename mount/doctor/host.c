@@ -1,83 +1,20 @@
 /* What leasefs needs of the machine. */
 #include "mount/doctor/doctor.h"
 
-#include "backend/base/file.h"
 #include "backend/base/limits.h"
 #include "backend/store/disk.h"
 #include "mount/doctor/confinement.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <libgen.h>
-#include <sched.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/mount.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 /* Several times what a daemon with a thousand secrets takes. */
 #define AMPLE_LOCKED_MEMORY (64 * MIB)
-
-static void check_device(struct report *report)
-{
-	AUTO_CLOSE int fd = open("/dev/fuse", O_RDWR | O_CLOEXEC);
-	int cause = errno;
-
-	if (fd >= 0) {
-		report_finding(report, SEVERITY_OK, "/dev/fuse can be opened");
-		return;
-	}
-	report_finding(report, SEVERITY_PROBLEM, "/dev/fuse: %s", strerror(cause));
-	report_remedy(report, "%s; `leasefs run --no-mount` needs no device",
-		      cause == EACCES
-			      ? "run as root, or open the device to users: chmod 666 /dev/fuse"
-			      : "modprobe fuse; in a container, pass --device /dev/fuse");
-}
-
-/* In a child, whose new namespaces end with it. */
-static bool can_mount_in(int namespaces)
-{
-	pid_t child = fork();
-	int status;
-
-	if (child == 0)
-		_exit(unshare(namespaces) < 0 ||
-		      mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0);
-	return child > 0 && waitpid(child, &status, 0) == child && status == 0;
-}
-
-static bool has_fusermount(void)
-{
-	static const char *const places[] = { "/usr/bin/fusermount3", "/bin/fusermount3",
-					      "/usr/local/bin/fusermount3" };
-	struct stat info;
-
-	for (size_t i = 0; i < ARRAY_LEN(places); i++)
-		if (stat(places[i], &info) == 0 && info.st_mode & S_ISUID)
-			return true;
-	return false;
-}
-
-static void check_right_to_mount(struct report *report)
-{
-	if (can_mount_in(CLONE_NEWNS)) {
-		report_finding(report, SEVERITY_OK, "this user may mount");
-	} else if (geteuid() != 0 && has_fusermount()) {
-		report_finding(report, SEVERITY_OK, "this user may mount through fusermount3");
-	} else if (can_mount_in(CLONE_NEWUSER | CLONE_NEWNS)) {
-		report_finding(
-			report, SEVERITY_OK,
-			"this user may mount in a user namespace, which serves `leasefs run`");
-	} else {
-		report_finding(report, SEVERITY_PROBLEM, "this user has no way to mount");
-		report_remedy(report, "run as root (in a container, with --cap-add SYS_ADMIN), "
-				      "install fuse3, or allow user namespaces");
-	}
-}
 
 static void check_kernel(struct report *report)
 {
@@ -158,8 +95,7 @@ static void check_state_dir(struct report *report, const char *dir)
 void doctor_check_host(struct doctor *doctor)
 {
 	report_heading(&doctor->report, "host");
-	check_device(&doctor->report);
-	check_right_to_mount(&doctor->report);
+	doctor_check_mounting(&doctor->report);
 	check_kernel(&doctor->report);
 	check_locked_memory(&doctor->report);
 	check_state_dir(&doctor->report, doctor->state_dir);

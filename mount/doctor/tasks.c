@@ -125,6 +125,7 @@ void doctor_check_task(struct doctor *doctor, json_t *task)
 		report_finding(&doctor->report, SEVERITY_PROBLEM, "%s", err.text);
 		return;
 	}
+	doctor_check_request_timeout(&doctor->report, check.spec->startup_timeout_ms);
 	for (size_t i = 0; i < check.spec->block_count; i++) {
 		const struct block_spec *block = &check.spec->blocks[i];
 

@@ -1,0 +1,162 @@
+/* Whether this user can mount, and what the host's settings then do to the mount. */
+#include "mount/doctor/doctor.h"
+
+#include "backend/base/file.h"
+#include "backend/base/private_dir.h"
+#include "mount/keeper/fusermount.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define FUSERMOUNT_PROFILE "/etc/apparmor.d/fusermount3"
+/* The kernel rounds a shorter one up. */
+#define LEAST_REQUEST_TIMEOUT (15 * SECOND)
+
+/* A file of /proc or /sys that holds a number, or Y or N. One that cannot be read is 0. */
+static long kernel_setting(const char *path)
+{
+	AUTO_BUF struct buf text = { 0 };
+	struct err err;
+
+	if (file_read(path, 32, &text, &err) < 0)
+		return 0;
+	return *buf_str(&text) == 'Y' ? 1 : strtol(buf_str(&text), NULL, 10);
+}
+
+static void check_device(struct report *report)
+{
+	AUTO_CLOSE int fd = open("/dev/fuse", O_RDWR | O_CLOEXEC);
+	int cause = errno;
+
+	if (fd >= 0) {
+		report_finding(report, SEVERITY_OK, "/dev/fuse can be opened");
+		return;
+	}
+	report_finding(report, SEVERITY_PROBLEM, "/dev/fuse: %s", strerror(cause));
+	report_remedy(report, "%s; `leasefs run --no-mount` needs no device",
+		      cause == EACCES
+			      ? "run as root, or open the device to users: chmod 666 /dev/fuse"
+			      : "modprobe fuse; in a container, pass --device /dev/fuse");
+}
+
+/* In a child, whose new namespaces end with it. */
+static bool can_mount_in(int namespaces)
+{
+	pid_t child = fork();
+	int status;
+
+	if (child == 0)
+		_exit(unshare(namespaces) < 0 ||
+		      mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0);
+	return child > 0 && waitpid(child, &status, 0) == child && status == 0;
+}
+
+/* Where `leasefs run` would: a security module may judge by the place. */
+static bool can_mount_with_helper(struct err *err)
+{
+	AUTO_PRIVATE_DIR struct private_dir dir = { 0 };
+	int fuse;
+
+	if (private_dir_make(&dir, err) < 0 || (fuse = fusermount_mount(dir.path, err)) < 0)
+		return false;
+	close(fuse);
+	fusermount_unmount(dir.path);
+	return true;
+}
+
+/* Only root may ask which profiles are enforced, so this goes by the file. */
+static void explain_apparmor_profile(struct report *report, enum severity severity)
+{
+	if (!kernel_setting("/sys/module/apparmor/parameters/enabled") ||
+	    access(FUSERMOUNT_PROFILE, F_OK) < 0)
+		return;
+	report_finding(report, severity,
+		       "AppArmor lets fusermount3 mount only where " FUSERMOUNT_PROFILE " says");
+	if (severity != SEVERITY_OK)
+		report_remedy(report,
+			      "keep the mount point, and XDG_RUNTIME_DIR for `leasefs run`, "
+			      "under /run/user/%u or your home; or add the place to "
+			      "/etc/apparmor.d/local/fusermount3",
+			      geteuid());
+}
+
+static void explain_apparmor_namespaces(struct report *report)
+{
+	if (!kernel_setting("/proc/sys/kernel/apparmor_restrict_unprivileged_userns"))
+		return;
+	report_finding(report, SEVERITY_WARNING,
+		       "AppArmor gives this user no rights in a user namespace "
+		       "(kernel.apparmor_restrict_unprivileged_userns)");
+	report_remedy(report, "use fusermount3, or give leasefs a profile with the rule `userns,`");
+}
+
+static void check_right_to_mount(struct report *report)
+{
+	struct err helper = { .text = "root does not use fusermount3" };
+
+	if (can_mount_in(CLONE_NEWNS)) {
+		report_finding(report, SEVERITY_OK, "this user may mount");
+		return;
+	}
+	if (geteuid() != 0 && can_mount_with_helper(&helper)) {
+		report_finding(report, SEVERITY_OK, "this user may mount through fusermount3");
+		explain_apparmor_profile(report, SEVERITY_OK);
+		return;
+	}
+	if (can_mount_in(CLONE_NEWUSER | CLONE_NEWNS)) {
+		report_finding(
+			report, SEVERITY_OK,
+			"this user may mount in a user namespace, which serves `leasefs run` (%s)",
+			helper.text);
+	} else {
+		report_finding(report, SEVERITY_PROBLEM, "this user has no way to mount (%s)",
+			       helper.text);
+		report_remedy(report, "run as root (in a container, with --cap-add SYS_ADMIN), "
+				      "install fuse3, or allow user namespaces");
+		explain_apparmor_namespaces(report);
+	}
+	if (geteuid() != 0)
+		explain_apparmor_profile(report, SEVERITY_WARNING);
+}
+
+static void check_selinux(struct report *report)
+{
+	if (!kernel_setting("/sys/fs/selinux/enforce"))
+		return;
+	report_finding(report, SEVERITY_WARNING,
+		       "SELinux is enforcing, and labels all of the mount fusefs_t, "
+		       "which a confined service may not be allowed to read");
+	report_remedy(report, "allow its domain, as `setsebool -P httpd_use_fusefs on` does; "
+			      "`ausearch -m avc` shows what was denied");
+}
+
+void doctor_check_mounting(struct report *report)
+{
+	check_device(report);
+	check_right_to_mount(report);
+	check_selinux(report);
+}
+
+void doctor_check_request_timeout(struct report *report, msec_t startup_timeout)
+{
+	msec_t usual = kernel_setting("/proc/sys/fs/fuse/default_request_timeout") * SECOND;
+	msec_t most = kernel_setting("/proc/sys/fs/fuse/max_request_timeout") * SECOND;
+	bool capped = most && (!usual || most <= usual);
+	msec_t limit = msec_max(capped ? most : usual, LEAST_REQUEST_TIMEOUT);
+	char text[CLOCK_TEXT_SIZE];
+
+	if ((!usual && !most) || startup_timeout < limit)
+		return;
+	report_finding(report, SEVERITY_WARNING,
+		       "an open may wait for %s startup_timeout, but after %s "
+		       "(fs.fuse.%s_request_timeout) the kernel ends the mount, for every task",
+		       startup_timeout == NEVER ? "a sandbox's own" : "its",
+		       clock_format_duration(limit, text), capped ? "max" : "default");
+	report_remedy(report, "%sset both fs.fuse timeouts to 0 and mount anew",
+		      startup_timeout == NEVER ? "" : "set startup_timeout below that, or ");
+}
