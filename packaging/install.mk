@@ -33,6 +33,7 @@ INSTALL_SETTINGS = packaging/leasefs.hcl:$(SYSCONFDIR)/leasefs/leasefs.hcl \
 for_each = set -e; for pair in $(1); do from=$${pair%%:*} to="$(DESTDIR)$${pair\#*:}"; $(2); done
 contents = case $$from in \
 	*.in) sed $(foreach name,BINDIR DATADIR SYSCONFDIR,-e 's|@$(name)@|$($(name))|g') $$from ;; \
+	README.md) sed 's|](docs/|](|g' $$from ;; \
 	*) cat $$from ;; esac
 put = $(contents) | install -Dm $$(test -x $$from && echo 755 || echo 644) /dev/stdin "$$to"
 

@@ -1,4 +1,4 @@
-# The daemon reads every .hcl and .json file in this directory; see leasefs.conf(5).
+# The daemon reads every .hcl, .conf and .json file in this directory; see leasefs.conf(5).
 # After a change: leasefs check -c /etc/leasefs --daemon && systemctl reload leasefs
 
 # audit_log = "/var/log/leasefs/audit.log"
