@@ -1,17 +1,26 @@
 # Shared by the scripts that run tests.
 # shellcheck shell=bash
 
+# The variables that steer a run, which follow it through sudo and onto another system.
+TEST_SETTINGS=(PATH CI FILTER PLAIN JOBS FILE_TIMEOUT LOG_LINES SEED)
+
+# settings_of NAME...: a line NAME=VALUE for each that has a value.
+settings_of() {
+	local name
+	for name; do
+		[[ -z ${!name-} ]] || echo "$name=${!name}"
+	done
+}
+
 # become_root COMMAND...: returns if we are root; otherwise runs COMMAND through sudo instead.
 become_root() {
-	local name kept=()
+	local kept
 	((EUID != 0)) || return 0
 	if ! command -v sudo >/dev/null; then
 		echo "$1 needs root, for namespaces and mounts, and sudo is not installed" >&2
 		exit 1
 	fi
-	for name in PATH CI FILTER PLAIN JOBS FILE_TIMEOUT TALLY LOG_LINES SEED "${!BENCH_@}"; do
-		[[ -z ${!name-} ]] || kept+=("$name=${!name}")
-	done
+	mapfile -t kept < <(settings_of "${TEST_SETTINGS[@]}" TALLY MIRROR KERNEL_ARGS "${!BENCH_@}")
 	echo "Running $1 through sudo: it makes namespaces and mounts."
 	exec sudo env "${kept[@]}" "$@"
 }
