@@ -89,6 +89,13 @@ void text_add_json_string(struct buf *out, const char *data, size_t len)
 	buf_add_char(out, '"');
 }
 
+bool text_has_word(const char *list, const char *word)
+{
+	AUTO_FREE char *spaced = xasprintf(" %s ", word);
+
+	return strstr(list, spaced);
+}
+
 const char *text_plural(uint64_t count)
 {
 	return count == 1 ? "" : "s";

@@ -17,5 +17,8 @@ bool text_is_printable(const char *text);
 /* Appends a quoted JSON string. Invalid UTF-8 becomes U+FFFD. */
 void text_add_json_string(struct buf *out, const char *data, size_t len);
 
+/* `list` has a space before and after each of its words. */
+bool text_has_word(const char *list, const char *word);
+
 /* "s", or nothing for one. */
 const char *text_plural(uint64_t count);

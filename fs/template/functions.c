@@ -67,11 +67,11 @@ static const struct function *find_without_must(struct str name)
 
 static void explain_absence(const char *name, struct err *err)
 {
-	AUTO_FREE char *spaced = xasprintf(" %s ", name), *sprig = xasprintf("sprig_%s", name);
+	AUTO_FREE char *sprig = xasprintf("sprig_%s", name);
 
 	err_set(err, "unknown function \"%s\"", name);
 	for (size_t i = 0; i < ARRAY_LEN(refusals); i++)
-		if (strstr(refusals[i].names, spaced))
+		if (text_has_word(refusals[i].names, name))
 			err_set(err, "function \"%s\" is not supported: %s", name,
 				refusals[i].advice);
 	for (size_t i = 0; i < ARRAY_LEN(families); i++)

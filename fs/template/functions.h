@@ -1,7 +1,7 @@
 /*
  * Template functions and methods. To add one, write it in its family's file in fn/ and give it a
- * row in that file's table. The evaluator checks the arguments, and never calls with an unknown
- * one.
+ * row in that file's table; survey.c also lists those that ask a server. The evaluator checks the
+ * arguments, and never calls with an unknown one.
  */
 #pragma once
 

@@ -1,5 +1,6 @@
 #include "fs/template/survey.h"
 
+#include "backend/base/text.h"
 #include "fs/template/lexer.h"
 
 #include <string.h>
@@ -7,6 +8,25 @@
 /* In the outline of the output, these stand for an action that prints and one that does not. */
 #define PRINTS "\1"
 #define SILENT "\2"
+
+static const struct {
+	unsigned uses;
+	const char *functions;
+} families[] = {
+	{ USES_VAULT | USES_SECRET, " secret secretOrNil secrets pkiCert " },
+	{ USES_NOMAD | USES_SECRET, " nomadVar nomadVarExists nomadVarList nomadVarListSafe " },
+	{ USES_NOMAD, " nomadService nomadServices " },
+	{ USES_CONSUL, " key keyOrDefault keyExists ls safeLs tree safeTree service services " },
+	{ USES_ENV, " env envOrDefault mustEnv " },
+};
+
+static unsigned uses_of(const char *function)
+{
+	for (size_t i = 0; i < ARRAY_LEN(families); i++)
+		if (text_has_word(families[i].functions, function))
+			return families[i].uses;
+	return 0;
+}
 
 static bool is_silent(struct lexer lexer)
 {
@@ -37,6 +57,8 @@ static void add_call(struct survey *survey, struct str function, struct lexer le
 	enum token_kind first = lexer_next(&lexer).kind, second = lexer_next(&lexer).kind;
 
 	call->function = pool_copy(&survey->memory, function.data, function.len);
+	call->uses = uses_of(call->function);
+	survey->uses |= call->uses;
 	call->string = last_string;
 	call->is_literal = first == TOKEN_STRING;
 	call->has_more =

@@ -7,8 +7,18 @@
 #include "backend/base/json.h"
 #include "fs/template/pool.h"
 
+/* What a function reads from outside its template. */
+enum survey_use {
+	USES_VAULT = 1 << 0,
+	USES_NOMAD = 1 << 1,
+	USES_CONSUL = 1 << 2,
+	USES_SECRET = 1 << 3, /* what it asks its server for is one */
+	USES_ENV = 1 << 4,
+};
+
 struct survey_call {
 	const char *function;
+	unsigned uses;
 	/* The first string from there to the end of its action, or else the last before it; or
 	 * NULL. */
 	const char *string;
@@ -19,6 +29,7 @@ struct survey_call {
 struct survey {
 	struct survey_call *calls;
 	size_t call_count;
+	unsigned uses; /* of all the calls */
 	/* Taking its output for an env file: */
 	json_t *variables;       /* its keys are the names that its own text sets */
 	bool computes_variables; /* an action prints names, or whole lines */

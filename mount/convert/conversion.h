@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/base/map.h"
+#include "fs/template/survey.h"
 #include "mount/config/syntax.h"
 #include "mount/convert/convert.h"
 #include "mount/convert/hcl.h"
@@ -47,7 +48,8 @@ struct conversion {
 	const char *left_delimiter, *right_delimiter, *wait; /* for templates without their own */
 	struct map names, destinations;                      /* in the task, and on the host */
 	size_t renamed;
-	bool has_login, has_relative_path, reads_variables, asks_vault, asks_consul, asks_nomad;
+	unsigned uses; /* of all its templates: see survey.h */
+	bool has_login, has_relative_path;
 };
 
 /* keys.c */

@@ -99,10 +99,10 @@ static void write_all(struct conversion *conversion)
 	parts[VAULT] = hcl_take(out);
 	write_task(conversion, name);
 	parts[TASK] = hcl_take(out);
-	if (!has_vault && conversion->asks_vault)
+	if (!has_vault && (conversion->uses & USES_VAULT))
 		servers_write_vault(conversion);
-	servers_write_other(conversion, "consul", conversion->asks_consul);
-	servers_write_other(conversion, "nomad", conversion->asks_nomad);
+	servers_write_other(conversion, "consul", conversion->uses & USES_CONSUL);
+	servers_write_other(conversion, "nomad", conversion->uses & USES_NOMAD);
 	hcl_gap(out);
 	left_note_rest(conversion, &conversion->top, "");
 	parts[OTHERS] = hcl_take(out);

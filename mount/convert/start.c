@@ -50,10 +50,10 @@ static void describe_service(struct conversion *conversion, const char *task, co
 	hcl_comment(out, "");
 	if (conversion->has_relative_path)
 		hcl_comment(out, "For the daemon to serve it instead, make its paths absolute.");
-	if (conversion->reads_variables)
+	if (conversion->uses & USES_ENV)
 		hcl_comment(out,
 			    "Under the daemon, its templates would see only the task's env block.");
-	if (conversion->has_relative_path || conversion->reads_variables)
+	if (conversion->has_relative_path || (conversion->uses & USES_ENV))
 		return;
 	hcl_paragraph(
 		out,

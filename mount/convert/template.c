@@ -1,7 +1,6 @@
 /* `template` and `env_template` blocks. */
 #include "mount/convert/conversion.h"
 
-#include "fs/template/survey.h"
 #include "fs/template/template.h"
 #include "mount/config/reader.h"
 
@@ -29,13 +28,6 @@ static const char *move_delimiter(struct conversion *conversion, struct keys *ke
 	return delimiter;
 }
 
-static bool is_among(const char *name, const char *const *names)
-{
-	while (*names && !streq(name, *names))
-		names++;
-	return *names;
-}
-
 static void move_restrictions(struct conversion *conversion, struct keys *keys)
 {
 	static const struct value_rule rules[] = { { "sandbox_path", "sandbox_path", VALUE_TEXT },
@@ -49,32 +41,13 @@ static void move_restrictions(struct conversion *conversion, struct keys *keys)
 		hcl_strings(&conversion->out, "function_denylist", denied);
 }
 
-/* Returns whether it reads variables. */
-static bool note_needs(struct conversion *conversion, const struct buf *text,
-		       const struct template_options *options)
+static unsigned uses_of(const struct buf *text, const struct template_options *options)
 {
-	static const char *const of_variables[] = { "env", "mustEnv", "envOrDefault", NULL };
-	static const char *const of_vault[] = { "secret", "secrets", "pkiCert", NULL };
-	static const char *const of_consul[] = { "key",      "keyOrDefault", "keyExists",
-						 "ls",       "safeLs",       "tree",
-						 "safeTree", "service",      "services",
-						 NULL };
-	bool reads_variables = false;
-	struct survey survey;
+	CLEANUP(survey_free) struct survey survey;
 
 	survey_make(&survey, buf_str(text), text->len, options->left_delimiter,
 		    options->right_delimiter);
-	for (size_t i = 0; i < survey.call_count; i++) {
-		const char *function = survey.calls[i].function;
-
-		reads_variables |= is_among(function, of_variables);
-		conversion->asks_vault |= is_among(function, of_vault);
-		conversion->asks_consul |= is_among(function, of_consul);
-		conversion->asks_nomad |= !!str_after(function, "nomad");
-	}
-	survey_free(&survey);
-	conversion->reads_variables |= reads_variables;
-	return reads_variables;
+	return survey.uses;
 }
 
 /* Parses it, and writes a block for each file of writeToFile. Returns a problem, or NULL. */
@@ -86,13 +59,16 @@ static const char *examine(struct conversion *conversion, const struct item *ite
 	struct template *template = template_parse(buf_str(text), text->len, options, &err);
 	const char *problem = NULL;
 	const json_t *file;
+	unsigned uses;
 	size_t i;
 
 	if (!template)
 		return value_keep(conversion, xstrdup(err.text));
 	writes = template_plan_writes(template, no_variables, &err);
 	template_free(template);
-	if (note_needs(conversion, text, options) && !writes)
+	uses = uses_of(text, options);
+	conversion->uses |= uses;
+	if ((uses & USES_ENV) && !writes)
 		left_note(conversion, item,
 			  "the files of writeToFile may depend on variables, and were not checked: "
 			  "%s",

@@ -1,7 +1,6 @@
 /* The attributes and blocks of an injected task's spec, from those of its job. */
 #include "backend/base/digest.h"
 #include "backend/base/limits.h"
-#include "backend/base/text.h"
 #include "mount/inject/task.h"
 
 #include <ctype.h>
@@ -237,11 +236,8 @@ static void note_env_calls(const struct job_template *template, json_t *names)
 		const struct survey_call *call = &template->survey.calls[i];
 		bool has_default = streq(call->function, "envOrDefault");
 
-		if (call->is_literal &&
-		    (has_default || streq(call->function, "env") ||
-		     streq(call->function, "mustEnv")) &&
-		    *call->string && !strchr(call->string, '=') &&
-		    text_is_printable(call->string) &&
+		if (call->is_literal && (call->uses & USES_ENV) && *call->string &&
+		    !strchr(call->string, '=') && text_is_printable(call->string) &&
 		    (has_default || !json_object_get(names, call->string)))
 			json_object_set(names, call->string, json_boolean(!has_default));
 	}

@@ -56,7 +56,7 @@ static const char *reason_in_task(const struct job_task *task)
 	if (task->driver == DRIVER_EXEC && !*member_text(config, "command"))
 		return "its task has no command";
 	if (task->driver == DRIVER_DOCKER &&
-	    ((*runtime && !is_among(runtime, " runc crun leasefs ")) ||
+	    ((*runtime && !text_has_word(" runc crun leasefs ", runtime)) ||
 	     any_text_has(json_object_get(json_object_get(task->json, "Resources"), "Devices"),
 			  "gpu")))
 		return "its task needs another container runtime";
@@ -239,7 +239,7 @@ static bool nomad_needs_its_login(const struct job_task *task)
 		if ((template->uses & USES_VAULT) && !template->moves)
 			return true;
 		if (streq(template->path, TOKEN_PATH) ||
-		    (template_calls(template, " env envOrDefault mustEnv file ") &&
+		    (((template->uses & USES_ENV) || template_calls(template, " file ")) &&
 		     (strstr(member_text(template->json, "EmbeddedTmpl"), "\"VAULT_TOKEN\"") ||
 		      strstr(member_text(template->json, "EmbeddedTmpl"), "`VAULT_TOKEN`") ||
 		      strstr(member_text(template->json, "EmbeddedTmpl"), "/vault_token"))))
@@ -255,26 +255,10 @@ static bool nomad_needs_its_login(const struct job_task *task)
 /* Discovery moves only beside a secret. */
 static void classify(struct job_template *template, bool has_vault)
 {
-	static const struct {
-		unsigned server;
-		bool is_secret;
-		const char *functions;
-	} families[] = {
-		{ USES_VAULT, true, " secret secretOrNil secrets pkiCert " },
-		{ USES_NOMAD, true, " nomadVar nomadVarExists nomadVarList nomadVarListSafe " },
-		{ USES_NOMAD, false, " nomadService nomadServices " },
-		{ USES_CONSUL, false,
-		  " key keyOrDefault keyExists ls safeLs tree safeTree service services " },
-	};
-
-	template->moves = template->is_unseen &&has_vault;
-	template->uses = template->moves ? USES_VAULT : 0;
-	for (size_t i = 0; i < ARRAY_LEN(families); i++) {
-		if (template_calls(template, families[i].functions)) {
-			template->uses |= families[i].server;
-			template->moves |= families[i].is_secret;
-		}
-	}
+	template->uses = template->survey.uses;
+	if (template->is_unseen && has_vault)
+		template->uses |= USES_VAULT | USES_SECRET;
+	template->moves = template->uses &USES_SECRET;
 }
 
 void decide(struct job_task *task)

@@ -10,7 +10,7 @@ static bool may_mint(const struct survey_call *call)
 	const char *path = call->string ? call->string + (*call->string == '/') : "";
 
 	return streq(call->function, "pkiCert") ||
-	       (is_among(call->function, " secret secretOrNil ") &&
+	       (text_has_word(" secret secretOrNil ", call->function) &&
 		((call->is_literal && call->has_more) ||
 		 !str_after(path + strcspn(path, "/%"), "/data/")));
 }

@@ -139,7 +139,7 @@ static json_t *probe_for(const struct job_task *task, const json_t *service, con
 	AUTO_JSON json_t *address = NULL;
 
 	/* A check that deployments ignore may well fail for a task that works. */
-	if (!is_among(member_text(check, "Type"), " http tcp grpc ") ||
+	if (!text_has_word(" http tcp grpc ", member_text(check, "Type")) ||
 	    streq(inherited(service, check, "OnUpdate"), "ignore") ||
 	    *member_text(service, "Address") || streq(mode, "alloc_ipv6"))
 		return NULL;
@@ -148,7 +148,7 @@ static json_t *probe_for(const struct job_task *task, const json_t *service, con
 		label = member_text(service, "PortLabel");
 	if (!is_own && !(*owner ? streq(owner, task->name) : answers_at(task, label)))
 		return NULL;
-	address = address_of(task, label, exposed || is_among(mode, " driver alloc "));
+	address = address_of(task, label, exposed || text_has_word(" driver alloc ", mode));
 	if (!address || !path)
 		return json_pack("{s:O}", "tcp", address);
 	return json_pack("{s:s++}", "http", "http://", json_string_value(address), path);

@@ -3,17 +3,10 @@
 
 #include <string.h>
 
-bool is_among(const char *word, const char *list)
-{
-	AUTO_FREE char *spaced = xasprintf(" %s ", word);
-
-	return strstr(list, spaced);
-}
-
 bool template_calls(const struct job_template *template, const char *functions)
 {
 	for (size_t i = 0; i < template->survey.call_count; i++)
-		if (is_among(template->survey.calls[i].function, functions))
+		if (text_has_word(functions, template->survey.calls[i].function))
 			return true;
 	return false;
 }

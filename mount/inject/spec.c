@@ -3,7 +3,6 @@
  * moved template's text as a `source`, and a placeholder at each destination.
  */
 #include "backend/base/digest.h"
-#include "backend/base/text.h"
 #include "mount/config/config.h"
 #include "mount/inject/task.h"
 #include "mount/ipc/placeholder.h"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/base/clock.h"
+#include "backend/base/text.h"
 #include "fs/template/survey.h"
 #include "mount/inject/inject.h"
 
@@ -12,7 +13,6 @@
 #define CONSUL_TOKEN_PATH INJECT_DIRECTORY "/consul_token"
 /* Nomad sets it when it has logged the task in. */
 #define CONSUL_TOKEN_VARIABLE "CONSUL_TOKEN"
-#define ENV_FUNCTIONS " env envOrDefault mustEnv "
 #define LONGEST_SLUG 64
 #define VAULT_IDENTITY "vault_default"
 #define NANOSECONDS_PER_MS 1000000
@@ -22,8 +22,6 @@
 
 enum driver { DRIVER_OTHER, DRIVER_DOCKER, DRIVER_PODMAN, DRIVER_EXEC };
 
-enum { USES_VAULT = 1, USES_NOMAD = 2, USES_CONSUL = 4 };
-
 struct job_template {
 	json_t *json;
 	const char *destination; /* as the job has it */
@@ -31,7 +29,7 @@ struct job_template {
 	bool is_unseen;          /* its text is in a `source` file */
 	struct survey survey;
 	json_t *written; /* written_files() */
-	unsigned uses;   /* the servers that it asks */
+	unsigned uses;   /* the survey's, or a guess if it is unseen */
 	bool moves;
 	char *reason; /* why one that uses a secret does not */
 };
@@ -80,7 +78,7 @@ bool task_is_batch(const struct job_task *task);
 bool task_is_lasting(const json_t *json);
 /* The identity of that name, or the default one for NULL. NULL if the task does not list it. */
 json_t *task_identity(const struct job_task *task, const char *name);
-/* The servers that the template `only` asks, or for NULL all that move. */
+/* The `uses` of the template `only`, or for NULL of all that move. */
 unsigned task_uses(const struct job_task *task, const struct job_template *only);
 /* The `consul` block of the task, or else of its group; or NULL. */
 const json_t *task_consul(const struct job_task *task);
@@ -106,9 +104,9 @@ char *destination_of_identity(const struct job_task *task, const char *name);
  */
 json_t *written_files(const struct job_task *task, const struct job_template *template);
 
-/* search.c. A list has a space before and after each word. */
+/* search.c */
 
-bool is_among(const char *word, const char *list);
+/* `list` is as for text_has_word(). */
 bool template_calls(const struct job_template *template, const char *list);
 /* Whether `test` holds for any string in `json`, the names of members included. */
 bool any_text(const json_t *json, bool (*test)(const char *text, const void *context),

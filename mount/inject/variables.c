@@ -65,7 +65,7 @@ static const char *member_fed_by(const json_t *object, const char *skipped,
 	json_t *member;
 
 	json_object_foreach((json_t *)object, key, member)
-		if (!is_among(key, skipped) && (!first || strcmp(key, first) < 0) &&
+		if (!text_has_word(skipped, key) && (!first || strcmp(key, first) < 0) &&
 		    any_text(member, refers_to_its_variables, template))
 			first = key;
 	return first;
@@ -142,7 +142,7 @@ bool variables_computed_from_node(const struct job_template *template)
 	for (size_t i = 0; i < template->survey.call_count; i++) {
 		const struct survey_call *call = &template->survey.calls[i];
 
-		if (is_among(call->function, ENV_FUNCTIONS) && !call->is_literal && call->string &&
+		if ((call->uses & USES_ENV) && !call->is_literal && call->string &&
 		    (reference_is_nomads(call->string) || str_after(call->string, "VAULT_")) &&
 		    (!str_after(call->string, "NOMAD_") || str_after(call->string, "NOMAD_TOKEN")))
 			return true;

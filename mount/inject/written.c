@@ -18,7 +18,7 @@ static json_t *variables(const struct job_task *task, const struct job_template 
 	for (size_t i = 0; i < template->survey.call_count; i++) {
 		const struct survey_call *call = &template->survey.calls[i];
 
-		if (is_among(call->function, ENV_FUNCTIONS) &&
+		if ((call->uses & USES_ENV) &&
 		    (!call->is_literal || json_object_set(env, call->string, json_true()) < 0))
 			return NULL;
 	}

@@ -58,6 +58,10 @@ refused() {
 	VAULT_ADDR=http://127.0.0.1:1 convert bare.hcl
 	assert mentions 'vault { address = "${VAULT_ADDR}" } consul { }' settings
 	refute mentions systemctl cat out.hcl
+
+	echo 'template { destination = "/a", contents = "{{ secretOrNil `c` }}" }' >optional.hcl
+	VAULT_ADDR=http://127.0.0.1:1 convert optional.hcl
+	assert mentions 'vault { address = "${VAULT_ADDR}" }' settings
 }
 
 @test "what cannot move is a comment and a message, and no credential is in either" {
