@@ -53,6 +53,9 @@ void config_each_provider_file(const json_t *json, host_file_found *found, void 
 /* Call it before a process gives up opening files, if it will then read a spec. */
 void config_preload(void);
 
+/* Appends `text` so that no ${ or %{ in it is evaluated. */
+void config_escape(struct buf *out, const char *text, size_t len);
+
 /* `path` with a leading directory of Nomad's dropped, as in a destination. The caller frees it. */
 char *config_destination(const char *path);
 

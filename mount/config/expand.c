@@ -158,3 +158,12 @@ int expand_template(struct reader *reader, const struct item *item, const char *
 {
 	return expand(&(struct expansion){ reader, item, true, left, right, false, out }, 0);
 }
+
+void config_escape(struct buf *out, const char *text, size_t len)
+{
+	for (size_t i = 0; i < len; i++) {
+		if ((text[i] == '$' || text[i] == '%') && i + 1 < len && text[i + 1] == '{')
+			buf_add_char(out, text[i]);
+		buf_add_char(out, text[i]);
+	}
+}

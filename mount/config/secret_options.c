@@ -4,16 +4,11 @@
 
 #include <string.h>
 
-/* So that no ${ or %{ in it is evaluated. */
 static json_t *as_text(const char *text)
 {
 	AUTO_BUF struct buf escaped = { 0 };
 
-	for (; *text; text++) {
-		if ((*text == '$' || *text == '%') && text[1] == '{')
-			buf_add_char(&escaped, *text);
-		buf_add_char(&escaped, *text);
-	}
+	config_escape(&escaped, text, strlen(text));
 	return json_text(buf_str(&escaped));
 }
 

@@ -1,6 +1,7 @@
 #include "mount/convert/hcl.h"
 
 #include "backend/base/text.h"
+#include "mount/config/config.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -54,29 +55,24 @@ void hcl_gap(struct hcl *hcl)
 	hcl->wants_gap = len >= 2 && hcl->text.data[len - 2] != '{';
 }
 
-/* No ${ or %{ is left to be expanded. */
-static void add_escaped(struct buf *out, const char *text, size_t len, bool quoted)
-{
-	static const char bytes[] = "\"\\\n\r\t", letters[] = "\"\\nrt";
-
-	for (const char *at = text; at < text + len; at++) {
-		const char *special = memchr(bytes, *at, sizeof(bytes) - 1);
-
-		if ((*at == '$' || *at == '%') && at + 1 < text + len && at[1] == '{')
-			buf_add_char(out, *at);
-		if (quoted && special)
-			buf_printf(out, "\\%c", letters[special - bytes]);
-		else if (quoted && iscntrl((unsigned char)*at))
-			buf_printf(out, "\\u%04x", (unsigned)*at);
-		else
-			buf_add_char(out, *at);
-	}
-}
-
 static void add_quoted(struct buf *out, const char *text, size_t len)
 {
+	static const char bytes[] = "\"\\\n\r\t", letters[] = "\"\\nrt";
+	AUTO_BUF struct buf escaped = { 0 };
+
+	config_escape(&escaped, text, len);
 	buf_add_char(out, '"');
-	add_escaped(out, text, len, true);
+	for (size_t i = 0; i < escaped.len; i++) {
+		char byte = escaped.data[i];
+		const char *special = memchr(bytes, byte, sizeof(bytes) - 1);
+
+		if (special)
+			buf_printf(out, "\\%c", letters[special - bytes]);
+		else if (iscntrl((unsigned char)byte))
+			buf_printf(out, "\\u%04x", (unsigned)byte);
+		else
+			buf_add_char(out, byte);
+	}
 	buf_add_char(out, '"');
 }
 
@@ -181,7 +177,7 @@ void hcl_text(struct hcl *hcl, const char *name, const struct buf *text)
 			len = strcspn(line, "\n") + 1;
 			if (indented && !is_blank(line))
 				buf_printf(&value, "%*s", margin(hcl) + INDENT, "");
-			add_escaped(&value, line, len, false);
+			config_escape(&value, line, len);
 		}
 		buf_printf(&value, "%*s%s", indented ? margin(hcl) : 0, "", marker);
 	}

@@ -1,6 +1,7 @@
 /* The attributes and blocks of an injected task's spec, from those of its job. */
 #include "backend/base/digest.h"
 #include "backend/base/limits.h"
+#include "mount/config/config.h"
 #include "mount/inject/task.h"
 
 #include <ctype.h>
@@ -8,22 +9,13 @@
 
 /* Text in a spec. */
 
-static void add_escaped(struct buf *out, const char *text, size_t len)
-{
-	for (size_t i = 0; i < len; i++) {
-		if ((text[i] == '$' || text[i] == '%') && i + 1 < len && text[i + 1] == '{')
-			buf_add_char(out, text[i]);
-		buf_add_char(out, text[i]);
-	}
-}
-
-/* NULL for what is empty or no string. */
+/* Text in a spec; NULL for what is empty or no string. */
 static json_t *as_text(const json_t *value)
 {
 	AUTO_BUF struct buf out = { 0 };
 
 	if (json_is_string(value) && !json_digits(value))
-		add_escaped(&out, json_string_value(value), json_string_length(value));
+		config_escape(&out, json_string_value(value), json_string_length(value));
 	return out.len ? json_stringn(out.data, out.len) : NULL;
 }
 
@@ -64,11 +56,11 @@ static json_t *as_path(const char *prefix, const char *path, json_t *names)
 
 	buf_add_str(&out, prefix);
 	for (const char *at; (at = reference_find(path, &len)); path = at + len + 3) {
-		add_escaped(&out, path, (size_t)(at - path));
+		config_escape(&out, path, (size_t)(at - path));
 		buf_add(&out, at, len + 3);
 		json_object_setn(names, at + 2, len, json_true());
 	}
-	add_escaped(&out, path, strlen(path));
+	config_escape(&out, path, strlen(path));
 	return json_string(buf_str(&out));
 }
 
