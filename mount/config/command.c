@@ -33,14 +33,9 @@ static json_t *convert_command(struct reader *reader, const struct item *item)
 
 static json_t *convert_args(struct reader *reader, const struct item *item)
 {
-	AUTO_JSON json_t *args = json_array();
-
 	if (item->kind != ITEM_LIST)
 		return reader_expected(reader, item, "a list of strings");
-	for (const struct item *element = item->first; element; element = element->next)
-		if (json_array_append_new(args, convert_word(reader, element)) < 0)
-			return NULL;
-	return json_incref(args);
+	return convert_each(reader, item, convert_word);
 }
 
 json_t *convert_argv(struct reader *reader, const struct item *item)

@@ -24,18 +24,20 @@ json_t *convert_string(struct reader *reader, const struct item *item)
 							 : convert_from_text(reader, item, &text);
 }
 
-json_t *convert_strings(struct reader *reader, const struct item *item)
+json_t *convert_each(struct reader *reader, const struct item *item, converter *convert)
 {
 	AUTO_JSON json_t *list = json_array();
+	bool is_list = item->kind == ITEM_LIST;
 
-	if (item->kind != ITEM_LIST)
-		return json_array_append_new(list, convert_string(reader, item)) < 0
-			       ? NULL
-			       : json_incref(list);
-	for (const struct item *element = item->first; element; element = element->next)
-		if (json_array_append_new(list, convert_string(reader, element)) < 0)
+	for (item = is_list ? item->first : item; item; item = is_list ? item->next : NULL)
+		if (json_array_append_new(list, convert(reader, item)) < 0)
 			return NULL;
 	return json_incref(list);
+}
+
+json_t *convert_strings(struct reader *reader, const struct item *item)
+{
+	return convert_each(reader, item, convert_string);
 }
 
 json_t *convert_line(struct reader *reader, const struct item *item, size_t limit)
@@ -273,8 +275,6 @@ static json_t *any_string(struct reader *reader, const struct item *item)
 
 static json_t *any_value(struct reader *reader, const struct item *item)
 {
-	AUTO_JSON json_t *list = NULL;
-
 	if (item->kind == ITEM_NULL)
 		return json_null();
 	if (item->kind == ITEM_BOOL)
@@ -283,13 +283,9 @@ static json_t *any_value(struct reader *reader, const struct item *item)
 		return any_number(item);
 	if (item_is_object(item))
 		return convert_fields(reader, item);
-	if (item->kind != ITEM_LIST)
-		return any_string(reader, item);
-	list = json_array();
-	for (const struct item *element = item->first; element; element = element->next)
-		if (json_array_append_new(list, any_value(reader, element)) < 0)
-			return NULL;
-	return json_incref(list);
+	if (item->kind == ITEM_LIST)
+		return convert_each(reader, item, any_value);
+	return any_string(reader, item);
 }
 
 json_t *convert_fields(struct reader *reader, const struct item *item)

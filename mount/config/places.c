@@ -15,13 +15,9 @@ static json_t *convert_place(struct reader *reader, const struct item *item)
 
 static json_t *convert_places(struct reader *reader, const struct item *item)
 {
-	AUTO_JSON json_t *paths = json_array();
-	bool is_list = item->kind == ITEM_LIST;
+	AUTO_JSON json_t *paths = convert_each(reader, item, convert_place);
 
-	for (item = is_list ? item->first : item; item; item = is_list ? item->next : NULL)
-		if (json_array_append_new(paths, convert_place(reader, item)) < 0)
-			return NULL;
-	return json_array_size(paths) ? json_incref(paths) : json_null();
+	return !paths || json_array_size(paths) ? json_incref(paths) : json_null();
 }
 
 const struct attribute place_attributes[] = {

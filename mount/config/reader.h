@@ -90,6 +90,8 @@ converter convert_string, convert_strings, convert_name, convert_bool, convert_d
 	convert_server_path;
 /* A duration within LIMIT_DELAY_HOURS. A timeout is longer than zero. */
 converter convert_delay, convert_timeout;
+/* An array of `convert` on each element of a list, or on the one value that is no list. */
+json_t *convert_each(struct reader *reader, const struct item *item, converter *convert);
 /* What may go into a URL, a header or a log line. */
 json_t *convert_line(struct reader *reader, const struct item *item, size_t limit);
 /* A number from 1 to `most`. */
