@@ -53,6 +53,9 @@ void config_each_provider_file(const json_t *json, host_file_found *found, void 
 /* Call it before a process gives up opening files, if it will then read a spec. */
 void config_preload(void);
 
+/* A boolean as Go reads one: true, 1, t and the like. False for any other text. */
+bool config_parse_bool(const char *text, bool *value);
+
 /* Appends `text` so that no ${ or %{ in it is evaluated. */
 void config_escape(struct buf *out, const char *text, size_t len);
 

@@ -86,7 +86,7 @@ json_t *convert_address(struct reader *reader, const struct item *item,
 	return NULL;
 }
 
-bool convert_parse_bool(const char *text, bool *value)
+bool config_parse_bool(const char *text, bool *value)
 {
 	*value = !strcasecmp(text, "true") || !strcasecmp(text, "t") || streq(text, "1");
 	return *value || !strcasecmp(text, "false") || !strcasecmp(text, "f") || streq(text, "0");
@@ -105,7 +105,7 @@ json_t *convert_bool(struct reader *reader, const struct item *item)
 
 	if (!text)
 		return NULL;
-	if (!convert_parse_bool(json_string_value(text), &value))
+	if (!config_parse_bool(json_string_value(text), &value))
 		return reader_expected(reader, item, "true or false");
 	return json_boolean(value);
 }

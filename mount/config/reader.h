@@ -110,8 +110,6 @@ json_t *convert_from_text(struct reader *reader, const struct item *item, const 
 json_t *convert_resolve(struct reader *reader, const struct item *item, const char *path);
 /* The row that reads one of a provider's settings. */
 struct attribute convert_setting(const struct setting *setting);
-/* As Go reads one: true, 1, t and the like. */
-bool convert_parse_bool(const char *text, bool *value);
 
 /* expand.c: append the scalar `item` with ${NAME}, $${ and %%{ replaced. */
 

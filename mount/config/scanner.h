@@ -20,7 +20,4 @@ struct scanner {
 	unsigned indent;
 };
 
-/* Appends `text` as UTF-8 with LF line ends and no byte-order mark. False for broken UTF-16. */
-bool scanner_normalise(const char *text, size_t len, struct buf *out);
-
 int scanner_next(struct scanner *scanner);

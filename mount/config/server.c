@@ -134,7 +134,7 @@ static json_t *parse_bool(const char *text)
 {
 	bool value;
 
-	return convert_parse_bool(text, &value) ? json_boolean(value) : NULL;
+	return config_parse_bool(text, &value) ? json_boolean(value) : NULL;
 }
 
 /* How a variable gives a setting of each type. */
@@ -209,7 +209,7 @@ static int get_switch(char *const *environment, const char *name, bool *value, s
 {
 	const char *text = name ? environment_get(environment, name) : NULL;
 
-	if (text && *text && !convert_parse_bool(text, value))
+	if (text && *text && !config_parse_bool(text, value))
 		return err_set(err, "%s must be true or false", name);
 	return 0;
 }

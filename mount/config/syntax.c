@@ -2,6 +2,7 @@
 
 #include "backend/base/limits.h"
 #include "backend/base/text.h"
+#include "mount/config/encoding.h"
 #include "mount/config/scanner.h"
 
 #include <ctype.h>
@@ -274,7 +275,7 @@ static struct document *parse(const char *name, const char *text, size_t len, bo
 	struct document *document = NEW(struct document);
 	AUTO_BUF struct buf clean = { 0 }, printable = { 0 };
 	struct parser parser = { .document = document };
-	bool decoded = scanner_normalise(text, len, &clean);
+	bool decoded = encoding_normalise(text, len, &clean);
 	int result;
 
 	text_add_printable(&printable, name);

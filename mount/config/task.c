@@ -9,8 +9,6 @@
 
 #define FROM_NOMAD "this is Nomad's; a leasefs task takes only the job's template blocks"
 
-/* A sandbox's files are nobody's until the daemon names their owner. */
-
 struct draft {
 	json_t *task, *blocks, *origins;
 	json_t *places;   /* the paths of links and copies */
@@ -84,6 +82,7 @@ static void store_env(struct reader *reader, json_t *task)
 	json_object_set(task, "inherited", reader->inherited_spec);
 }
 
+/* A sandbox's files are nobody's until the daemon names their owner. */
 static void store_owner(const struct reader *reader, json_t *task)
 {
 	json_t *account = json_object_get(task, "account"), *group = json_object_get(task, "group");

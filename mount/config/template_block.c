@@ -51,7 +51,7 @@ static json_t *convert_env(struct reader *reader, const struct item *item)
 	const char *name = json_string_value(text);
 	bool flag;
 
-	if (name && convert_parse_bool(name, &flag))
+	if (name && config_parse_bool(name, &flag))
 		return flag ? json_true() : json_null();
 	if (!name || !template_is_variable_name(name, strlen(name)) || !strcasecmp(name, "yes") ||
 	    !strcasecmp(name, "no") || !strcasecmp(name, "on") || !strcasecmp(name, "off"))

@@ -2,7 +2,7 @@
  */
 #include "mount/convert/conversion.h"
 
-#include "mount/config/scanner.h"
+#include "mount/config/encoding.h"
 
 #include <string.h>
 
@@ -11,7 +11,7 @@ void comments_find(struct conversion *conversion, const char *text, size_t len)
 	AUTO_BUF struct buf clean = { 0 };
 	char *rest;
 
-	scanner_normalise(text, len, &clean);
+	encoding_normalise(text, len, &clean);
 	rest = pool_copy(&conversion->document->memory, buf_str(&clean), clean.len);
 	for (char *tab = rest; (tab = strchr(tab, '\t'));)
 		*tab = ' ';

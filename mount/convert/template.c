@@ -2,7 +2,7 @@
 #include "mount/convert/conversion.h"
 
 #include "fs/template/template.h"
-#include "mount/config/reader.h"
+#include "mount/config/config.h"
 
 #include <string.h>
 
@@ -177,7 +177,7 @@ void template_write_env(struct conversion *conversion, struct keys *keys, const 
 	bool ignored;
 
 	name = name ? name : "";
-	if (!template_is_variable_name(name, strlen(name)) || convert_parse_bool(name, &ignored))
+	if (!template_is_variable_name(name, strlen(name)) || config_parse_bool(name, &ignored))
 		problem = "its label is not a name that leasefs can give a variable";
 	else if (!conversion->exec.argv)
 		problem = "an env_template needs an exec block with a command";

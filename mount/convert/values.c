@@ -5,7 +5,7 @@
 #include "backend/base/signals.h"
 #include "backend/base/text.h"
 #include "backend/provider/setting.h"
-#include "mount/config/reader.h"
+#include "mount/config/config.h"
 
 #include <limits.h>
 #include <string.h>
@@ -57,7 +57,7 @@ static const char *as_bool(UNUSED struct conversion *conversion, const char *tex
 {
 	bool value;
 
-	return !convert_parse_bool(text, &value) ? NULL : value ? "true" : "false";
+	return !config_parse_bool(text, &value) ? NULL : value ? "true" : "false";
 }
 
 static const char *as_negated(struct conversion *conversion, const char *text)

@@ -1,6 +1,6 @@
 /* Reads a job, and takes each of its tasks through the rest. What it does not know, it passes on.
  */
-#include "mount/config/scanner.h"
+#include "mount/config/encoding.h"
 #include "mount/inject/task.h"
 
 #include <string.h>
@@ -60,7 +60,7 @@ static json_t *parse(const char *text, size_t len, struct err *err)
 	const char *start;
 	json_t *document;
 
-	if (!scanner_normalise(text, len, &plain)) {
+	if (!encoding_normalise(text, len, &plain)) {
 		err_set(err, "the input is broken UTF-16");
 		return NULL;
 	}
