@@ -206,6 +206,13 @@ static struct token lex_inside(struct lexer *lexer)
 	return lex_name(lexer, TOKEN_WORD);
 }
 
+struct lexer lexer_start(struct str source, const char *left, const char *right)
+{
+	return (struct lexer){ .source = source,
+			       .left = str_of(left && *left ? left : "{{"),
+			       .right = str_of(right && *right ? right : "}}") };
+}
+
 struct token lexer_next(struct lexer *lexer)
 {
 	size_t start = lexer->at;

@@ -39,6 +39,8 @@ struct lexer {
 	bool in_action;
 };
 
+/* A delimiter that is NULL or empty is the usual one. */
+struct lexer lexer_start(struct str source, const char *left, const char *right);
 struct token lexer_next(struct lexer *lexer);
 
 /* The value of a number, character or string token. Returns what is wrong with it, or NULL. */

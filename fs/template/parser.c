@@ -346,11 +346,6 @@ static struct ast *parse_statement(struct parser *parser, uint32_t at)
 	return action;
 }
 
-static struct str delimiter(const char *given, const char *usual)
-{
-	return str_of(given && *given ? given : usual);
-}
-
 static void keep_definitions(struct template *template, const struct map *definitions)
 {
 	AUTO_FREE void **sorted = map_values(definitions);
@@ -365,9 +360,8 @@ int template_build_tree(struct template *template, struct err *err)
 	struct parser parser = {
 		.template = template,
 		.err = err,
-		.lexer = { .source = template->source,
-			   .left = delimiter(template->options.left_delimiter, "{{"),
-			   .right = delimiter(template->options.right_delimiter, "}}") },
+		.lexer = lexer_start(template->source, template->options.left_delimiter,
+				     template->options.right_delimiter),
 	};
 
 	parser_take(&parser);

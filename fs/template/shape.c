@@ -77,6 +77,11 @@ struct value shape_import(struct run *run, const struct shape *shape, const json
 	}
 }
 
+int shape_compare_strings(const void *left, const void *right)
+{
+	return str_compare(((const struct value *)left)->str, ((const struct value *)right)->str);
+}
+
 const struct value *record_field(const struct value *record, const char *name)
 {
 	for (size_t i = 0; record->kind == KIND_STRUCT && i < value_len(record); i++)

@@ -20,6 +20,9 @@ extern const struct shape shape_string, shape_bytes, shape_int, shape_uint64, sh
 /* What `json` lacks, or has of another type, is zero. */
 struct value shape_import(struct run *run, const struct shape *shape, const json_t *json);
 
+/* For qsort(), on values that are strings. */
+int shape_compare_strings(const void *left, const void *right);
+
 /* NULL unless it is a record that has the field. */
 const struct value *record_field(const struct value *record, const char *name);
 /* The items of `list`, which may be unknown, for which `keeps` is true. */

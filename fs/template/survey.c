@@ -101,9 +101,7 @@ static void read_outline(struct survey *survey, char *outline)
 void survey_make(struct survey *survey, const char *text, size_t len, const char *left,
 		 const char *right)
 {
-	struct lexer lexer = { .source = { text, len },
-			       .left = str_of(left && *left ? left : "{{"),
-			       .right = str_of(right && *right ? right : "}}") };
+	struct lexer lexer = lexer_start((struct str){ text, len }, left, right);
 	AUTO_BUF struct buf outline = { 0 };
 	const char *last_string = NULL;
 	size_t waiting = 0;

@@ -21,7 +21,7 @@ struct template_origin {
 
 struct template_options {
 	struct template_origin origin;
-	const char *left_delimiter, *right_delimiter; /* NULL for {{ and }} */
+	const char *left_delimiter, *right_delimiter; /* NULL or empty for {{ and }} */
 	bool error_on_missing_key;
 	bool env;       /* the output is an env file */
 	bool confined;  /* refuse the functions that look at the host */

@@ -29,14 +29,14 @@ static json_t *variables(const struct job_task *task, const struct job_template 
 
 static json_t *plan(const struct job_task *task, const struct job_template *template)
 {
-	const char *text = member_text(template->json, "EmbeddedTmpl"),
-		   *left = member_text(template->json, "LeftDelim"),
-		   *right = member_text(template->json, "RightDelim");
-	struct template_options options = { .origin = { "", 1, 1 },
-					    .left_delimiter = *left ? left : NULL,
-					    .right_delimiter = *right ? right : NULL,
-					    .confined = true,
-					    .sandboxed = true };
+	const char *text = member_text(template->json, "EmbeddedTmpl");
+	struct template_options options = {
+		.origin = { "", 1, 1 },
+		.left_delimiter = json_get_str(template->json, "LeftDelim"),
+		.right_delimiter = json_get_str(template->json, "RightDelim"),
+		.confined = true,
+		.sandboxed = true,
+	};
 	struct err err;
 	struct template *parsed = template_parse(text, strlen(text), &options, &err);
 	AUTO_JSON json_t *env = variables(task, template);

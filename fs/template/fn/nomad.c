@@ -31,7 +31,7 @@ static struct value meta_string(struct run *run UNUSED, const struct arguments *
 static const struct type type_meta = {
 	.name = "*dependency.NomadVarMeta",
 	.kind = KIND_STRUCT,
-	.fields = (const char *const[]){ META_FIELDS, NULL },
+	.fields = FIELDS(META_FIELDS),
 	.methods = (const struct function[]){ { "String", "", meta_string, 0, 0 }, { 0 } },
 	.describe = describe_meta,
 };
@@ -44,13 +44,13 @@ static struct value variable_meta(struct run *run, const struct arguments *args)
 static const struct type type_variable = {
 	.name = "*dependency.NomadVariable",
 	.kind = KIND_STRUCT,
-	.fields = (const char *const[]){ META_FIELDS, "Items", NULL },
+	.fields = FIELDS(META_FIELDS, "Items"),
 	.methods = (const struct function[]){ { "Metadata", "", variable_meta, 0, 0 }, { 0 } },
 };
 
 static const struct type type_tuple = { .name = "struct { K string; V string }",
 					.kind = KIND_STRUCT,
-					.fields = (const char *const[]){ "K", "V", NULL } };
+					.fields = FIELDS("K", "V") };
 static const struct type type_tuples = { .name = "[]struct { K string; V string }",
 					 .kind = KIND_LIST };
 static const struct type type_metas = { .name = "[]*dependency.NomadVarMeta", .kind = KIND_LIST };

@@ -17,7 +17,7 @@ static struct value pems_data(struct run *run UNUSED, const struct arguments *ar
 static const struct type type_pems = {
 	.name = "dependency.PemEncoded",
 	.kind = KIND_STRUCT,
-	.fields = (const char *const[]){ "Cert", "Key", "CA", "CAChain", NULL },
+	.fields = FIELDS("Cert", "Key", "CA", "CAChain"),
 	.methods = (const struct function[]){ { "Data", "", pems_data, 0, 0 }, { 0 } },
 };
 

@@ -6,21 +6,21 @@
 static const struct type type_secret = {
 	.name = "*dependency.Secret",
 	.kind = KIND_STRUCT,
-	.fields = (const char *const[]){ "RequestID", "LeaseID", "LeaseDuration", "Renewable",
-					 "Data", "Warnings", "Auth", "WrapInfo", NULL },
+	.fields = FIELDS("RequestID", "LeaseID", "LeaseDuration", "Renewable", "Data", "Warnings",
+			 "Auth", "WrapInfo"),
 };
 
 static const struct type type_auth = {
 	.name = "*dependency.SecretAuth",
 	.kind = KIND_STRUCT,
-	.fields = (const char *const[]){ "ClientToken", "Accessor", "Policies", "Metadata",
-					 "LeaseDuration", "Renewable", NULL },
+	.fields = FIELDS("ClientToken", "Accessor", "Policies", "Metadata", "LeaseDuration",
+			 "Renewable"),
 };
 
 static const struct type type_wrap_info = {
 	.name = "*dependency.SecretWrapInfo",
 	.kind = KIND_STRUCT,
-	.fields = (const char *const[]){ "Token", "TTL", "CreationTime", "WrappedAccessor", NULL },
+	.fields = FIELDS("Token", "TTL", "CreationTime", "WrappedAccessor"),
 };
 
 /* A list or map of strings, or the type's empty value. */
@@ -102,11 +102,6 @@ static struct value fn_secret(struct run *run, const struct arguments *args)
 		     });
 }
 
-static int compare_names(const void *a, const void *b)
-{
-	return str_compare(((const struct value *)a)->str, ((const struct value *)b)->str);
-}
-
 static struct value convert_names(struct run *run, const json_t *reply)
 {
 	struct value names = member_as(run, json_object_get(reply, "data"), "keys", &type_strings);
@@ -118,7 +113,7 @@ static struct value convert_names(struct run *run, const json_t *reply)
 		names.items[i].bare = false;
 	}
 	if (value_len(&names))
-		qsort(names.items, names.count, sizeof(*names.items), compare_names);
+		qsort(names.items, names.count, sizeof(*names.items), shape_compare_strings);
 	return names;
 }
 

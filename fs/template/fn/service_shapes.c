@@ -5,14 +5,9 @@
 		.name = (go_name), .kind = KIND_STRUCT, .fields = FIELDS(__VA_ARGS__) })
 #define LIST(go_name) (&(const struct type){ .name = (go_name), .kind = KIND_LIST })
 
-static int compare_strings(const void *left, const void *right)
-{
-	return str_compare(((const struct value *)left)->str, ((const struct value *)right)->str);
-}
-
 static int compare_field(const void *left, const void *right, const char *name)
 {
-	return compare_strings(record_field(left, name), record_field(right, name));
+	return shape_compare_strings(record_field(left, name), record_field(right, name));
 }
 
 static int compare_names(const void *left, const void *right)
@@ -28,7 +23,7 @@ static int compare_nodes_then_ids(const void *left, const void *right)
 }
 
 static const struct shape tags = { LIST("dependency.ServiceTags"), PARTS(&shape_string),
-				   compare_strings };
+				   shape_compare_strings };
 static const struct shape strings = { &type_strings, PARTS(&shape_string), NULL };
 
 static const struct shape nomad_instance = {
