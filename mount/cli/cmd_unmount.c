@@ -1,4 +1,5 @@
 #include "backend/base/log.h"
+#include "backend/base/text.h"
 #include "mount/cli/client.h"
 #include "mount/cli/command.h"
 #include "mount/ipc/instance.h"
@@ -34,11 +35,12 @@ static int report_rest(const json_t *reply)
 	if (leases || tokens)
 		log_error("%lld lease%s and %lld token%s could not be revoked; unless persist is "
 			  "false, the next `leasefs mount` tries again",
-			  leases, leases == 1 ? "" : "s", tokens, tokens == 1 ? "" : "s");
+			  leases, text_plural((uint64_t)leases), tokens,
+			  text_plural((uint64_t)tokens));
 	if (refused)
 		log_error("the server refused to revoke %lld lease%s, which will run out; `leasefs "
 			  "doctor --policy` prints the policy that allows it",
-			  refused, refused == 1 ? "" : "s");
+			  refused, text_plural((uint64_t)refused));
 	return leases || tokens || refused ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 

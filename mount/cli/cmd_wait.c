@@ -52,8 +52,8 @@ static bool list_rejected(const json_t *status)
 	return index > 0;
 }
 
-/* The exit code, or -1 to wait on. */
-static int verdict(const json_t *status, bool applied)
+/* -1 to wait on. */
+static int exit_code_for(const json_t *status, bool applied)
 {
 	struct err err;
 
@@ -113,7 +113,7 @@ static int wait_for(char *task, bool applied, msec_t timeout)
 	for (;;) {
 		msec_t until = mentioned ? deadline : msec_min(deadline, start + SECOND);
 		AUTO_JSON json_t *status = ask(task, applied, until - clock_now(), &err);
-		int code = verdict(status, applied);
+		int code = exit_code_for(status, applied);
 
 		if (code >= 0)
 			return code;

@@ -3,10 +3,11 @@
  * touches neither the disk nor the network.
  *
  *   job          reads the job, and takes each task through the rest
- *   decide       which templates can move
+ *   nomad        how Nomad reads a job, and `search` looks for words in one
+ *   decide       which templates can move; `leases` and `variables` say what ties one to Nomad
  *   destination  where Nomad would put a template's file
  *   written      and the files that it gives to writeToFile
- *   spec         the task's spec, and the templates of Nomad's that deliver it
+ *   spec         how Nomad delivers the spec; `body` has its blocks, and `timing` its times
  *   restarts     how a change restarts it, and `ready` how its checks become a probe
  *   rewrite      the other changes to the task and its group
  */

@@ -48,6 +48,11 @@ msec_t member_duration(const json_t *object, const char *key)
 	return msec_max(json_get_int(object, key, 0) / NANOSECONDS_PER_MS, 0);
 }
 
+const char *check_setting(const json_t *service, const json_t *check, const char *key)
+{
+	return member_text(*member_text(check, key) ? check : service, key);
+}
+
 const json_t *task_setting(const struct job_task *task, const char *block, const char *key)
 {
 	const json_t *const holders[] = { task->json, task->group, task->job };
@@ -110,15 +115,9 @@ unsigned task_uses(const struct job_task *task, const struct job_template *only)
 	return uses;
 }
 
-const json_t *task_consul(const struct job_task *task)
-{
-	const json_t *own = json_object_get(task->json, "Consul"),
-		     *shared = json_object_get(task->group, "Consul");
-
-	return json_is_object(own) ? own : json_is_object(shared) ? shared : NULL;
-}
-
 bool task_may_log_in_to_consul(const struct job_task *task)
 {
-	return task_consul(task) || task_identity(task, "consul_default");
+	return json_is_object(json_object_get(task->json, "Consul")) ||
+	       json_is_object(json_object_get(task->group, "Consul")) ||
+	       task_identity(task, "consul_default");
 }

@@ -106,12 +106,6 @@ static json_t *address_of(const struct job_task *task, const char *label, bool i
 	return with_variable("127.0.0.1:", READY_PORT_PREFIX, label);
 }
 
-/* The check's, or else its service's. */
-static const char *inherited(const json_t *service, const json_t *check, const char *key)
-{
-	return member_text(*member_text(check, key) ? check : service, key);
-}
-
 /* The path of a check that is a plain GET without TLS, or NULL. */
 static const char *plain_path(const json_t *check)
 {
@@ -132,15 +126,15 @@ static const char *plain_path(const json_t *check)
 static json_t *probe_for(const struct job_task *task, const json_t *service, const json_t *check,
 			 bool is_own)
 {
-	const char *label = inherited(service, check, "PortLabel"),
-		   *owner = inherited(service, check, "TaskName"),
+	const char *label = check_setting(service, check, "PortLabel"),
+		   *owner = check_setting(service, check, "TaskName"),
 		   *mode = member_text(check, "AddressMode"), *path = plain_path(check);
 	bool exposed = json_get_bool(check, "Expose");
 	AUTO_JSON json_t *address = NULL;
 
 	/* A check that deployments ignore may well fail for a task that works. */
 	if (!text_has_word(" http tcp grpc ", member_text(check, "Type")) ||
-	    streq(inherited(service, check, "OnUpdate"), "ignore") ||
+	    streq(check_setting(service, check, "OnUpdate"), "ignore") ||
 	    *member_text(service, "Address") || streq(mode, "alloc_ipv6"))
 		return NULL;
 	/* Its own port is then a proxy's. */

@@ -151,11 +151,10 @@ static void rewrite_container(struct job_task *task, json_t *config)
 	    !streq(user, "nobody"))
 		json_array_append_new(
 			task->notes,
-			json_sprintf(
-				"if the host has a user %s too, it must have the image's uid, "
-				"since "
-				"Nomad gives the task's identity to it alone; a number avoids that",
-				user));
+			json_sprintf("if the host has a user %s too, it must have the image's uid, "
+				     "since Nomad gives the task's identity to it alone; a number "
+				     "avoids that",
+				     user));
 }
 
 /* The driver would have made the command executable. The notifier can do so only for its own files.

@@ -12,7 +12,7 @@
 #include <string.h>
 
 #define RIGHT "%>"
-/* The same, and what makes a value text in a spec, both for printf(). */
+/* RIGHT, and what makes a value text in a spec, both for printf(). */
 #define RIGHT_FORMAT "%%>"
 #define ESCAPES "toJSON | replaceAll \"${\" \"$${\" | replaceAll \"%%{\" \"%%%%{\""
 

@@ -67,6 +67,8 @@ bool reference_is_nomads(const char *name);
 const char *member_text(const json_t *object, const char *key);
 /* A duration, or 0. */
 msec_t member_duration(const json_t *object, const char *key);
+/* A string member of a check, or else of its service; or "". */
+const char *check_setting(const json_t *service, const json_t *check, const char *key);
 /* `key` in the `block` of the task, or else of its group, or else of its job; NULL if none has it.
  */
 const json_t *task_setting(const struct job_task *task, const char *block, const char *key);
@@ -80,8 +82,6 @@ bool task_is_lasting(const json_t *json);
 json_t *task_identity(const struct job_task *task, const char *name);
 /* The `uses` of the template `only`, or for NULL of all that move. */
 unsigned task_uses(const struct job_task *task, const struct job_template *only);
-/* The `consul` block of the task, or else of its group; or NULL. */
-const json_t *task_consul(const struct job_task *task);
 /* With just a `consul` block, that depends on the servers' task_identity. */
 bool task_may_log_in_to_consul(const struct job_task *task);
 

@@ -78,8 +78,7 @@ static bool has_script_check(const json_t *holder, const char *task_name, bool i
 
 	json_array_foreach(json_object_get(holder, "Services"), i, service) {
 		json_array_foreach(json_object_get(service, "Checks"), j, check) {
-			const char *runs_in = member_text(
-				*member_text(check, "TaskName") ? check : service, "TaskName");
+			const char *runs_in = check_setting(service, check, "TaskName");
 
 			if (!strcasecmp(member_text(check, "Type"), "script") &&
 			    (is_own || !*runs_in || streq(runs_in, task_name)))
