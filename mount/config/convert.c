@@ -5,9 +5,11 @@
 #include "backend/base/signals.h"
 #include "backend/base/text.h"
 
+#include <ctype.h>
 #include <limits.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/un.h>
 
 json_t *convert_from_text(struct reader *reader, const struct item *item, const struct buf *text)
 {
@@ -231,6 +233,28 @@ json_t *convert_server_path(struct reader *reader, const struct item *item)
 	if (path && !setting_is_server_path(json_string_value(path)))
 		return reader_expected(reader, item, "a path on the server, without \"..\"");
 	return json_incref(path);
+}
+
+/* A password in it would reach the logs. */
+json_t *convert_server_address(const char *text)
+{
+	const char *rest = str_after(text, "unix://");
+	size_t len = strlen(text);
+
+	if (rest)
+		return *rest == '/' && strlen(rest) < sizeof((struct sockaddr_un){ 0 }.sun_path)
+			       ? json_string(text)
+			       : NULL;
+	rest = str_after(text, "https://");
+	rest = rest ? rest : str_after(text, "http://");
+	if (!rest || strchr("/:", *rest) || strpbrk(rest, "@?#,"))
+		return NULL;
+	for (; *rest; rest++)
+		if (!isgraph((unsigned char)*rest))
+			return NULL;
+	while (text[len - 1] == '/')
+		len--;
+	return json_stringn(text, len);
 }
 
 static json_t *convert_namespace(struct reader *reader, const struct item *item)

@@ -108,6 +108,9 @@ int convert_choice(struct reader *reader, const struct item *item, const char *c
 json_t *convert_from_text(struct reader *reader, const struct item *item, const struct buf *text);
 /* `path` as seen from the file being read. A sandbox's paths stay as they are. */
 json_t *convert_resolve(struct reader *reader, const struct item *item, const char *path);
+/* `text` without its final slashes, or NULL unless it has one of these forms. Sets no error. */
+json_t *convert_server_address(const char *text);
+#define ADDRESS_FORMS "http://HOST[:PORT], https://HOST[:PORT] or unix:///PATH"
 /* The row that reads one of a provider's settings. */
 struct attribute convert_setting(const struct setting *setting);
 
@@ -144,6 +147,15 @@ json_t *server_read(struct reader *reader, const struct item *block, enum provid
 converter server_task_login;
 /* Makes `rows` a table of the providers' blocks. */
 void server_attributes(struct attribute rows[PROVIDER_KINDS + 1], converter *convert);
+
+/* server_variables.c: what the environment says of a provider. */
+bool server_variables_have_address(const struct provider_type *type, char *const *environment);
+/* Adds the settings that `server` lacks. */
+int server_variables_fill(json_t *server, const struct provider_type *type,
+			  char *const *environment, struct err *err);
+/* The login where no block has one. */
+json_t *server_variables_auth(const struct provider_type *type, char *const *environment,
+			      struct err *err);
 
 /* *_block.c: a block of the spec, and where a template came from. */
 json_t *block_read_secret(struct reader *reader, const struct item *body);
