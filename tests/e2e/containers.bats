@@ -134,6 +134,15 @@ box() {
 	eventually prints one sandbox_cat "$BOX" app/value
 }
 
+@test "attach leaves the bind of another task that lives" {
+	leasefs task add <(echo 'task "other" {}')
+	leasefs wait web
+	SANDBOX_UID=0 box --ro-bind "$MNT/web" /mnt/secrets
+	run -1 leasefs attach other --pid "$BOX" --at /mnt/secrets
+	assert_contains "$output" 'it is not empty'
+	assert prints one sandbox_cat "$BOX" app/value
+}
+
 @test "attach follows a sandbox's links inside the sandbox, never on the host" {
 	box --dir /mnt/real --symlink /mnt/real /mnt/link
 	leasefs attach web --pid "$BOX" --at /mnt/link/a/b
