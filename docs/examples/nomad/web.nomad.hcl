@@ -12,6 +12,7 @@ job "web" {
       min_healthy_time = "15s"
     }
 
+    # Brings in the notifier and the daemon's socket.
     volume "leasefs" {
       type      = "host"
       source    = "leasefs"
@@ -27,7 +28,7 @@ job "web" {
         read_only   = true
       }
 
-      # Nomad writes it to /secrets/nomad_leasefs.jwt, and renews it there.
+      # The JWT for Vault. Nomad writes and renews /secrets/nomad_leasefs.jwt; the notifier sends it on.
       identity {
         name = "leasefs"
         aud  = ["vault.io"]
@@ -41,6 +42,7 @@ job "web" {
       }
 
       # The task's spec. Other delimiters keep Nomad from running the templates in it.
+      # Write $${NAME} for the task's variables.
       template {
         destination     = "local/leasefs.hcl"
         left_delimiter  = "<%"
