@@ -70,45 +70,67 @@ msec_t procfs_started_at(const struct procfs_entry *entry)
 	return (msec_t)entry->started * SECOND / sysconf(_SC_CLK_TCK);
 }
 
-static struct procfs_entry *read_all(size_t *count)
+/* The kernel lists children by the thread that made them. */
+static void read_children(pid_t pid, struct buf *list)
 {
-	struct procfs_entry *all = NULL, entry;
-	DIR *dir = opendir("/proc");
+	AUTO_FREE char *path = xasprintf("/proc/%d/task", pid);
+	DIR *threads = opendir(path);
+	struct err ignored;
 
-	*count = 0;
-	if (!dir)
-		return NULL;
-	for (const struct dirent *name; (name = readdir(dir));) {
-		pid_t pid = (pid_t)strtol(name->d_name, NULL, 10);
+	if (!threads)
+		return;
+	for (const struct dirent *thread; (thread = readdir(threads));) {
+		AUTO_FREE char *file = xasprintf("%s/children", thread->d_name);
 
-		if (pid > 0 && procfs_read(pid, &entry))
-			*PUSH(all, *count) = entry;
+		if (*thread->d_name != '.')
+			file_read_at(dirfd(threads), file, 64 * LONGEST_FILE, list, &ignored);
 	}
-	closedir(dir);
-	return all;
+	closedir(threads);
+}
+
+struct walk {
+	bool (*skip)(const struct procfs_entry *);
+	struct procfs_entry *found;
+	size_t count;
+};
+
+static bool was_found(const struct walk *walk, pid_t pid)
+{
+	for (size_t i = 0; i < walk->count; i++)
+		if (walk->found[i].pid == pid)
+			return true;
+	return false;
+}
+
+static void add_children(struct walk *walk, pid_t parent)
+{
+	AUTO_BUF struct buf list = { 0 };
+	struct procfs_entry child;
+	char *at;
+
+	read_children(parent, &list);
+	at = list.data;
+	/* By now a pid of the list may be a stranger's. */
+	for (pid_t pid; list.len && (pid = (pid_t)strtol(at, &at, 10));)
+		if (!was_found(walk, pid) && procfs_read(pid, &child) && child.parent == parent &&
+		    !(walk->skip && walk->skip(&child)))
+			*PUSH(walk->found, walk->count) = child;
 }
 
 struct procfs_entry *procfs_descendants(bool (*skip)(const struct procfs_entry *), size_t *count)
 {
-	size_t total = 0, found = 0;
-	pid_t parent = procfs_self();
-	struct procfs_entry *all = parent ? read_all(&total) : NULL;
+	struct walk walk = { .skip = skip };
+	pid_t self = procfs_self();
+	size_t next = 0;
 
-	/* Breadth first, with the front of the array as the queue. */
-	for (size_t next = 0;; parent = all[next++].pid) {
-		for (size_t i = found; i < total; i++) {
-			struct procfs_entry entry = all[i];
-
-			if (entry.parent != parent || (skip && skip(&entry)))
-				continue;
-			all[i] = all[found];
-			all[found++] = entry;
-		}
-		if (next == found)
-			break;
+	/* The second pass finds the orphans that came to the caller during the first. */
+	for (int pass = 0; self && pass < 2; pass++) {
+		add_children(&walk, self);
+		while (next < walk.count)
+			add_children(&walk, walk.found[next++].pid);
 	}
-	*count = found;
-	return all;
+	*count = walk.count;
+	return walk.found;
 }
 
 void procfs_signal(const struct procfs_entry *entry, int signal)

@@ -24,7 +24,7 @@ msec_t procfs_started_at(const struct procfs_entry *entry);
 
 /*
  * The caller's descendants, parents first, less those that `skip` picks and theirs. `skip` may be
- * NULL. The caller frees the array.
+ * NULL. It reads of no other process, and needs CONFIG_PROC_CHILDREN. The caller frees the array.
  */
 struct procfs_entry *procfs_descendants(bool (*skip)(const struct procfs_entry *), size_t *count);
 /* Never reaches a later process that took the pid. */
