@@ -99,7 +99,7 @@ static pid_t start(char **argv, const posix_spawn_file_actions_t *actions, struc
 	return errno ? err_sys(err, "cannot run %s", argv[0]) : pid;
 }
 
-static int exit_code(pid_t pid)
+int invocation_wait(pid_t pid)
 {
 	int status = 0;
 
@@ -107,11 +107,9 @@ static int exit_code(pid_t pid)
 	return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
-int invocation_run(const struct invocation *call, struct err *err)
+pid_t invocation_spawn(const struct invocation *call, struct err *err)
 {
-	pid_t pid = start(call->argv, NULL, err);
-
-	return pid < 0 ? -1 : exit_code(pid);
+	return start(call->argv, NULL, err);
 }
 
 int invocation_state(const struct invocation *call, struct buf *out, struct err *err)
@@ -135,7 +133,7 @@ int invocation_state(const struct invocation *call, struct buf *out, struct err 
 	close(ends[1]);
 	result = pid < 0 ? -1 : file_read_fd(ends[0], argv[0], LIMIT_CONFIG_BYTES, out, err);
 	close(ends[0]);
-	if (pid >= 0 && exit_code(pid) != 0)
+	if (pid >= 0 && invocation_wait(pid) != 0)
 		return err_set(err, "%s does not know the container", argv[0]);
 	return result;
 }

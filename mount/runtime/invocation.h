@@ -20,8 +20,9 @@ size_t invocation_find(const struct invocation *call, const char *name, const ch
 
 /* Becomes the real runtime. It returns only if that fails. */
 int invocation_pass_on(const struct invocation *call, struct err *err);
-/* Runs it as a child, and returns its exit code. */
-int invocation_run(const struct invocation *call, struct err *err);
+/* Starts it as a child. The second waits for that, and returns its exit code. */
+pid_t invocation_spawn(const struct invocation *call, struct err *err);
+int invocation_wait(pid_t pid);
 /* Appends what it prints for `state` of the container that the last word names. */
 int invocation_state(const struct invocation *call, struct buf *out, struct err *err);
 

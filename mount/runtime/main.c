@@ -1,6 +1,6 @@
 /*
  * leasefs-runtime: an OCI runtime in front of the real one. It takes part in three commands, and
- * only for a container that asks; for all else it becomes the real runtime at once.
+ * changes nothing for a container that does not ask. For all others it becomes the real runtime.
  */
 #include "backend/base/clock.h"
 #include "backend/base/file.h"
@@ -135,17 +135,17 @@ static void await_command(pid_t first, int pidfd)
  */
 static int start(const struct invocation *call, struct err *err)
 {
-	pid_t pid;
-	AUTO_JSON json_t *config = find_container(call, &pid);
-	AUTO_CLOSE int pidfd = config ? (int)syscall(SYS_pidfd_open, pid, 0) : -1;
-	int code;
+	pid_t starter = invocation_spawn(call, err), pid;
+	AUTO_JSON json_t *config = NULL;
+	int pidfd, code;
 
-	if (pidfd < 0)
-		return 0;
-	code = invocation_run(call, err);
-	if (code < 0)
+	if (starter < 0)
 		return -1;
-	if (code == 0)
+	/* Meanwhile, since asking the real runtime takes it as long as starting does. */
+	config = find_container(call, &pid);
+	pidfd = config ? (int)syscall(SYS_pidfd_open, pid, 0) : -1;
+	code = invocation_wait(starter);
+	if (code == 0 && pidfd >= 0)
 		await_command(pid, pidfd);
 	exit(code);
 }

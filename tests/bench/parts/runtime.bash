@@ -1,0 +1,54 @@
+# From `docker start` or `podman start` until that has returned and the container's command has written.
+# shellcheck source=/dev/null
+source "$REPO/tests/e2e/lib/inject.bash"
+vault_start
+sandbox_dir_mount
+docker_start
+podman_start
+mount --mkdir --bind "$(mktemp -d "$BENCH_DISK/state.XXXX")" "$FILE_DIR/state"
+host_start
+kv_put kv/app word=value
+mkdir conf out
+vault_token app >conf/token
+cat >conf/web.hcl <<-EOT
+	task "web" {
+	  vault {
+	    auth "token" { file = "token" }
+	  }
+	  secret "app" {
+	    path = "kv/app"
+	    env  = { WORD = "word" }
+	  }
+	}
+EOT
+printf '%s\n' "$T"/out/{word,returned} >files
+
+# measure ENGINE WAY FLAG...
+measure() {
+	local said
+	"$1" create --name web --network none -v "$T/conf:/conf:ro" -v "$T/out:/out" "${@:3}" "$BUSYBOX_IMAGE" \
+		sh -c 'echo "$WORD" >/out/word; exec sleep 600' >/dev/null
+	said=$(stopwatch files sh -c '"$0" start web && echo >out/returned && exec sleep 600' "$1" 2>>start.log)
+	kill "${said#* }"
+	assert prints value cat out/word
+	sample "$1-$2" "${said% *}"
+	"$1" kill web >/dev/null
+	"$1" rm -f web >/dev/null
+	rm out/*
+}
+
+round() {
+	local engine
+	for engine in docker podman; do
+		measure "$engine" runc --runtime runc -e WORD=value
+		measure "$engine" plain --runtime leasefs -e WORD=value
+		measure "$engine" spec --runtime leasefs -e LEASEFS_SPEC=/conf/web.hcl
+	done
+}
+
+RUNS=$((4 * RUNS + 1)) repeat round
+for engine in docker podman; do
+	compare "${engine^}'s start of a container through \`leasefs-runtime\`, without a spec" ms "$engine-plain" runc "$engine-runc" 1.05×
+	compare 'The same with a spec' ms "$engine-spec" runc "$engine-runc" 1.25×
+done
+leave_scope
