@@ -63,11 +63,19 @@ bool trial_files_differ(bool for_restart)
 	return plan_differs(self->pinned->manifest, dir->latest->manifest, for_restart);
 }
 
+/* Returns whether the latest are the same files, which the trial then goes by. */
+static bool follow_same_files(void)
+{
+	if (trial_files_differ(false))
+		return false;
+	pinned_set(&self->pinned, dir->latest);
+	return true;
+}
+
 void trial_follow_mount(void)
 {
-	if (self->pinned && self->pinned->fd < 0 && dir->latest->fd >= 0 &&
-	    !trial_files_differ(false))
-		pinned_set(&self->pinned, dir->latest);
+	if (self->pinned && self->pinned->fd < 0 && dir->latest->fd >= 0)
+		follow_same_files();
 }
 
 static bool has_judgement(void)
@@ -77,19 +85,12 @@ static bool has_judgement(void)
 	       dir->latest->generation >= json_get_int(dir->status, "generation", 0);
 }
 
-/* The files may have changed and changed back, and the daemon takes back only what is current. */
-static void follow_same_files(void)
-{
-	if (!self->failure.kind || dir->latest->generation <= self->pinned->generation ||
-	    trial_files_differ(false))
-		return;
-	pinned_set(&self->pinned, dir->latest);
-	trial_fail(self->failure.kind, self->failure.code);
-}
-
 bool trial_is_judged(void)
 {
-	follow_same_files();
+	/* The files may have changed and changed back, and only what is current is taken back. */
+	if (self->failure.kind && dir->latest->generation > self->pinned->generation &&
+	    follow_same_files())
+		trial_fail(self->failure.kind, self->failure.code);
 	if (self->state != TRIAL_JUDGING)
 		return true;
 	if (dir->id && !has_judgement() && !notifier_due(self->since + JUDGEMENT_MS))
