@@ -41,6 +41,7 @@ static struct {
 	bool asking;   /* a REGISTER awaits its answer */
 	bool outdated; /* and a file or a link has come since */
 	bool mounted;  /* at some time */
+	bool refused;  /* the last REGISTER was, and `trouble` says why */
 	bool complained;
 	struct err trouble;
 } self = { .mount_point = -1, .io.fd = -1 };
@@ -95,6 +96,7 @@ static void take_refusal(const struct protocol_message *message)
 	int refusal = protocol_find_number(message, TAG_REFUSAL);
 
 	err_set(&self.trouble, "%.*s", (int)text.len, text.data ? text.data : "");
+	self.refused = true;
 	if (refusal == REFUSAL_REOPEN)
 		fd_close(&self.mount_point);
 	if (refusal == REFUSAL_TRY_AGAIN || refusal == REFUSAL_REOPEN ||
@@ -293,7 +295,9 @@ static void ask(void)
 			retry_later();
 		return;
 	}
-	err_set(&self.trouble, "no answer from the daemon at %s", self.socket_path);
+	if (!self.refused)
+		err_set(&self.trouble, "no answer from the daemon at %s", self.socket_path);
+	self.refused = false;
 	self.asking = true;
 	loop_watch(&self.io, self.io.fd, EPOLLIN | EPOLLOUT, on_socket);
 	timer_set(&self.timer, timer_now() + ANSWER_TIMEOUT_MS, on_silence);
