@@ -166,14 +166,15 @@ static int prepare(struct held *held, bool overlap, struct err *err)
 }
 
 /* Takes the socket that is held for the same address, if there is one. */
-static void carry_over(struct held *heir)
+static void carry_over(struct held *successor)
 {
 	for (struct held *held = self.all; held != self.end; held++) {
-		if (heir->fds[SERVING] < 0 && address_covers(&held->address, &heir->address) &&
-		    address_covers(&heir->address, &held->address) &&
-		    held->address.everywhere == heir->address.everywhere) {
-			heir->fds[SERVING] = fd_take(&held->fds[SERVING]);
-			heir->steerable = held->steerable;
+		if (successor->fds[SERVING] < 0 &&
+		    address_covers(&held->address, &successor->address) &&
+		    address_covers(&successor->address, &held->address) &&
+		    held->address.everywhere == successor->address.everywhere) {
+			successor->fds[SERVING] = fd_take(&held->fds[SERVING]);
+			successor->steerable = held->steerable;
 		}
 	}
 }

@@ -201,7 +201,7 @@ static char *look_up(char *name, const char *directories)
 	return name;
 }
 
-static bool furnish(const struct program *program, int keep)
+static bool prepare_process(const struct program *program, int keep)
 {
 	int null = program->is_quiet ? open("/dev/null", O_WRONLY | O_CLOEXEC) : -1;
 
@@ -230,7 +230,7 @@ _Noreturn void program_execute(const struct program *program, int keep)
 		words[0] = file;
 	else if (command->lookup && !program->is_helper)
 		words[0] = look_up(words[0], command->lookup);
-	if (furnish(program, keep))
+	if (prepare_process(program, keep))
 		execvpe(words[0], words, split(&strings.environment));
 	cause = errno;
 	if (cause == ENOENT && file && words[0] != file) {
