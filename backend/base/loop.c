@@ -1,6 +1,7 @@
 #include "backend/base/loop.h"
 
 #include "backend/base/log.h"
+#include "backend/base/timespec.h"
 
 #include <errno.h>
 #include <string.h>
@@ -69,7 +70,7 @@ void loop_set_busy_hook(void (*hook)(bool busy))
 /* It is set far ahead, but the kernel cancels it when the wall clock is set. */
 static void await_step(struct io *io, uint32_t ready UNUSED)
 {
-	const struct itimerspec far = { .it_value.tv_sec = (clock_wall() + 365 * DAY) / SECOND };
+	const struct itimerspec far = { .it_value = timespec_of(clock_wall() + 365 * DAY) };
 
 	timerfd_settime(io->fd, TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET, &far, NULL);
 }
@@ -105,7 +106,7 @@ static void set_alarm(msec_t at)
 	if (at == alarm_at)
 		return;
 	if (at < NEVER)
-		when.it_value = (struct timespec){ at / SECOND, at % SECOND * 1000000 };
+		when.it_value = timespec_of(at);
 	timerfd_settime(alarm_io.fd, TFD_TIMER_ABSTIME, &when, NULL);
 	alarm_at = at;
 }

@@ -1,6 +1,7 @@
 #include "backend/base/thread.h"
 
 #include "backend/base/signals.h"
+#include "backend/base/timespec.h"
 
 bool thread_create(pthread_t *thread, void *(*run)(void *), void *argument)
 {
@@ -38,7 +39,5 @@ bool thread_start(void *(*run)(void *), void *argument)
 
 struct timespec thread_deadline(msec_t from_now)
 {
-	msec_t at = clock_awake() + from_now;
-
-	return (struct timespec){ at / SECOND, at % SECOND * 1000000 };
+	return timespec_of(clock_awake() + from_now);
 }

@@ -42,7 +42,7 @@ msec_t http_date(const struct http_response *response)
 {
 	const char *text = http_header(response, "Date");
 	struct err err;
-	time_t seconds = text && libcurl_load(&err) == 0 ? curl.getdate(text, NULL) : 0;
+	msec_t seconds = text && libcurl_load(&err) == 0 ? curl.getdate(text, NULL) : 0;
 
 	return seconds > 0 && seconds < NEVER / SECOND ? seconds * SECOND : 0;
 }

@@ -37,7 +37,7 @@ static json_t *base64(const char *text)
 static json_t *sign(struct remote_call *rc, const char *host, const char *region)
 {
 	const struct aws_keys *keys = &aws_call(rc)->source.keys;
-	time_t now = clock_wall() / SECOND;
+	time_t now = (time_t)(clock_wall() / SECOND);
 	char date[CLOCK_TEXT_SIZE];
 	const struct sigv4_header headers[] = {
 		{ "content-type", FORM },
