@@ -39,7 +39,8 @@ static bool read_stat(int process, pid_t pid, struct procfs_entry *entry)
 	AUTO_BUF struct buf text = { 0 };
 	unsigned long long fields[STAT_STARTED + 1];
 	struct err err;
-	char *at;
+	const char *at;
+	char *end;
 
 	if (file_read_at(process, "stat", LONGEST_FILE, &text, &err) < 0)
 		return false;
@@ -49,8 +50,8 @@ static bool read_stat(int process, pid_t pid, struct procfs_entry *entry)
 		return false;
 	*entry = (struct procfs_entry){ .pid = pid, .state = at[2] };
 	at += 3;
-	for (int field = STAT_PARENT; field <= STAT_STARTED; field++)
-		fields[field] = strtoull(at, &at, 10);
+	for (int field = STAT_PARENT; field <= STAT_STARTED; field++, at = end)
+		fields[field] = strtoull(at, &end, 10);
 	entry->parent = (pid_t)fields[STAT_PARENT];
 	entry->group = (pid_t)fields[STAT_GROUP];
 	entry->session = (pid_t)fields[STAT_SESSION];
@@ -170,14 +171,15 @@ bool procfs_has_id(pid_t pid, const char *kind, unsigned id)
 	AUTO_FREE char *label = xasprintf("\n%s:", kind);
 	AUTO_BUF struct buf status = { 0 };
 	unsigned long ids[3]; /* real, effective, saved */
-	char *at;
+	const char *at;
+	char *end;
 
 	if (procfs_self() != getpid() || !read_status(pid, &status) ||
 	    !(at = strstr(buf_str(&status), label)))
 		return false;
 	at += strlen(label);
-	for (size_t i = 0; i < ARRAY_LEN(ids); i++)
-		ids[i] = strtoul(at, &at, 10);
+	for (size_t i = 0; i < ARRAY_LEN(ids); i++, at = end)
+		ids[i] = strtoul(at, &end, 10);
 	return ids[0] == id || ids[2] == id;
 }
 

@@ -6,6 +6,7 @@
 
 #include "backend/base/file.h"
 #include "backend/base/limits.h"
+#include "backend/base/mount_api.h"
 #include "mount/keeper/inspect.h"
 
 #include <dirent.h>
@@ -19,7 +20,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/fsuid.h>
-#include <sys/mount.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -3,13 +3,13 @@
  * and a real link can be made neither on a read-only root nor in place of a bind.
  */
 #include "backend/base/file.h"
+#include "backend/base/mount_api.h"
 #include "mount/ipc/placeholder.h"
 #include "mount/keeper/bind.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
-#include <sys/mount.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -2,6 +2,7 @@
 
 #include "backend/base/file.h"
 #include "backend/base/limits.h"
+#include "backend/base/mount_api.h"
 #include "backend/base/path.h"
 #include "mount/notify/trust.h"
 
@@ -9,7 +10,6 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
-#include <linux/magic.h>
 #include <string.h>
 #include <sys/inotify.h>
 #include <sys/socket.h>

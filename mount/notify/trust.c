@@ -1,11 +1,11 @@
 #include "mount/notify/trust.h"
 
+#include "backend/base/mount_api.h"
 #include "backend/base/path.h"
 #include "backend/base/procfs.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <string.h>
 #include <sys/vfs.h>
 #include <unistd.h>
