@@ -144,6 +144,27 @@ at() {
 	assert prints '' sandbox_names
 }
 
+@test "a mount whose task lives is never removed to make room for another task" {
+	local box
+	sandbox_daemon_start
+	plain_spec other
+	sandbox_start web sh -c 'leasefs-notify --socket "$T/socket/s" --spec "$T/other.hcl" \
+		--at /mnt/secrets --timeout 2s -- touch started 2>other.log; echo $? >other.status; exec sleep 600'
+	eventually prints 125 cat out/other.status
+	assert_contains "$(cat out/other.log)" 'another task is still mounted there'
+	refute test -e out/started
+	box=$(sandbox_pid web)
+	assert prints web sandbox_cat "$box" name
+	assert prints 1 count_lines "/proc/$box/mountinfo" ' /mnt/secrets '
+}
+
+@test "a mount that covers the mount point is left there" {
+	sandbox_daemon_start
+	run -0 unshare --mount sh -c 'mkdir place && exec 7<place && mount -t tmpfs cover place &&
+		touch place/kept && sandbox-client socket/s register web.hcl 7 cookie && ls place'
+	assert_match "$output" '^refused .*something else is mounted on it.*kept$'
+}
+
 @test "a mount point outside the caller's namespace is refused" {
 	sandbox_daemon_start
 	install -d -o 1000 outside
