@@ -63,7 +63,9 @@ $(BUILD)/san/leasefs: $(call objects,$(BUILD)/san,mount/cli/main.c) $(BUILD)/san
 
 $(BUILD)/leasefs-notify $(BUILD)/leasefs-runtime: $(BUILD)/leasefs-%: $(BUILD)/obj/mount/%/main.o $(BUILD)/obj/libleasefs.a
 	@echo "  LD  $@"
-	@$(CC) $(CFLAGS) -static-pie $(LINK_FLAGS) $(LDFLAGS) -o $@ $^ -ljansson
+	@$(CC) $(CFLAGS) -static-pie $(LINK_FLAGS) $(LDFLAGS) -o $@ $(patsubst %.ld,-T %.ld,$^) -ljansson
+
+$(BUILD)/leasefs-notify: mount/notify/layout.ld
 
 clean: ## Remove everything that was built
 	rm -rf $(BUILD)
