@@ -49,6 +49,16 @@ static void check_kernel(struct report *report)
 			       "the kernel has the mount API, pidfds and memfds");
 }
 
+static void check_children(struct report *report)
+{
+	if (access("/proc/thread-self/children", R_OK) == 0)
+		return;
+	report_finding(
+		report, SEVERITY_WARNING,
+		"/proc lists no children, so a notifier stops only its command's process group");
+	report_remedy(report, "mount /proc, and use a kernel with CONFIG_PROC_CHILDREN");
+}
+
 static void check_locked_memory(struct report *report)
 {
 	void *trial =
@@ -97,6 +107,7 @@ void doctor_check_host(struct doctor *doctor)
 	report_heading(&doctor->report, "host");
 	doctor_check_mounting(&doctor->report);
 	check_kernel(&doctor->report);
+	check_children(&doctor->report);
 	check_locked_memory(&doctor->report);
 	check_state_dir(&doctor->report, doctor->state_dir);
 	doctor_check_confinement(doctor);

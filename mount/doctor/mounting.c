@@ -2,7 +2,7 @@
 #include "mount/doctor/doctor.h"
 
 #include "backend/base/file.h"
-#include "backend/base/private_dir.h"
+#include "mount/ipc/instance.h"
 #include "mount/keeper/fusermount.h"
 
 #include <errno.h>
@@ -59,14 +59,18 @@ static bool can_mount_in(int namespaces)
 /* Where `leasefs run` would: a security module may judge by the place. */
 static bool can_mount_with_helper(struct err *err)
 {
-	AUTO_PRIVATE_DIR struct private_dir dir = { 0 };
+	AUTO_FREE char *name = instance_new_name(), *path = instance_make_mountpoint(name, err);
 	int fuse;
 
-	if (private_dir_make(&dir, err) < 0 || (fuse = fusermount_mount(dir.path, err)) < 0)
+	if (!path)
 		return false;
-	close(fuse);
-	fusermount_unmount(dir.path);
-	return true;
+	fuse = fusermount_mount(path, err);
+	if (fuse >= 0) {
+		close(fuse);
+		fusermount_unmount(path);
+	}
+	rmdir(path);
+	return fuse >= 0;
 }
 
 /* Only root may ask which profiles are enforced, so this goes by the file. */
@@ -79,8 +83,7 @@ static void explain_apparmor_profile(struct report *report, enum severity severi
 		       "AppArmor lets fusermount3 mount only where " FUSERMOUNT_PROFILE " says");
 	if (severity != SEVERITY_OK)
 		report_remedy(report,
-			      "keep the mount point, and XDG_RUNTIME_DIR for `leasefs run`, "
-			      "under /run/user/%u or your home; or add the place to "
+			      "mount beneath /run/user/%u or your home, or add the place to "
 			      "/etc/apparmor.d/local/fusermount3",
 			      geteuid());
 }

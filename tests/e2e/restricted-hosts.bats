@@ -6,8 +6,8 @@ load lib/harness
 
 before_each() {
 	config <<<'task "web" {}'
-	mkdir -p host/{proc/sys,sys,etc/apparmor.d,dev/shm}
-	chmod 1777 host/dev/shm
+	mkdir -p host/{proc/sys,sys,etc/apparmor.d,dev,tmp}
+	chmod 1777 host/tmp
 	cp -a /dev/null host/dev/
 	mknod -m 666 host/dev/fuse c 10 229
 	install -d -m 700 -o 65534 user-state
@@ -21,7 +21,7 @@ setting() {
 # on_host COMMAND...: with those settings in place of the host's. It must leave nothing mounted.
 on_host() {
 	unshare --mount bash -ec '
-		for tree in /proc/sys /sys /dev; do mount --bind "host$tree" "$tree"; done
+		for tree in /proc/sys /sys /dev /tmp; do mount --bind "host$tree" "$tree"; done
 		mount -t overlay -o lowerdir=host/etc:/etc etc /etc
 		[[ ! -e host/fusermount3 ]] || mount --bind host/fusermount3 "$(command -v fusermount3)"
 		trap "! grep fuse.leasefs /proc/mounts || exit 99" EXIT
@@ -75,7 +75,7 @@ as_nobody=(setpriv --reuid 65534 --regid 65534 --clear-groups env LEASEFS_STATE_
 	run -0 on_host "${as_nobody[@]}"
 	assert_contains "$output" 'ok    this user may mount through fusermount3'
 	refute_contains "$output" AppArmor
-	assert prints '' ls -A host/dev/shm
+	assert prints '' ls -A host/tmp
 
 	setting /sys/module/apparmor/parameters/enabled Y
 	run -0 on_host "${as_nobody[@]}"
@@ -87,5 +87,13 @@ as_nobody=(setpriv --reuid 65534 --regid 65534 --clear-groups env LEASEFS_STATE_
 	run -1 on_host strace -f -o /dev/null -e trace=mount -e inject=mount:error=EACCES "${as_nobody[@]}"
 	assert_contains "$output" 'FAIL  this user has no way to mount (fusermount3: mount failed: Permission denied)'
 	assert_match "$output" 'warn  AppArmor gives this user no rights in a user namespace[^:]*fix: [^:]*`userns,`'
-	assert_match "$output" 'warn  AppArmor lets fusermount3[^:]*fix: [^:]*XDG_RUNTIME_DIR[^:]*/run/user/65534'
+	assert_match "$output" 'warn  AppArmor lets fusermount3[^:]*fix: [^:]*/run/user/65534'
+	assert prints '' ls -A host/tmp
+}
+
+@test "a kernel that lists no process's children is named" {
+	run -0 "${as_root[@]}"
+	refute_contains "$output" CONFIG_PROC_CHILDREN
+	run -0 unshare --mount sh -c 'mount -t tmpfs none "/proc/$$/task/$$" && exec "$@"' - "${as_root[@]}"
+	assert_match "$output" 'warn  /proc lists no children[^:]*fix: [^:]*CONFIG_PROC_CHILDREN'
 }
