@@ -132,6 +132,8 @@ void owner_set_restart_time(struct owner *owner, msec_t restart_ms);
 bool owner_request_pending(const struct owner *owner, const char **error);
 /* When the newest unfinished fetch was asked for, or 0. Constant time. */
 msec_t owner_fetching_since(const struct owner *owner);
+/* Whether one of those is in no trouble: it waits its turn, was just sent, or is being stored. */
+bool owner_is_being_served(const struct owner *owner);
 /* Somebody is waiting for this owner's first values: until then, retry them every second. */
 void owner_hurry(struct owner *owner, msec_t until);
 

@@ -158,6 +158,21 @@ msec_t owner_fetching_since(const struct owner *owner)
 	return newest ? newest->fetching_since : 0;
 }
 
+bool owner_is_being_served(const struct owner *owner)
+{
+	const struct secret *secret;
+
+	TAILQ_FOREACH_REVERSE(secret, &owner->secrets.fetching, secret_list, fetching) {
+		const struct request *request = secret->request;
+
+		if (secret->leases.incoming ||
+		    (request && !request->server->down &&
+		     (request->load.prompt || (request->entry.slot && !request_is_stuck(request)))))
+			return true;
+	}
+	return false;
+}
+
 void owner_hurry(struct owner *owner, msec_t until)
 {
 	AUTO_FREE void **secrets = map_values(&owner->secrets.by_key);
