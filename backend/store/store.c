@@ -178,13 +178,6 @@ int store_replace(struct keyring *keyring, const char *path, const struct entry 
 	return write_entry(&place, &plain, err);
 }
 
-int store_put(struct keyring *keyring, const char *path, const struct entry *entry, struct err *err)
-{
-	AUTO_ENTRY struct entry old = { 0 };
-
-	return store_replace(keyring, path, entry, &old, err);
-}
-
 int store_update(struct keyring *keyring, const char *path, store_change_fn *change, void *context,
 		 struct err *err)
 {

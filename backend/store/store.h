@@ -25,9 +25,7 @@ int entry_decode(const struct buf *plain, struct entry *entry, struct err *err);
 json_t *entry_value(const struct entry *entry);
 
 int store_get(struct keyring *keyring, const char *path, struct entry *entry, struct err *err);
-/* These three set an unreadable entry aside, and refuse to touch one of a newer format. */
-int store_put(struct keyring *keyring, const char *path, const struct entry *entry,
-	      struct err *err);
+/* These two set an unreadable entry aside, and refuse to touch one of a newer format. */
 /* `old` starts zeroed, and gets what was replaced. */
 int store_replace(struct keyring *keyring, const char *path, const struct entry *entry,
 		  struct entry *old, struct err *err);

@@ -1,6 +1,5 @@
 #include "mount/report/audit.h"
 
-#include "backend/base/file.h"
 #include "backend/base/map.h"
 #include "backend/base/process.h"
 #include "backend/base/text.h"

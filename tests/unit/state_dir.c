@@ -66,11 +66,11 @@ size_t count_files(const char *pattern)
 void put_value(const char *path, const char *value)
 {
 	AUTO_KEYRING struct keyring *keyring = keyring_new(STATE_DIR, NULL);
-	AUTO_ENTRY struct entry entry = { .fields = json_object() };
+	AUTO_ENTRY struct entry entry = { .fields = json_object() }, old = { 0 };
 	struct err err;
 
 	json_object_set_new(entry.fields, "v", json_string_nocheck(value));
-	if (store_put(keyring, path, &entry, &err) < 0)
+	if (store_replace(keyring, path, &entry, &old, &err) < 0)
 		fail_msg("%s", err.text);
 }
 

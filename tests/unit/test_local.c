@@ -126,10 +126,11 @@ static void a_generated_lease_is_renewed_to_its_maximum_across_a_restart(void **
 {
 	AUTO_KEYRING struct keyring *keyring = keyring_new(STATE_DIR, NULL);
 	AUTO_ENTRY struct entry entry = { json_pack("{s:s}", "v", ""), 10 * SECOND, 25 * SECOND };
+	AUTO_ENTRY struct entry old = { 0 };
 	AUTO_FREE char *id = NULL, *value = NULL;
 	struct err err;
 
-	assert_int_equal(store_put(keyring, "gen", &entry, &err), 0);
+	assert_int_equal(store_replace(keyring, "gen", &entry, &old, &err), 0);
 	assert_int_equal(fetch("gen"), OUTCOME_OK);
 	value = xmemdup(last.data.data, strcspn(last.data.data, "}"));
 	assert_int_equal(fetch("gen"), OUTCOME_OK);

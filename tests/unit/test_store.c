@@ -94,13 +94,13 @@ static void a_path_and_an_entry_may_reach_their_limits_but_not_pass_them(void **
 {
 	AUTO_KEYRING struct keyring *keyring = keyring_new(STATE_DIR, NULL);
 	AUTO_FREE char *text = memset(xcalloc(LIMIT_FILE_BYTES + 1, 1), 'x', LIMIT_FILE_BYTES);
-	AUTO_ENTRY struct entry large = { .fields = json_pack("{s:s}", "v", text) };
+	AUTO_ENTRY struct entry large = { .fields = json_pack("{s:s}", "v", text) }, old = { 0 };
 	const char *longest = text + LIMIT_FILE_BYTES - 255;
 	struct err err;
 
 	put_value(longest, text + 1);
 	assert_int_equal(get_code(NULL, longest - 1, ""), EINVAL);
-	assert_int_equal(store_put(keyring, longest, &large, &err), -1);
+	assert_int_equal(store_replace(keyring, longest, &large, &old, &err), -1);
 	assert_contains(err.text, "limit of 8 MiB");
 	assert_int_equal(get_code(NULL, longest, text + 1), 0);
 }
