@@ -4,13 +4,11 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <sched.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #define BRIEF_MS 2000
-#define SPINS 200
 
 static int channel = -1;
 
@@ -72,63 +70,61 @@ static int finish(int socket, struct keeper_reply *reply, struct wire_fds *fds, 
 	*reply = (struct keeper_reply){ 0 };
 	if (wire_receive(socket, reply, sizeof(*reply) - 1, fds) > 0)
 		return reply->result < 0 ? err_code(err, reply->code, "%s", reply->text) : 0;
-	if (poll(&(struct pollfd){ channel, POLLIN, 0 }, 1, 0) > 0)
+	if (wire_await(channel, 0))
 		return keeper_died(err);
 	return err_code(err, ECONNRESET, "the keeper's process for this request died");
 }
 
-static int inspector = -1;
+/* The socket of the last question of a type. By type, since a path that hangs says nothing of the
+ * keeper. */
+static struct last_question {
+	int socket;
+	bool overdue;
+	struct timer kept; /* pending while its child may take another */
+} last_questions[KEEPER_REQUESTS];
 
-static void forget_inspector(struct timer *timer UNUSED)
+static void hang_up(struct timer *timer)
 {
-	fd_close(&inspector);
+	close(container_of(timer, struct last_question, kept)->socket);
 }
 
-static int keep_inspector(int socket)
+/* The socket of the last such question, if its child has taken this one; else -1. */
+static int ask_again(struct last_question *last, int32_t number)
 {
-	static struct timer timer;
-
-	timer_set(&timer, timer_now() + SECOND, forget_inspector);
-	return inspector = socket;
-}
-
-/* Sets `*socket` to that of the last inspection, if its child has taken the question. */
-static bool ask_again(const struct question *question, int *socket)
-{
-	struct pollfd reply = { fd_take(&inspector), POLLIN, 0 };
-
-	*socket = reply.fd;
-	if (wire_send(reply.fd, &question->number, sizeof(int32_t), NULL) > 0 &&
-	    (poll(&reply, 1, BRIEF_MS) == 0 || recv(reply.fd, &(char){ 0 }, 1, MSG_PEEK) > 0))
-		return true;
-	fd_close(socket);
-	return false;
+	if (!timer_pending(&last->kept))
+		return -1;
+	timer_cancel(&last->kept);
+	if (wire_send(last->socket, &number, sizeof(number), NULL) < 0 ||
+	    (wire_await(last->socket, BRIEF_MS) &&
+	     recv(last->socket, &(char){ 0 }, 1, MSG_PEEK) <= 0))
+		fd_close(&last->socket);
+	return last->socket;
 }
 
 static int ask_briefly(const struct question *question, struct keeper_reply *reply,
 		       struct wire_fds *fds, struct err *err)
 {
-	/* By type, since a path that hangs says nothing of the keeper. */
-	static struct pollfd overdue[KEEPER_REQUESTS];
-	bool inspects = question->type == KEEPER_INSPECT;
-	struct pollfd *last = &overdue[question->type];
-	AUTO_CLOSE int socket = -1;
+	static const msec_t keep_ms[KEEPER_REQUESTS] = {
+		[KEEPER_INSPECT] = SECOND, [KEEPER_READER] = MINUTE
+	};
+	struct last_question *last = &last_questions[question->type];
+	int result;
 
-	if (last->events && poll(last, 1, 0) == 0)
+	if (last->overdue && !wire_await(last->socket, 0))
 		return err_code(err, ETIMEDOUT, "the keeper does not answer");
-	if (last->events)
-		close(last->fd);
-	last->events = 0;
-	if (!(inspects && ask_again(question, &socket)) && (socket = begin(question, err)) < 0)
+	if (last->overdue)
+		close(last->socket);
+	last->overdue = false;
+	if (ask_again(last, question->number) < 0 && (last->socket = begin(question, err)) < 0)
 		return -1;
-	/* An audited reader waits, and waking from sleep costs more than the keeper takes. */
-	for (int i = 0; i < SPINS && poll(&(struct pollfd){ socket, POLLIN, 0 }, 1, 0) == 0; i++)
-		sched_yield();
-	if (poll(&(struct pollfd){ socket, POLLIN, 0 }, 1, BRIEF_MS) != 0)
-		return finish(inspects ? keep_inspector(fd_take(&socket)) : socket, reply, fds,
-			      err);
-	*last = (struct pollfd){ fd_take(&socket), POLLIN, 0 };
-	return err_code(err, ETIMEDOUT, "the keeper does not answer");
+	if ((last->overdue = !wire_await(last->socket, BRIEF_MS)))
+		return err_code(err, ETIMEDOUT, "the keeper does not answer");
+	result = finish(last->socket, reply, fds, err);
+	if (keep_ms[question->type])
+		timer_set(&last->kept, timer_now() + keep_ms[question->type], hang_up);
+	else
+		close(last->socket);
+	return result;
 }
 
 int ask_wait(const struct question *question, struct keeper_reply *reply, struct wire_fds *fds,

@@ -3,6 +3,7 @@
 #include "backend/base/file.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -76,6 +77,11 @@ ssize_t wire_receive(int socket, void *data, size_t len, struct wire_fds *fds)
 		if (header->cmsg_level == SOL_SOCKET && header->cmsg_type == SCM_RIGHTS)
 			take_fds(header, fds);
 	return got;
+}
+
+bool wire_await(int socket, int limit_ms)
+{
+	return poll(&(struct pollfd){ socket, POLLIN, 0 }, 1, limit_ms) != 0;
 }
 
 void wire_close_fds(struct wire_fds *fds)

@@ -17,6 +17,8 @@ ssize_t wire_send(int socket, const void *data, size_t len, const struct wire_fd
 /* Fails rather than wait, whatever the socket's mode. */
 ssize_t wire_send_now(int socket, const void *data, size_t len, const struct wire_fds *fds);
 ssize_t wire_receive(int socket, void *data, size_t len, struct wire_fds *fds);
+/* False if nothing came to be read in time. */
+bool wire_await(int socket, int limit_ms);
 void wire_close_fds(struct wire_fds *fds);
 
 /* The control protocol: a request and its reply are one line of JSON each. These block. */

@@ -7,7 +7,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -84,7 +83,7 @@ enum {
 	IN_CHILD = 2,  /* since it may block, or leaves the process changed */
 	ONE_CHILD = 4, /* the last is killed */
 	NOT_IN_RUN = 8,
-	STAYS = 16, /* for more, since anybody can cause this request */
+	STAYS = 16, /* for more, until the worker hangs up: anybody can cause this request */
 };
 
 static const struct row {
@@ -104,7 +103,7 @@ static const struct row {
 	[KEEPER_NOTIFIER] = { place_notifier, 1, REPLIES | IN_CHILD | NOT_IN_RUN },
 	[KEEPER_BIND] = { bind_for_caller, 3, REPLIES | IN_CHILD | NOT_IN_RUN },
 	[KEEPER_INSPECT] = { inspect_caller, 1, REPLIES | IN_CHILD | STAYS | NOT_IN_RUN },
-	[KEEPER_READER] = { inspect_reader, 1, REPLIES },
+	[KEEPER_READER] = { inspect_reader, 1, REPLIES | IN_CHILD | STAYS },
 	[KEEPER_IS_ALIVE] = { is_alive, 1, REPLIES | IN_CHILD },
 	[KEEPER_TIDY] = { tidy, 1, REPLIES | IN_CHILD },
 	[KEEPER_SHARE] = { share, 1, REPLIES | IN_CHILD },
@@ -140,8 +139,7 @@ static bool receive_another(struct request_in_hand *request)
 	int32_t *number = &request->message.number;
 
 	request->reply = (struct keeper_reply){ 0 };
-	return poll(&(struct pollfd){ request->fds.at[0], POLLIN, 0 }, 1, SECOND) > 0 &&
-	       recv(request->fds.at[0], number, sizeof(*number), 0) == sizeof(*number);
+	return recv(request->fds.at[0], number, sizeof(*number), 0) == sizeof(*number);
 }
 
 /*

@@ -18,4 +18,4 @@ measure() {
 trial measure plain ''
 trial measure audited "audit_log = \"$BENCH_DISK/audit.log\""
 compare 'open, read, close of a ready file' µs plain tmpfs plain-tmpfs 12×
-compare 'The same with the audit log' µs audited tmpfs audited-tmpfs 20×
+compare 'The same with the audit log' µs audited tmpfs audited-tmpfs 10×
