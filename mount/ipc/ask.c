@@ -75,8 +75,7 @@ static int finish(int socket, struct keeper_reply *reply, struct wire_fds *fds, 
 	return err_code(err, ECONNRESET, "the keeper's process for this request died");
 }
 
-/* The socket of the last question of a type. By type, since a path that hangs says nothing of the
- * keeper. */
+/* By type, since a path that hangs says nothing of the keeper. */
 static struct last_question {
 	int socket;
 	bool overdue;
