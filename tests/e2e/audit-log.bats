@@ -42,6 +42,17 @@ audited() {
 	assert prints 600 stat -c %a audit
 }
 
+@test "each open names the program of that moment, also once the keeper's child for that has died" {
+	start_with "$T/audit"
+	sh -c ': <"$1"; exec cat "$1" >/dev/null' sh "$MNT/web/app/password"
+	child=$(pgrep -u 0 -P "$(keeper_pid)")
+	kill -KILL "$child"
+	head "$MNT/web/app/password" >/dev/null
+	eventually prints "$(realpath /bin/sh /bin/cat /usr/bin/head)" \
+		jq -r 'select(.event == "open").executable' audit
+	assert prints 1 jq -s 'map(select(.event == "open").pid)[:2] | unique | length' audit
+}
+
 @test "no way to a value escapes the log" {
 	start_with "$T/audit"
 	cat "$MNT/web/.leasefs/"{current/app/password,env,current/.environ}
