@@ -182,6 +182,11 @@ static void commit(struct task *task)
 	task->drafts_since = 0;
 }
 
+bool commit_can_wait(const struct task *task)
+{
+	return !task->current && !task->awaited && timer_now() < task->starting_until;
+}
+
 msec_t commit_drafts(struct task *task)
 {
 	msec_t fetching_since = owner_fetching_since(task->owner), lapse, settled_at;
@@ -211,6 +216,10 @@ msec_t commit_drafts(struct task *task)
 	if (!task->shown_complete)
 		settled_at = msec_max(settled_at, msec_min(task->rendered_at + STREAM_GAP,
 							   task->drafts_since + STREAM_LIMIT));
+	/* Or at a large host's start, each secret of each task would make a generation. */
+	if (settled_at <= timer_now() && commit_can_wait(task) &&
+	    owner_is_being_served(task->owner))
+		settled_at = timer_now() + SETTLE_LIMIT;
 	if (fetching_since && timer_now() < settled_at && !task->resuming && !in_haste)
 		return settled_at;
 	task->resuming = false;

@@ -167,6 +167,7 @@ struct task {
 	msec_t stepped_at, rendered_at;
 	msec_t drafts_since; /* or 0 */
 	msec_t starting_until;
+	bool awaited; /* somebody has waited for it, or for one of its files */
 	bool renders_slowly;
 	bool set_aside;
 	bool resuming; /* it was restored, and its files are shown without waiting for any fetch */
@@ -258,6 +259,8 @@ void render_release_spec(struct task *task);
 msec_t commit_drafts(struct task *task);
 /* Whether a draft or a new spec is waiting for commit_drafts(). */
 bool commit_due(const struct task *task);
+/* Whether the next generation is the first, and nobody is waiting for it. */
+bool commit_can_wait(const struct task *task);
 
 /* rejection.c */
 /* Until when its output may stand in for a newer one: 0 if no longer, or NEVER. */

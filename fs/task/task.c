@@ -34,6 +34,7 @@ static msec_t advance(struct task *task)
 	bool overdue = task->drafts_since && timer_now() > task->drafts_since + SECOND;
 	msec_t next = NEVER;
 
+	overdue &= !commit_can_wait(task);
 	/* What has changed while a candidate was out is rendered as soon as that is over. */
 	overdue |= task->candidate.name != NULL;
 	if (!task->drafts_since && commit_due(task))
@@ -363,6 +364,9 @@ void task_want(struct task *task, const char *name, msec_t until)
 {
 	struct block *block = name ? map_get_str(&task->blocks_by_name, name) : NULL;
 
+	if (commit_can_wait(task))
+		task_wake(task);
+	task->awaited = true;
 	if (until > task->starting_until) {
 		task->starting_until = until;
 		owner_hurry(task->owner, until);
