@@ -91,7 +91,8 @@ const char *buf_str(const struct buf *buf)
 
 bool buf_equal(const struct buf *a, const struct buf *b)
 {
-	return a->len == b->len && memcmp(buf_str(a), buf_str(b), a->len) == 0;
+	return a->len == b->len &&
+	       (a->data == b->data || memcmp(buf_str(a), buf_str(b), a->len) == 0);
 }
 
 char *buf_take(struct buf *buf)

@@ -226,6 +226,27 @@ void json_write(struct buf *out, const json_t *value)
 	}
 }
 
+bool json_same(const json_t *a, const json_t *b)
+{
+	const json_t *member;
+	const char *key;
+	size_t at;
+
+	if (a == b || !a || !b || json_typeof(a) != json_typeof(b))
+		return a == b;
+	if (!json_is_object(a) && !json_is_array(a))
+		return json_equal(a, b);
+	if (json_object_size(a) != json_object_size(b) || json_array_size(a) != json_array_size(b))
+		return false;
+	json_array_foreach(a, at, member)
+		if (!json_same(member, json_array_get(b, at)))
+			return false;
+	json_object_keylen_foreach((json_t *)a, key, at, member)
+		if (!json_same(member, json_object_getn(b, key, at)))
+			return false;
+	return true;
+}
+
 json_t *json_written(json_t *value)
 {
 	AUTO_BUF struct buf text = { 0 };

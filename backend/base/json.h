@@ -25,6 +25,9 @@ json_t *json_parse(const char *text, size_t len, struct err *err);
 /* Appends compact JSON with sorted keys, so equal values give equal bytes. NULL is null. */
 void json_write(struct buf *out, const json_t *value);
 
+/* Like json_equal(), which stops reading a key at its first NUL. Either may be NULL. */
+bool json_same(const json_t *a, const json_t *b);
+
 /* The digits of a marked number, or NULL for any other value. */
 const char *json_digits(const json_t *value);
 

@@ -47,9 +47,13 @@ struct lease *lease_new(struct leases *leases, json_t *value, const char *id, st
 	return lease;
 }
 
-struct lease *lease_new_plain(struct leases *leases, json_t *value)
+struct lease *lease_new_plain(struct leases *leases, json_t *value, struct blob *blob)
 {
-	return lease_new(leases, value, NULL, NULL, (struct term){ .end = NEVER, .final = true });
+	struct lease *lease =
+		lease_new(leases, value, NULL, NULL, (struct term){ .end = NEVER, .final = true });
+
+	lease->blob = blob_ref(blob);
+	return lease;
 }
 
 struct lease *lease_new_minted(struct leases *leases, const struct request *request,
@@ -122,6 +126,7 @@ void lease_unref(struct lease *lease)
 	if (!lease || --lease->refs)
 		return;
 	json_decref(lease->value);
+	blob_unref(lease->blob);
 	free(lease->id);
 	free(lease->error);
 	free(lease);

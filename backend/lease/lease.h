@@ -1,6 +1,7 @@
 /* The third layer: fetched values, each renewed while it is in use and revoked when told to. */
 #pragma once
 
+#include "backend/base/blob.h"
 #include "backend/lease/login.h"
 
 /* What the owner layer tells those below of a task. */
@@ -58,6 +59,7 @@ struct lease {
 	struct token_user of_token;
 	uint64_t serial;
 	json_t *value;
+	struct blob *blob; /* that holds the value's data, or NULL */
 	char *id;
 	struct term term;
 	uint64_t confirmed_tick; /* of the last fetch or renewal that was answered */
@@ -80,8 +82,16 @@ struct lease {
 	struct timer timer;
 };
 
+/* lease_blob.c. The values are new references. */
+/* One like `value`, with a reference in `*blob` to what holds its data, or NULL if that is small.
+ */
+json_t *lease_share_value(const struct query *query, json_t *value, struct blob **blob);
+void lease_store_value(const struct lease *lease, json_t *stored);
+/* NULL if none was stored, or its blob is lost. */
+json_t *lease_stored_value(const json_t *stored);
+
 /* lease.c. A new lease counts as an old one until it is made current or incoming. */
-struct lease *lease_new_plain(struct leases *leases, json_t *value);
+struct lease *lease_new_plain(struct leases *leases, json_t *value, struct blob *blob);
 struct lease *lease_new_minted(struct leases *leases, const struct request *request,
 			       const struct reply *reply);
 /* Its value is `token`. With no end of its own, it is renewed and replaced along with that. */

@@ -17,7 +17,7 @@ static json_t *lease_json(struct lease *lease)
 	/* A token that was fetched as a secret is needed for its own revocation. */
 	if (lease == set->current || lease == set->incoming || lease->recorded_held ||
 	    json_object_get(lease->value, "auth"))
-		json_object_set(json, "value", lease->value);
+		lease_store_value(lease, json);
 	if (!lease->minted)
 		return json;
 	stored_set_term(json, &lease->term);
@@ -48,10 +48,25 @@ json_t *leases_to_json(struct leases *leases)
 	return list;
 }
 
+/* An earlier release's record has a large value itself, and is written again without. */
+static void restore_blob(struct lease *lease, const json_t *json)
+{
+	AUTO_JSON json_t *own = NULL;
+
+	lease->blob = blob_find(json_get_str(json, BLOB_MEMBER));
+	if (lease->blob || lease->minted)
+		return;
+	own = lease->value;
+	lease->value = lease_share_value(lease_origin(lease).query, own, &lease->blob);
+	if (lease->blob)
+		lease_tell(lease, LEASE_MODIFIED);
+}
+
 static void restore_lease(struct leases *set, json_t *json, const struct stored_record *record)
 {
 	struct engine *engine = set->owner->engine;
-	json_t *own_login = json_object_get(json, "login"), *value = json_object_get(json, "value");
+	json_t *own_login = json_object_get(json, "login");
+	AUTO_JSON json_t *value = lease_stored_value(json);
 	struct login *login =
 		own_login ? login_from_json(engine, own_login) : set->ops->origin(set).login;
 	struct token *token = token_from_json(login, json_object_get(json, "token"), record);
@@ -69,6 +84,7 @@ static void restore_lease(struct leases *set, json_t *json, const struct stored_
 	lease->serial = serial;
 	lease->minted = minted;
 	lease->restored = true;
+	restore_blob(lease, json);
 	lease->outlives_token = json_get_bool(json, "outlives_token");
 	if (record->cold || json_get_bool(json, "doubted"))
 		lease->doubt = DOUBT_CONFIRM;

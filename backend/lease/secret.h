@@ -33,6 +33,7 @@ struct share {
 	enum outcome outcome;
 	char *error;
 	json_t *value;
+	struct blob *blob; /* as in struct lease */
 
 	struct secret *reader; /* whose plain read is in flight */
 	struct waiters waiters;

@@ -118,12 +118,13 @@ static void refuse(struct secret *secret, enum outcome outcome, const char *caus
 	secret_wake(secret);
 }
 
-static void take_plain(struct secret *secret, json_t *value)
+static void take_plain(struct secret *secret, const struct share *share)
 {
 	const struct lease *last = secret->leases.current;
 
-	if (!last || last->minted || !share_same_data(last->value, value))
-		secret_set_current(secret, lease_new_plain(&secret->leases, value));
+	if (!last || last->minted || !share_same_data(last->value, share->value))
+		secret_set_current(secret,
+				   lease_new_plain(&secret->leases, share->value, share->blob));
 	note_success(secret);
 }
 
@@ -135,7 +136,7 @@ static void take_last_answer(struct secret *secret)
 	msec_t next = NEVER;
 
 	if (share->outcome == OUTCOME_OK) {
-		take_plain(secret, share->value);
+		take_plain(secret, share);
 		if (!watched || share->change_ms)
 			next = share->read_at +
 			       schedule_refresh_ms(secret_poll_ms(secret), share->change_ms,

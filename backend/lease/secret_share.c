@@ -1,8 +1,6 @@
 /* One read serves every secret that asks the same question under the same login. */
 #include "backend/lease/secret.h"
 
-#include <string.h>
-
 /* The shares of one login. It is that login's observer for as long as it has any. */
 struct shares {
 	struct login_observer observer;
@@ -19,16 +17,19 @@ static struct shares *shares_of(const struct login *login)
 bool share_same_data(const json_t *value, const json_t *other)
 {
 	static const char *const parts[] = { "data", "binary", "variable" };
-	AUTO_BUF struct buf left = { 0 }, right = { 0 };
 
-	if (value == other)
-		return true;
-	/* json_equal() stops reading a key at its first NUL. */
-	for (size_t i = 0; i < ARRAY_LEN(parts); i++) {
-		json_write(&left, json_object_get(value, parts[i]));
-		json_write(&right, json_object_get(other, parts[i]));
-	}
-	return buf_equal(&left, &right);
+	for (size_t i = 0; i < ARRAY_LEN(parts); i++)
+		if (!json_same(json_object_get(value, parts[i]), json_object_get(other, parts[i])))
+			return false;
+	return true;
+}
+
+static void forget_value(struct share *share)
+{
+	json_decref(share->value);
+	blob_unref(share->blob);
+	share->value = NULL;
+	share->blob = NULL;
 }
 
 static void unwatch(struct share *share)
@@ -90,7 +91,7 @@ void share_leave(struct secret *secret)
 		free(shares);
 	}
 	query_free(&share->query);
-	json_decref(share->value);
+	forget_value(share);
 	free(share->error);
 	free(share);
 }
@@ -234,8 +235,8 @@ bool share_learn(struct share *share, const struct request *request, const struc
 	share->plain |= ok;
 	share->minted &= !ok && reply->outcome != OUTCOME_MISSING;
 	if (differs) {
-		json_decref(share->value);
-		share->value = json_incref(reply->value);
+		forget_value(share);
+		share->value = lease_share_value(&share->query, reply->value, &share->blob);
 	}
 	return differs || back;
 }
@@ -244,8 +245,7 @@ void share_learn_minted(struct share *share)
 {
 	share->minted = true;
 	share->read_tick = 0;
-	json_decref(share->value);
-	share->value = NULL;
+	forget_value(share);
 	if (share->plain)
 		read_again(share);
 	share->plain = false;

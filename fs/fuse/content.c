@@ -5,9 +5,14 @@
 
 #include <string.h>
 
-static struct map loading;
+struct shared {
+	struct digest name; /* of the blob */
+	struct content *content;
+};
 
-struct content *content_new(const struct buf *data)
+static struct map loading, shared_by_name, shared_by_id, counts;
+
+static struct content *copy_of(const struct buf *data)
 {
 	struct content *content = arena_alloc(ARENA_CONTENT, sizeof(*content) + data->len + 1);
 
@@ -19,6 +24,21 @@ struct content *content_new(const struct buf *data)
 	return content;
 }
 
+struct content *content_new(const struct buf *data, const struct blob *blob)
+{
+	struct shared *shared = blob ? map_get_str(&shared_by_name, blob->name.hex) : NULL;
+
+	if (!blob)
+		return copy_of(data);
+	if (shared)
+		return content_ref(shared->content);
+	shared = NEW(struct shared);
+	*shared = (struct shared){ blob->name, copy_of(data) };
+	map_put_str(&shared_by_name, shared->name.hex, shared);
+	map_put(&shared_by_id, &shared->content->id, sizeof(shared->content->id), shared);
+	return shared->content;
+}
+
 struct content *content_ref(struct content *content)
 {
 	if (content)
@@ -28,8 +48,28 @@ struct content *content_ref(struct content *content)
 
 void content_unref(struct content *content)
 {
-	if (content && --content->refs == 0)
-		arena_free(content);
+	AUTO_FREE struct shared *shared = NULL;
+
+	if (!content || --content->refs)
+		return;
+	shared = map_remove(&shared_by_id, &content->id, sizeof(content->id));
+	if (shared)
+		map_remove_str(&shared_by_name, shared->name.hex);
+	arena_free(content);
+}
+
+bool content_count_beneath(const struct content *content, uint64_t directory, int change)
+{
+	const uint64_t key[] = { content->id, directory };
+	int *count = map_get(&counts, key, sizeof(key));
+
+	if (!count)
+		map_put(&counts, key, sizeof(key), count = NEW(int));
+	*count += change;
+	if (*count)
+		return *count == change;
+	free(map_remove(&counts, key, sizeof(key)));
+	return true;
 }
 
 void content_load_begin(void)

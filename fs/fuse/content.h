@@ -1,7 +1,7 @@
 /* The bytes of files, in the arena, counted by the nodes that share them. Loop thread. */
 #pragma once
 
-#include "backend/base/buf.h"
+#include "backend/base/blob.h"
 
 #include <stdint.h>
 
@@ -13,11 +13,17 @@ struct content {
 	char bytes[];  /* with a NUL after them */
 };
 
-/* With one reference. */
-struct content *content_new(const struct buf *data);
+/* A reference to a copy of `data`. If that is a `blob`'s, all who give it share one copy. */
+struct content *content_new(const struct buf *data, const struct blob *blob);
 /* NULL is fine. */
 struct content *content_ref(struct content *content);
 void content_unref(struct content *content);
+
+/*
+ * Counts one node more (1) or fewer (-1) beneath `directory` with this content, and says whether it
+ * is the first or was the last. Unlike `refs`, that does not depend on what other tasks have.
+ */
+bool content_count_beneath(const struct content *content, uint64_t directory, int change);
 
 /* While the tree loads: begin, claim each node's, and end, which frees the unclaimed. */
 void content_load_begin(void);

@@ -289,6 +289,7 @@ static void ensure_block_files(const struct pass *pass, struct node *snapshot,
 		const struct node *shown = NULL;
 
 		wanted.mtime = file->mtime;
+		wanted.blob = file->blob;
 		if (snapshot->record->generation != CANDIDATE_GENERATION)
 			shown = ensure_file(pass, pass->dir->root, file->path, &wanted, &file->data,
 					    NULL);

@@ -59,10 +59,14 @@ size_t tree_node_count(void)
 	return nodes.count;
 }
 
-/* Bytes count from the first node that has them to the last. */
-static size_t weight_of(const struct node *node, bool with_bytes)
+/* Bytes count from the first node that has them to the last. Other tasks may have large ones too.
+ */
+static size_t count_beneath(const struct node *above, const struct node *node, int change,
+			    bool is_alone)
 {
-	return NODE_BYTES + (with_bytes ? tree_size(node) : 0);
+	if (above != node && tree_size(node) >= BLOB_SMALLEST)
+		is_alone = content_count_beneath(node->content, above->record->id, change);
+	return NODE_BYTES + (is_alone ? tree_size(node) : 0);
 }
 
 static struct node *index_node(struct node_record *record, struct node *parent,
@@ -77,7 +81,7 @@ static struct node *index_node(struct node_record *record, struct node *parent,
 	if (parent)
 		parent->dependants++;
 	for (struct node *above = node; above; above = above->parent)
-		above->weight += weight_of(node, first_with_bytes);
+		above->weight += count_beneath(above, node, 1, first_with_bytes);
 	map_put(&nodes, &record->id, sizeof(record->id), node);
 	return node;
 }
@@ -105,7 +109,7 @@ struct node *tree_stage(struct node *parent, const char *name, const struct node
 	struct node_record *record = new_record(arena_serial(), name, wanted);
 
 	if (!like && data && data->len)
-		content = content_new(data);
+		content = content_new(data, wanted->blob);
 	record->parent = parent->record->id;
 	record->content = content ? content->id : 0;
 	if (!record->generation)
@@ -121,7 +125,8 @@ static void free_if_unused(struct node *node)
 		struct node *parent = node->parent;
 
 		for (struct node *above = parent; above; above = above->parent)
-			above->weight -= weight_of(node, node->content && node->content->refs == 1);
+			above->weight -= count_beneath(above, node, -1,
+						       node->content && node->content->refs == 1);
 		map_remove(&nodes, &node->record->id, sizeof(node->record->id));
 		arena_free(node->record);
 		content_unref(node->content);

@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "backend/base/buf.h"
+#include "backend/base/blob.h"
 #include "backend/base/clock.h"
 #include "backend/base/map.h"
 
@@ -53,7 +53,7 @@ struct node {
 	TAILQ_ENTRY(node) link;              /* in that, or among the detached or the parked */
 	void *owner;                         /* set on a task's directory */
 	uint32_t opens, dependants;          /* handles; nodes whose parent this is */
-	size_t weight; /* its memory and that of all beneath, if they share no bytes with others */
+	size_t weight; /* its memory and that of all beneath, as if no other task had the same */
 	uint32_t mark; /* for whoever is sweeping */
 	bool expired;  /* detached for longer than TREE_GRACE */
 };
@@ -64,7 +64,8 @@ struct node_attributes {
 	gid_t gid;
 	msec_t mtime; /* 0 for now */
 	uint8_t flags;
-	uint64_t generation; /* 0 for the parent's */
+	uint64_t generation;     /* 0 for the parent's */
+	const struct blob *blob; /* that holds its bytes, or NULL */
 };
 
 /* A stored format. */

@@ -26,7 +26,10 @@ void output_unref(struct output *output)
 		return;
 	for (size_t i = 0; i < output->file_count; i++) {
 		free(output->files[i].path);
-		buf_free(&output->files[i].data);
+		if (output->files[i].blob)
+			blob_unref(output->files[i].blob);
+		else
+			buf_free(&output->files[i].data);
 	}
 	free(output->files);
 	buf_free(&output->variables);
@@ -59,8 +62,18 @@ const struct output_file *output_find(const struct output *output, const char *p
 	return bsearch(&wanted, output->files, output->file_count, sizeof(wanted), compare_paths);
 }
 
-void output_seal(struct output *output, const struct output *previous, const struct digest *salt)
+/* Takes the reference. */
+static void set_blob(struct output_file *file, struct blob *blob)
 {
+	buf_free(&file->data);
+	file->blob = blob;
+	file->data = blob->bytes;
+}
+
+void output_seal(struct output *output, const struct output *previous, const struct digest *salt,
+		 const struct digest *scope)
+{
+	bool same_variables = previous && buf_equal(&previous->variables, &output->variables);
 	struct digest key = digest_bytes(salt, buf_str(&output->variables), output->variables.len);
 
 	if (output->file_count)
@@ -69,11 +82,18 @@ void output_seal(struct output *output, const struct output *previous, const str
 	for (size_t i = 0; i < output->file_count; i++) {
 		struct output_file *file = &output->files[i];
 		const struct output_file *before = output_find(previous, file->path);
+		bool is_same = before && buf_equal(&before->data, &file->data);
 
 		output->size += sizeof(*file) + strlen(file->path) + file->data.len;
-		file->version = digest_bytes(&key, buf_str(&file->data), file->data.len);
-		if (before && buf_equal(&before->data, &file->data))
+		if (!file->blob && file->data.len >= BLOB_SMALLEST)
+			set_blob(file,
+				 is_same ? blob_ref(before->blob) : blob_share(scope, &file->data));
+		if (is_same)
 			file->mtime = before->mtime;
+		if (is_same && same_variables)
+			file->version = before->version;
+		else if (!file->version.hex[0])
+			file->version = digest_bytes(&key, buf_str(&file->data), file->data.len);
 	}
 }
 
@@ -82,12 +102,18 @@ struct output *output_restamp(const struct output *output, const struct output *
 {
 	struct output *copy = output_new(clock_wall());
 
-	for (size_t i = 0; i < output->file_count; i++)
-		buf_add(output_add_file(copy, xstrdup(output->files[i].path)),
-			output->files[i].data.data, output->files[i].data.len);
+	for (size_t i = 0; i < output->file_count; i++) {
+		const struct output_file *file = &output->files[i];
+		struct buf *data = output_add_file(copy, xstrdup(file->path));
+
+		if (file->blob)
+			set_blob(&copy->files[i], blob_ref(file->blob));
+		else
+			buf_add(data, file->data.data, file->data.len);
+	}
 	buf_add(&copy->variables, output->variables.data, output->variables.len);
 	copy->rendered_at = output->rendered_at;
-	output_seal(copy, previous, salt);
+	output_seal(copy, previous, salt, salt);
 	return copy;
 }
 
@@ -109,18 +135,37 @@ bool output_equal(const struct output *a, const struct output *b)
 	return true;
 }
 
+/* A blob's version is stored, to spare each task that shares it the hashing. */
+static json_t *file_to_json(const struct output_file *file)
+{
+	json_t *json = file->blob ? json_pack("{s:s, s:s}", BLOB_MEMBER, file->blob->name.hex,
+					      "version", file->version.hex)
+				  : json_pack("{s:o}", "data",
+					      json_bytes(buf_str(&file->data), file->data.len));
+
+	json_object_set_new(json, "path", json_text(file->path));
+	json_object_set_new(json, "mtime", json_integer(file->mtime));
+	return json;
+}
+
+static bool file_from_json(struct output_file *file, const json_t *json)
+{
+	struct blob *blob = blob_find(json_get_str(json, BLOB_MEMBER));
+
+	file->mtime = json_get_int(json, "mtime", 0);
+	if (!blob)
+		return json_to_bytes(json_object_get(json, "data"), &file->data);
+	set_blob(file, blob);
+	file->version = digest_parse(json_get_str(json, "version"));
+	return true;
+}
+
 json_t *output_to_json(const struct output *output)
 {
 	json_t *files = json_array();
 
-	for (size_t i = 0; i < output->file_count; i++) {
-		const struct output_file *file = &output->files[i];
-
-		json_array_append_new(
-			files, json_pack("{s:o, s:o, s:I}", "path", json_text(file->path), "data",
-					 json_bytes(buf_str(&file->data), file->data.len), "mtime",
-					 (json_int_t)file->mtime));
-	}
+	for (size_t i = 0; i < output->file_count; i++)
+		json_array_append_new(files, file_to_json(&output->files[i]));
 	return json_pack("{s:o, s:o, s:I}", "files", files, "variables",
 			 json_bytes(buf_str(&output->variables), output->variables.len),
 			 "rendered_at", (json_int_t)output->rendered_at);
@@ -136,17 +181,15 @@ struct output *output_from_json(const json_t *json, const struct digest *salt)
 	json_array_foreach(json_object_get(json, "files"), index, file) {
 		const char *path = json_get_str(file, "path");
 
-		valid = valid && path &&
-			json_to_bytes(json_object_get(file, "data"),
-				      output_add_file(output, xstrdup(path)));
-		if (valid)
-			output->files[index].mtime = json_get_int(file, "mtime", 0);
+		output_add_file(output, xstrdup(path));
+		valid = valid && path && file_from_json(&output->files[index], file);
 	}
 	if (!valid) {
 		output_unref(output);
 		return NULL;
 	}
-	output_seal(output, NULL, salt);
+	/* What an earlier release stored for each task has one scope: nobody can time a restore. */
+	output_seal(output, NULL, salt, &(struct digest){ "restored" });
 	return output;
 }
 

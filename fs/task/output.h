@@ -1,12 +1,13 @@
 /* What one block rendered to: files and variables. Immutable once sealed. */
 #pragma once
 
+#include "backend/base/blob.h"
 #include "backend/base/clock.h"
-#include "backend/base/digest.h"
 
 struct output_file {
 	char *path; /* within the task */
 	struct buf data;
+	struct blob *blob;     /* whose bytes `data` are, if they are large; once it is sealed */
 	struct digest version; /* covers the block's variables too */
 	msec_t mtime;          /* wall clock */
 };
@@ -28,8 +29,12 @@ void output_unref(struct output *output);
 
 /* Takes `path`. The buffer is valid until the next file is added. */
 struct buf *output_add_file(struct output *output, char *path);
-/* Sorts the files and gives them versions. Those whose bytes `previous` has keep its mtime. */
-void output_seal(struct output *output, const struct output *previous, const struct digest *salt);
+/*
+ * Sorts the files, gives them versions, and shares the large ones within `scope` (see blob.h).
+ * Those whose bytes `previous` has keep its mtime.
+ */
+void output_seal(struct output *output, const struct output *previous, const struct digest *salt,
+		 const struct digest *scope);
 
 /* A sealed copy to follow `previous`, whose files that differ from those are of now. */
 struct output *output_restamp(const struct output *output, const struct output *previous,
@@ -42,7 +47,7 @@ bool output_equal(const struct output *a, const struct output *b);
 const struct output_file *output_find(const struct output *output, const char *path);
 
 json_t *output_to_json(const struct output *output);
-/* NULL if `json` is not what output_to_json() makes. */
+/* NULL if `json` is not what output_to_json() makes, or names a blob that is lost. */
 struct output *output_from_json(const json_t *json, const struct digest *salt);
 
 /* Why a variable cannot hold `bytes`, as the end of a sentence about them; or NULL. */

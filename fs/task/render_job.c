@@ -5,6 +5,7 @@
 #include "fs/task/weight.h"
 
 #include <errno.h>
+#include <string.h>
 
 #define TIME_LIMIT (5 * SECOND)
 /* A template that takes longer starts again, among those that have proved slow. */
@@ -219,6 +220,20 @@ static void count_output(struct render_job *render, struct block_job *job)
 	job->may_change |= job->error != NULL;
 }
 
+/* An output is shared only with those that were given the same secrets; with none, not at all. */
+static struct digest scope_of(const struct block_job *job)
+{
+	AUTO_BUF struct buf keys = { 0 };
+
+	for (size_t i = 0; i < job->input_count; i++) {
+		const struct input *input = job->inputs[i];
+
+		if (input->asked && input->value)
+			buf_add(&keys, input->query.key, strlen(input->query.key) + 1);
+	}
+	return keys.len ? digest_bytes(NULL, keys.data, keys.len) : job->whole->salt;
+}
+
 static void render_block(struct render_job *render, struct block_job *job)
 {
 	job->whole = render;
@@ -231,7 +246,9 @@ static void render_block(struct render_job *render, struct block_job *job)
 	else
 		render_fields(job);
 	if (job->output && !job->error) {
-		output_seal(job->output, job->previous, &render->salt);
+		struct digest scope = scope_of(job);
+
+		output_seal(job->output, job->previous, &render->salt, &scope);
 		count_output(render, job);
 	}
 	if (job->error || job->over_budget)

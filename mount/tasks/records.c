@@ -12,6 +12,11 @@ struct entry *records_entry(const char *name)
 	return map_get_str(&entries, name);
 }
 
+struct entry **records_entries(void)
+{
+	return (struct entry **)map_values(&entries);
+}
+
 const char *records_entry_json(const struct entry *entry)
 {
 	return entry->text + strlen(entry->text) + 1;
@@ -21,17 +26,20 @@ static struct entry *write_entry(const char *name, const json_t *record, const s
 {
 	AUTO_BUF struct buf text = { 0 };
 	size_t name_size = strlen(name) + 1;
+	struct stored_blob **blobs;
 	struct entry *entry;
 
 	buf_add(&text, name, name_size);
 	if (record)
 		json_write(&text, record);
+	blobs = records_store_blobs(text.data + name_size, text.len - name_size);
 	entry = arena_alloc(ARENA_RECORD, sizeof(*entry) + text.len);
 	*entry = *like;
 	entry->ticket = arena_serial();
 	entry->len = (uint32_t)(text.len - name_size);
 	memcpy(entry->text, text.data, text.len);
 	arena_commit(entry);
+	records_replace_blobs(name, blobs);
 	return entry;
 }
 
@@ -123,7 +131,7 @@ struct stored_record records_get(const char *name)
 
 char **records_names(const char *prefix)
 {
-	AUTO_FREE struct entry **all = (struct entry **)map_values(&entries);
+	AUTO_FREE struct entry **all = records_entries();
 	char **names = xcalloc(entries.count + 1, sizeof(*names));
 	size_t count = 0;
 

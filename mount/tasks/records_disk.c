@@ -163,6 +163,12 @@ static void add_change(struct batch *batch, const struct entry *entry)
 	buf_add_char(&change->data, '}');
 }
 
+/* A blob's file stays until the files that named it have been replaced. */
+static bool must_wait(const struct entry *entry)
+{
+	return entry->removed && records_is_blob(entry) && (failing || entry->ticket > written);
+}
+
 static void start_batch(struct timer *timer UNUSED)
 {
 	AUTO_FREE char **names = (char **)map_values(&unwritten);
@@ -173,10 +179,16 @@ static void start_batch(struct timer *timer UNUSED)
 	batch->tickets = xcalloc(unwritten.count, sizeof(*batch->tickets));
 	batch->covers = arena_serial();
 	batch->started_at = timer_now();
-	for (size_t i = 0; names[i]; i++)
-		if (records_entry(names[i]))
-			add_change(batch, records_entry(names[i]));
-	map_clear(&unwritten, free);
+	for (size_t i = 0; names[i]; i++) {
+		const struct entry *entry = records_entry(names[i]);
+
+		if (entry && must_wait(entry))
+			continue;
+		if (entry)
+			add_change(batch, entry);
+		free(map_remove_str(&unwritten, names[i]));
+	}
+	unwritten_since = timer_now();
 	in_flight = batch;
 	job_submit(JOB_WRITE, &batch->job);
 }
@@ -245,5 +257,6 @@ int records_start(struct state *opened, void (*settled_hook)(uint64_t ticket), s
 	for (struct entry *entry = NULL; (entry = arena_next(ARENA_RECORD, entry));)
 		if (entry->unwritten)
 			records_queue(entry);
+	records_load_blobs();
 	return 0;
 }
