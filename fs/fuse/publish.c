@@ -2,6 +2,7 @@
 
 #include "backend/base/file.h"
 #include "backend/base/loop.h"
+#include "backend/base/well_known.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -11,6 +12,8 @@
 
 /* Orders in flight. Few enough that the socket takes them all, however long their paths. */
 #define WINDOW 16
+/* Orders of one task in a row, while another's wait. */
+#define TURN 8
 
 struct change {
 	uint64_t node; /* 0 for a copy of the whole tree */
@@ -19,7 +22,19 @@ struct change {
 	TAILQ_ENTRY(change) link;
 };
 
-static TAILQ_HEAD(change_list, change) changes = TAILQ_HEAD_INITIALIZER(changes);
+TAILQ_HEAD(change_list, change);
+
+/* The changes within one task's directory that have not had their turn. It is never empty. */
+struct backlog {
+	uint64_t directory;
+	struct change_list changes;
+	unsigned taken;
+	TAILQ_ENTRY(backlog) link;
+};
+
+static TAILQ_HEAD(, backlog) backlogs = TAILQ_HEAD_INITIALIZER(backlogs);
+static struct map backlogs_by_directory;
+static struct change_list changes = TAILQ_HEAD_INITIALIZER(changes); /* that have had it */
 static struct change *next_unsent;
 static size_t in_flight;
 static struct io publisher_io;
@@ -63,10 +78,33 @@ static ssize_t send_order(const struct change *change)
 		    MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
+/* NULL if none waits. */
+static struct change *take_in_turn(void)
+{
+	struct backlog *backlog = TAILQ_FIRST(&backlogs);
+	struct change *change = backlog ? TAILQ_FIRST(&backlog->changes) : NULL;
+
+	if (!change)
+		return NULL;
+	TAILQ_REMOVE(&backlog->changes, change, link);
+	TAILQ_INSERT_TAIL(&changes, change, link);
+	if (TAILQ_EMPTY(&backlog->changes)) {
+		TAILQ_REMOVE(&backlogs, backlog, link);
+		free(map_remove(&backlogs_by_directory, &backlog->directory,
+				sizeof(backlog->directory)));
+	} else if (++backlog->taken % TURN == 0) {
+		TAILQ_REMOVE(&backlogs, backlog, link);
+		TAILQ_INSERT_TAIL(&backlogs, backlog, link);
+	}
+	return change;
+}
+
 static void send_orders(void)
 {
-	while (publisher_io.ready && next_unsent && in_flight < (send_copy ? 1 : WINDOW)) {
-		if (send_order(next_unsent) < 0)
+	while (publisher_io.ready && in_flight < (send_copy ? 1 : WINDOW)) {
+		if (!next_unsent)
+			next_unsent = take_in_turn();
+		if (!next_unsent || send_order(next_unsent) < 0)
 			return;
 		in_flight++;
 		next_unsent = TAILQ_NEXT(next_unsent, link);
@@ -122,23 +160,51 @@ static void on_answer(struct io *io, uint32_t events UNUSED)
 	send_orders();
 }
 
-static void enqueue(uint64_t node, bool removal, struct publish_batch *batch)
+static bool holds_tasks(const struct node *directory)
+{
+	const struct node *root = tree_node(TREE_ROOT);
+
+	return !root->owner && (directory == root || directory == tree_child(root, SANDBOXES));
+}
+
+/* By the directory and not its owner, since a task that ends has changes before and after that. */
+static struct backlog *backlog_of(const struct node *node)
+{
+	struct backlog *backlog;
+	uint64_t directory;
+
+	while (node && node->parent && !holds_tasks(node->parent))
+		node = node->parent;
+	directory = node ? node->record->id : 0;
+	backlog = map_get(&backlogs_by_directory, &directory, sizeof(directory));
+	if (backlog)
+		return backlog;
+	backlog = NEW(struct backlog);
+	backlog->directory = directory;
+	TAILQ_INIT(&backlog->changes);
+	TAILQ_INSERT_TAIL(&backlogs, backlog, link);
+	map_put(&backlogs_by_directory, &directory, sizeof(directory), backlog);
+	return backlog;
+}
+
+static void enqueue(const struct node *node, bool removal, struct publish_batch *batch)
 {
 	struct change *change = NEW(struct change);
+	struct backlog *backlog = backlog_of(node);
 
-	*change = (struct change){ .node = node, .removal = removal, .batch = batch };
-	TAILQ_INSERT_TAIL(&changes, change, link);
+	*change = (struct change){ .node = node ? node->record->id : 0,
+				   .removal = removal,
+				   .batch = batch };
+	TAILQ_INSERT_TAIL(&backlog->changes, change, link);
 	if (batch)
 		batch->pending++;
-	if (!next_unsent)
-		next_unsent = change;
 	send_orders();
 }
 
 void publish_link(struct node *staged, struct publish_batch *batch)
 {
 	if (!send_copy && staged->parent->record->flags & NODE_SEEN)
-		enqueue(staged->record->id, false, batch);
+		enqueue(staged, false, batch);
 	else
 		tree_link(staged);
 }
@@ -150,7 +216,7 @@ void publish_remove(struct node *node, struct publish_batch *batch)
 
 	node->record->flags |= NODE_DOOMED;
 	if (!send_copy && (flags & NODE_SEEN || watchable))
-		enqueue(node->record->id, true, batch);
+		enqueue(node, true, batch);
 	else
 		tree_detach(node);
 }
@@ -158,18 +224,28 @@ void publish_remove(struct node *node, struct publish_batch *batch)
 /* A copy is made as it is sent, so one that waits does for all that nobody waits for. */
 void publish_mirror(struct publish_batch *batch)
 {
-	if (send_copy && (batch || !next_unsent))
-		enqueue(0, false, batch);
+	if (send_copy && (batch || (!next_unsent && TAILQ_EMPTY(&backlogs))))
+		enqueue(NULL, false, batch);
+}
+
+static void disown_among(const struct change_list *list, const struct publish_batch *batch)
+{
+	struct change *change;
+
+	TAILQ_FOREACH(change, list, link)
+		if (change->batch == batch)
+			change->batch = NULL;
 }
 
 void publish_disown(struct publish_batch *batch)
 {
-	struct change *change;
+	const struct backlog *backlog;
 
-	if (batch->pending)
-		TAILQ_FOREACH(change, &changes, link)
-			if (change->batch == batch)
-				change->batch = NULL;
+	if (!batch->pending)
+		return;
+	disown_among(&changes, batch);
+	TAILQ_FOREACH(backlog, &backlogs, link)
+		disown_among(&backlog->changes, batch);
 	batch->pending = 0;
 }
 

@@ -19,7 +19,8 @@ struct publish_batch {
 	int error;                   /* its errno */
 };
 
-/* Changes happen in the order of these calls. `batch` may be NULL. */
+/* A task's changes happen in the order of these calls, and tasks take turns. `batch` may be NULL.
+ */
 void publish_link(struct node *staged, struct publish_batch *batch);
 void publish_remove(struct node *node, struct publish_batch *batch);
 /* Has the real files brought in line with the tree. On a mount it does nothing. */
