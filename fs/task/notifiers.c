@@ -204,17 +204,17 @@ static bool is_awaited(const struct task *task, const struct notifier *notifier)
 /* The next one with its key may have come before it has gone. Returns whether one has. */
 static bool hand_over(const struct notifier *notifier)
 {
-	struct notifier *heir = TAILQ_NEXT(notifier, link);
+	struct notifier *successor = TAILQ_NEXT(notifier, link);
 
-	while (heir && !(heir->line && streq(heir->key, notifier->key)))
-		heir = TAILQ_NEXT(heir, link);
-	if (heir && !heir->has_begun) {
-		heir->acted = notifier->acted;
-		heir->told = notifier->told;
-		heir->abandoned = notifier->trying;
-		heir->flags |= notifier->flags & REPORT_WANTS_TURN;
+	while (successor && !(successor->line && streq(successor->key, notifier->key)))
+		successor = TAILQ_NEXT(successor, link);
+	if (successor && !successor->has_begun) {
+		successor->acted = notifier->acted;
+		successor->told = notifier->told;
+		successor->abandoned = notifier->trying;
+		successor->flags |= notifier->flags & REPORT_WANTS_TURN;
 	}
-	return heir;
+	return successor;
 }
 
 static void hang_up(struct task *task, struct notifier *notifier)
