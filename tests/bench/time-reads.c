@@ -4,8 +4,12 @@
  * percentile they come a millisecond apart, as a task's would, so that the reader takes no core
  * from what it is measuring. The two files take turns, so that the machine's own pauses fall on
  * both.
+ *
+ * time-reads longest FILE: reads it a millisecond apart until standard input ends, and prints the
+ * microseconds of the slowest.
  */
 #include <fcntl.h>
+#include <poll.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -67,13 +71,30 @@ static void print_percentiles(char *const paths[2], size_t count)
 	printf("%.3f %.3f\n", p99(samples[0], count), p99(samples[1], count));
 }
 
+static double longest(const char *path)
+{
+	double most = 0;
+
+	while (poll(&(struct pollfd){ STDIN_FILENO, POLLIN, 0 }, 1, 1) == 0) {
+		double took = mean(path, 1);
+
+		most = took > most ? took : most;
+	}
+	return most;
+}
+
 int main(int argc, char **argv)
 {
 	bool percentiles = argc > 1 && strcmp(argv[1], "p99") == 0;
 	size_t count = argc == (percentiles ? 5 : 4) ? strtoul(argv[2], NULL, 10) : 0;
 
+	if (argc == 3 && strcmp(argv[1], "longest") == 0) {
+		printf("%.3f\n", longest(argv[2]));
+		return 0;
+	}
 	if (count == 0 || count > MOST_SAMPLES) {
-		fputs("usage: time-reads mean COUNT FILE | p99 COUNT FILE OTHER\n", stderr);
+		fputs("usage: time-reads mean COUNT FILE | p99 COUNT FILE OTHER | longest FILE\n",
+		      stderr);
 		return 2;
 	}
 	for (int i = 3; i < argc; i++)
