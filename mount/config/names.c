@@ -123,8 +123,8 @@ json_t *name_of_destination(struct reader *reader, const struct item *item)
 	base = *base ? base : "NAME";
 	reader_fail(reader, item->place,
 		    "destination cannot be absolute: files appear in the task's directory. Write "
-		    "destination = \"%.100s\" and read $LEASEFS_DIR/%.100s, or link to it: ln -s "
-		    "MOUNT/TASK/%.100s %.200s",
-		    base, base, base, buf_str(&path));
+		    "destination = \"%.100s\" and read $LEASEFS_DIR/%.100s, or add "
+		    "link = \"%.200s\"",
+		    base, base, buf_str(&path));
 	return NULL;
 }

@@ -234,6 +234,9 @@ static void a_name_that_is_unsafe_as_a_file_is_refused(UNUSED void **state)
 		{ DESTINATION("local/a/../../x"), "2:1: destination cannot hold \"..\"" },
 		{ DESTINATION("secrets/./.environ"), "2:1: destination is reserved" },
 		{ DESTINATION(".manifest.json/x"), "2:1: destination is reserved" },
+		{ DESTINATION("/etc/x"),
+		  "2:1: destination cannot be absolute: files appear in the task's directory. "
+		  "Write destination = \"x\" and read $LEASEFS_DIR/x, or add link = \"/etc/x\"" },
 		{ DESTINATION("local/"), "2:1: destination names no file" },
 		{ DESTINATION("a/"), "2:1: destination ends with a slash" },
 		{ DESTINATION("a\\u001b"), "2:1: destination holds a control character" },
