@@ -3,7 +3,6 @@
  * number, its text with a NUL, and then an order to mount. Whatever is opened must be on the list.
  */
 #include "backend/base/file.h"
-#include "mount/ipc/file_list.h"
 #include "mount/keeper/requests.h"
 
 #include <errno.h>

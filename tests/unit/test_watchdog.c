@@ -1,6 +1,5 @@
 #include "backend/base/arena.h"
 #include "backend/base/harden.h"
-#include "backend/base/signals.h"
 #include "backend/base/thread.h"
 #include "mount/ipc/launch.h"
 #include "mount/tasks/history.h"

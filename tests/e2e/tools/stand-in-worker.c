@@ -11,7 +11,6 @@
 #include "fs/fuse/order.h"
 #include "mount/config/config.h"
 #include "mount/ipc/ask.h"
-#include "mount/ipc/file_list.h"
 #include "mount/start/daemon.h"
 #include "mount/worker/worker.h"
 
