@@ -57,12 +57,14 @@ nothing_else_happened() {
 	prints "$WORKER" worker_pid && prints $'1\n1' grep -ch '' out/web.starts out/other.starts
 }
 
-# limit_renderers BYTES: of the heap of those that are forked from now on.
+# limit_renderers BYTES|unlimited: how much the heap of those that are forked from now on may grow.
+# What it starts with depends on the system's libraries.
 limit_renderers() {
-	local server
-	server=$(render_server_pid) &&
-		setpriv --reuid "$(ps -o ruid= -p "$server" | xargs)" --regid "$(ps -o rgid= -p "$server" | xargs)" --clear-groups \
-			prlimit --pid "$server" --data="$1:"
+	local server limit=$1
+	server=$(render_server_pid) || return
+	[[ $1 == unlimited ]] || limit=$(($1 + 1024 * $(awk '/^VmData:/ { print $2 }' "/proc/$server/status")))
+	setpriv --reuid "$(ps -o ruid= -p "$server" | xargs)" --regid "$(ps -o rgid= -p "$server" | xargs)" --clear-groups \
+		prlimit --pid "$server" --data="$limit:"
 }
 
 @test "a renderer has no rights, one descriptor, limits, and no other task's secret" {
@@ -120,7 +122,7 @@ limit_renderers() {
 @test "a template that crashes its renderer mends by itself once it can" {
 	use_plain_build
 	two_tasks
-	limit_renderers 6000000
+	limit_renderers 3000000
 	change web large
 	eventually web_is 'stale: the renderer was killed by SIGABRT'
 	assert shows web one
@@ -135,7 +137,7 @@ limit_renderers() {
 @test "a spec that crashes its renderer is not registered, and others are" {
 	use_plain_build
 	two_tasks
-	limit_renderers 6000000
+	limit_renderers 3000000
 	printf 'template {\ndestination = "t"\ndata = "{{ if false }}{{ %s }}{{ end }}"\n}\n' "$(printf '.a%.0s' {1..200000})" >dense.hcl
 	run -125 sandbox_exec leasefs-notify --socket "$T/socket/s" --spec "$T/dense.hcl" --at /mnt/secrets --timeout 3s -- true
 	assert_contains "$output" 'the renderer was killed by SIGABRT'

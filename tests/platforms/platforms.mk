@@ -5,7 +5,7 @@
 
 CACHE = $(shell tests/setup --cache)
 
-debian-13-check: FILES ?= install package nomad-job privilege
+debian-13-check: FILES ?= install package nomad-job privilege renderer vault-tls
 kernel-check: FILES ?= crashes sandbox-lifetime sandbox-trust privilege hostile-worker
 
 debian-13-check: dist ## Build, install and run the main job on Debian 13, from debootstrap
