@@ -82,7 +82,7 @@ static size_t add_fraction(struct buf *out, unsigned nanoseconds, struct str lay
 void calendar_format(struct buf *out, int64_t time_ns, struct str layout)
 {
 	int64_t fraction = time_ns % NS_PER_SECOND;
-	time_t seconds = time_ns / NS_PER_SECOND - (fraction < 0);
+	time_t seconds = (time_t)(time_ns / NS_PER_SECOND - (fraction < 0));
 	struct tm tm;
 
 	if (fraction < 0)

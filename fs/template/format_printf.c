@@ -60,7 +60,7 @@ static void read_index(struct scanner *scanner)
 		scanner->after_index = number_parse_uint(inside, 10, &index);
 	}
 	if (scanner->after_index && index >= 1 && index <= scanner->count)
-		scanner->next = index - 1;
+		scanner->next = (size_t)index - 1;
 	else
 		scanner->bad_index = true;
 }

@@ -40,7 +40,8 @@ static void expand(struct run *run, struct buf *out, const struct regex *regex, 
 			rest = str_from(rest, str_starts(rest, str_of("$")));
 		} else if ((name.len == 1 || name.data[0] != '0') &&
 			   number_parse_uint(name, 10, &number)) {
-			str_append(out, regex_group(regex, number));
+			str_append(out, regex_group(regex,
+						    number < SIZE_MAX ? (size_t)number : SIZE_MAX));
 		} else {
 			str_append(out, regex_named_group(regex, name));
 		}
