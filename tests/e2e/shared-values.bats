@@ -25,7 +25,8 @@ start_tasks() {
 	config </dev/null
 	for n in 1 2 3 4; do
 		echo "task \"t$n\" {"
-		((n % 2)) || printf 'vault {\nauth "token" { value = "%s" }\n}\n' "$(vault_token app)"
+		vault_token app >"token$n"
+		((n % 2)) || printf 'vault {\nauth "token" { file = "%s" }\n}\n' "$T/token$n"
 		if ((n <= 2)); then
 			echo 'secret "kv" { path = "kv1/large" }'
 		else

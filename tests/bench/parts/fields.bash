@@ -22,7 +22,6 @@ await() {
 	done
 }
 
-# Vault takes no object with that many members, so they are in the store.
 put_large() {
 	awk -v count="$FIELDS" -v text="$1" 'BEGIN {
 		for (n = 1; n <= count; n++) printf "%s\"f%06d\":\"%s\"", n == 1 ? "{" : ",", n, text
