@@ -20,7 +20,7 @@
 #define CLASSES 108
 #define PUNCH_FROM (64 * 1024UL)
 
-enum block_state { BLOCK_FREE, BLOCK_UNSETTLED, BLOCK_LIVE };
+enum block_state { BLOCK_FREE, BLOCK_UNSETTLED, BLOCK_LIVE, BLOCK_HINT };
 
 struct header {
 	char magic[8];
@@ -35,10 +35,10 @@ struct block_header {
 static struct header *arena;
 static size_t arena_size, reserved;
 static int arena_fd;
-static struct free_list {
-	struct block_header **blocks;
+static struct block_list {
+	void **blocks;
 	size_t count;
-} free_lists[CLASSES];
+} free_lists[CLASSES], survivors[ARENA_KINDS];
 
 /* Four sizes to each doubling: 32, 40, 48, 56, 64, 80... */
 static size_t class_size(unsigned size_class)
@@ -57,6 +57,11 @@ static struct block_header *following(const struct block_header *block)
 	char *next = block ? (char *)block + class_size(block->size_class) : (char *)(arena + 1);
 
 	return next < (char *)arena + arena->used ? (struct block_header *)(void *)next : NULL;
+}
+
+static bool is_committed(const struct block_header *block)
+{
+	return block->state == BLOCK_LIVE || block->state == BLOCK_HINT;
 }
 
 void arena_fence(void)
@@ -125,7 +130,7 @@ void arena_lock_in_advance(void)
 
 static void recycle(struct block_header *block)
 {
-	struct free_list *list = &free_lists[block->size_class];
+	struct block_list *list = &free_lists[block->size_class];
 	size_t len = class_size(block->size_class) - sizeof(*block);
 
 	if (block->state != BLOCK_FREE) {
@@ -147,8 +152,20 @@ void arena_recover(void)
 	for (size_t i = 0; i < CLASSES; i++)
 		free_lists[i].count = 0;
 	for (struct block_header *block = NULL; (block = following(block));)
-		if (block->state != BLOCK_LIVE)
+		if (!is_committed(block))
 			recycle(block);
+		else if (block->kind >= ARENA_NODE && block->kind < ARENA_KINDS)
+			*PUSH(survivors[block->kind].blocks, survivors[block->kind].count) =
+				block + 1;
+}
+
+void **arena_survivors(enum arena_kind kind)
+{
+	struct block_list taken = survivors[kind];
+
+	survivors[kind] = (struct block_list){ 0 };
+	*PUSH(taken.blocks, taken.count) = NULL;
+	return taken.blocks;
 }
 
 static struct block_header *extend(unsigned size_class)
@@ -181,11 +198,21 @@ void *arena_alloc(enum arena_kind kind, size_t size)
 	return block + 1;
 }
 
-void arena_commit(void *block)
+static void commit_as(void *block, enum block_state state)
 {
 	arena_fence();
-	header_of(block)->state = BLOCK_LIVE;
+	header_of(block)->state = (uint8_t)state;
 	arena_fence();
+}
+
+void arena_commit(void *block)
+{
+	commit_as(block, BLOCK_LIVE);
+}
+
+void arena_commit_hint(void *block)
+{
+	commit_as(block, BLOCK_HINT);
 }
 
 void arena_free(void *block)
@@ -198,7 +225,7 @@ void *arena_next(enum arena_kind kind, const void *after)
 {
 	for (struct block_header *block = after ? header_of(after) : NULL;
 	     (block = following(block));)
-		if (block->state == BLOCK_LIVE && block->kind == kind)
+		if (is_committed(block) && block->kind == kind)
 			return block + 1;
 	return NULL;
 }

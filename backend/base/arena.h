@@ -21,7 +21,10 @@ enum arena_kind {
 	ARENA_NODE,
 	ARENA_CONTENT,
 	ARENA_HANDLE,
-	ARENA_WAITING_OPEN,
+	ARENA_WAITING, /* a request that has not been answered */
+	ARENA_PERMIT,
+	ARENA_SETTINGS,
+	ARENA_KINDS,
 };
 
 /* Returns the descriptor of an empty arena. */
@@ -30,12 +33,22 @@ int arena_create(struct err *err);
 int arena_attach(int fd, struct err *err);
 /* Before changing it: wipes what a dead process left half done, and finds the free space. */
 void arena_recover(void);
+/*
+ * The blocks of ARENA_NODE, or of a later kind, that it came upon, then NULL. Each kind can be
+ * taken once, and the caller frees the array. It saves a walk.
+ */
+void **arena_survivors(enum arena_kind kind);
 /* See harden_lock_in_advance(). */
 void arena_lock_in_advance(void);
 
 /* Zeroed, and lost in a crash until it is committed. */
 void *arena_alloc(enum arena_kind kind, size_t size) __attribute__((returns_nonnull));
 void arena_commit(void *block);
+/*
+ * The same for a block that a successor can do without. A release that knows no hints takes it for
+ * half done and wipes it, so none is found after a worker that did not keep it true.
+ */
+void arena_commit_hint(void *block);
 /* Wipes it. NULL is fine. */
 void arena_free(void *block);
 

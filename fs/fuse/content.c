@@ -2,6 +2,7 @@
 
 #include "backend/base/arena.h"
 #include "backend/base/map.h"
+#include "fs/fuse/id_index.h"
 
 #include <string.h>
 
@@ -10,7 +11,8 @@ struct shared {
 	struct content *content;
 };
 
-static struct map loading, shared_by_name, shared_by_id, counts;
+static struct id_index loading;
+static struct map shared_by_name, shared_by_id, counts;
 
 static struct content *copy_of(const struct buf *data)
 {
@@ -74,23 +76,19 @@ bool content_count_beneath(const struct content *content, uint64_t directory, in
 
 void content_load_begin(void)
 {
-	for (struct content *content = NULL; (content = arena_next(ARENA_CONTENT, content));) {
-		content->refs = 1;
-		map_put(&loading, &content->id, sizeof(content->id), content);
-	}
+	loading = id_index_of(arena_survivors(ARENA_CONTENT));
+	for (size_t i = 0; i < loading.count; i++)
+		((struct content *)loading.blocks[i])->refs = 1;
 }
 
 struct content *content_claim(uint64_t id)
 {
-	return content_ref(map_get(&loading, &id, sizeof(id)));
-}
-
-static void release(void *content)
-{
-	content_unref(content);
+	return content_ref(id_index_find(&loading, id));
 }
 
 void content_load_end(void)
 {
-	map_clear(&loading, release);
+	for (size_t i = 0; i < loading.count; i++)
+		content_unref(loading.blocks[i]);
+	id_index_free(&loading);
 }

@@ -36,8 +36,9 @@ struct taskdir {
 	struct timer retry, stall;
 	msec_t failing_since; /* or 0 */
 	/* The task's access revision when each of these was last begun. */
-	uint64_t narrowed, publishing, revoked;
-	pid_t follower; /* the thread that last opened status.json */
+	uint64_t narrowed, publishing, revoked, permitted;
+	struct permit *permit; /* or NULL */
+	pid_t follower;        /* the thread that last opened status.json */
 
 	uint64_t fresh_status; /* the node that holds the status as it is now, or 0 */
 	msec_t fresh_status_at;
@@ -56,18 +57,39 @@ struct taskdir {
 /* kernel.c */
 extern struct session_hooks kernel_hooks;
 void kernel_attach(struct fuse_session *session, const struct session_hooks *hooks);
-/* Once the requests that the last worker left are answered. */
+/* Once the requests that waited for the restore are answered. */
 void kernel_has_resumed(void);
 /* Has the kernel ask again for a node's owner and mode. */
 void kernel_forget_attributes(uint64_t node);
 /* The request being handled. */
 const struct fuse_in_header *kernel_request(void);
 void kernel_replay(const struct fuse_in_header *request);
-/* Whether that request was left by the last worker. */
+/* Whether that request may have been left by the last worker. */
 bool kernel_is_resuming(void);
 void reply_stale(fuse_req_t req);
+/* Tells the hooks, unless `node` holds no secret. `top` is the directory of `task`. */
+void kernel_tell_open(fuse_req_t req, const struct node *top, const char *task,
+		      const struct node *node, uint64_t generation, int error);
 /* Tells the hooks, and the reader if `error` is not 0. */
 void report_open(fuse_req_t req, const struct taskdir *dir, const struct node *node, int error);
+
+/* early.c */
+/* Whether the tree and the permits are enough to answer it, with the tasks not yet restored. */
+bool early_can_answer(const struct fuse_in_header *request);
+
+/* permits.c */
+void permits_load(bool are_valid);
+/* Gives a restored task the permit that the last worker left for its directory. */
+void permit_claim(struct taskdir *dir);
+void permits_drop_unclaimed(void);
+/* Grants, renews or withdraws it, after any change to the task. */
+void permit_review(struct taskdir *dir);
+/* The directory above `node` that has a permit, or NULL. */
+const struct node *permit_directory(const struct node *node);
+/* Whether `node`, which may be NULL, can be opened without its task. */
+bool permit_covers(const struct node *node);
+/* As report_open(), for a node that is covered and has no task yet. */
+void permit_report_open(fuse_req_t req, const struct node *node);
 
 /* ops.c */
 void ops_fill(struct fuse_lowlevel_ops *ops);
@@ -89,12 +111,17 @@ void op_ioctl(fuse_req_t req, fuse_ino_t id, unsigned command, void *argument,
 void op_getxattr(fuse_req_t req, fuse_ino_t id, const char *name, size_t size);
 void op_listxattr(fuse_req_t req, fuse_ino_t id, size_t size);
 
-/* waiting.c: opens of placeholders. */
+/* waiting.c: opens of placeholders, and requests that are postponed until the restore is over. */
 void waiting_open(fuse_req_t req, struct taskdir *dir, struct node *placeholder);
 /* Answers those that need wait no longer: all, if the task has ended. */
 void waiting_review(struct taskdir *dir);
-void waiting_replay_all(void);
-bool waiting_has(uint64_t request);
+/* What waited under the last worker is postponed. */
+void waiting_load(void);
+void waiting_postpone(const struct fuse_in_header *request);
+bool waiting_is_postponed(uint64_t request);
+void waiting_forget(uint64_t request);
+/* Offers the postponed requests, oldest first, and forgets those for which `handle` is true. */
+void waiting_replay(bool (*handle)(const struct fuse_in_header *request));
 
 /* owners.c */
 struct node_attributes owners_of_directory(const struct task_spec *spec);
@@ -139,8 +166,8 @@ void pins_restore(void);
 
 /* meaning.c */
 struct node *taskdir_meta_directory(const struct taskdir *dir);
-/* The path of a node within its task, or within its generation's directory. */
-void taskdir_path(const struct taskdir *dir, const struct node *node, struct buf *path);
+/* The path of a node within its task's directory `top`, or within its generation's. */
+void taskdir_path(const struct node *top, const struct node *node, struct buf *path);
 /* Whether it is, or stands for, `env` or `.environ`. */
 bool taskdir_holds_variables(const struct taskdir *dir, const struct node *node);
 /* The generation that it is, or for a candidate would be, part of. */

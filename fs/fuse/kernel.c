@@ -9,9 +9,6 @@ struct session_hooks kernel_hooks;
 static struct fuse_session *session;
 static const struct fuse_in_header *current_request;
 static bool has_resumed;
-/* Nodes whose attributes changed before the session began. */
-static uint64_t *changed_early;
-static size_t changed_early_count;
 
 void kernel_attach(struct fuse_session *started, const struct session_hooks *hooks)
 {
@@ -22,8 +19,6 @@ void kernel_attach(struct fuse_session *started, const struct session_hooks *hoo
 void kernel_has_resumed(void)
 {
 	has_resumed = true;
-	while (changed_early_count)
-		kernel_forget_attributes(changed_early[--changed_early_count]);
 }
 
 const struct fuse_in_header *kernel_request(void)
@@ -48,10 +43,8 @@ void kernel_replay(const struct fuse_in_header *request)
 /* Attributes alone: that takes no lock which a waiting request could hold. */
 void kernel_forget_attributes(uint64_t node)
 {
-	if (has_resumed)
+	if (session)
 		fuse_lowlevel_notify_inval_inode(session, node, -1, 0);
-	else
-		*PUSH(changed_early, changed_early_count) = node;
 }
 
 void reply_stale(fuse_req_t req)
@@ -68,16 +61,23 @@ void reply_stale(fuse_req_t req)
 	fuse_reply_err(req, ESTALE);
 }
 
-void report_open(fuse_req_t req, const struct taskdir *dir, const struct node *node, int error)
+void kernel_tell_open(fuse_req_t req, const struct node *top, const char *task,
+		      const struct node *node, uint64_t generation, int error)
 {
 	const struct fuse_ctx *reader = fuse_req_ctx(req);
 	AUTO_BUF struct buf path = { 0 };
 
-	if (dir->task && !taskdir_holds_no_secret(node)) {
-		taskdir_path(dir, node, &path);
-		kernel_hooks.opened(dir->name, buf_str(&path), taskdir_generation(dir, node),
-				    reader->uid, reader->pid, error);
-	}
+	if (taskdir_holds_no_secret(node))
+		return;
+	taskdir_path(top, node, &path);
+	kernel_hooks.opened(task, buf_str(&path), generation, reader->uid, reader->pid, error);
+}
+
+void report_open(fuse_req_t req, const struct taskdir *dir, const struct node *node, int error)
+{
+	if (dir->task)
+		kernel_tell_open(req, dir->root, dir->name, node, taskdir_generation(dir, node),
+				 error);
 	if (error)
 		fuse_reply_err(req, error);
 }

@@ -6,9 +6,8 @@ struct node *taskdir_meta_directory(const struct taskdir *dir)
 	return dir->root ? tree_child(dir->root, META_DIRECTORY) : NULL;
 }
 
-void taskdir_path(const struct taskdir *dir, const struct node *node, struct buf *path)
+void taskdir_path(const struct node *top, const struct node *node, struct buf *path)
 {
-	const struct node *top = dir->root;
 	const char *stands_for = str_after(node->record->name, PLACEHOLDER_PREFIX);
 
 	if (node->record->generation)
@@ -44,7 +43,7 @@ struct block_view taskdir_block(const struct taskdir *dir, const struct node *no
 
 	if (taskdir_holds_variables(dir, node))
 		return task_environment(dir->task);
-	taskdir_path(dir, node, &path);
+	taskdir_path(dir->root, node, &path);
 	return task_block_at(dir->task, buf_str(&path));
 }
 

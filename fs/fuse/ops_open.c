@@ -13,16 +13,34 @@ static void note_status_reader(struct taskdir *dir, pid_t thread)
 		task_note_follower(dir->task, process_of(thread));
 }
 
+static void grant(fuse_req_t req, const struct taskdir *dir, struct node *node,
+		  struct fuse_file_info *file)
+{
+	const struct fuse_ctx *reader = fuse_req_ctx(req);
+	bool is_new;
+
+	file->fh = kernel_request()->unique;
+	file->keep_cache = 1;
+	is_new = tree_open(node, file->fh, reader->pid, reader->uid);
+	if (is_new && dir)
+		report_open(req, dir, node, 0);
+	else if (is_new)
+		permit_report_open(req, node);
+	fuse_reply_open(req, file);
+}
+
 void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file)
 {
 	struct node *node = tree_node(id);
 	struct taskdir *dir = tree_owner(node);
-	const struct fuse_ctx *reader = fuse_req_ctx(req);
 
 	if ((file->flags & O_ACCMODE) != O_RDONLY || file->flags & O_TRUNC) {
 		fuse_reply_err(req, EROFS);
 	} else if (!node || node->expired) {
 		reply_stale(req);
+	} else if (!dir && permit_directory(node)) {
+		/* early_can_answer() has judged it. */
+		grant(req, NULL, node, file);
 	} else if (!dir) {
 		fuse_reply_err(req, ENOENT);
 	} else if (node->record->flags & NODE_PLACEHOLDER) {
@@ -34,12 +52,8 @@ void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file)
 		report_open(req, dir, node, EKEYEXPIRED);
 	} else {
 		if (node->record->flags & NODE_VOLATILE)
-			note_status_reader(dir, reader->pid);
-		file->fh = kernel_request()->unique;
-		file->keep_cache = 1;
-		if (tree_open(node, file->fh, reader->pid, reader->uid))
-			report_open(req, dir, node, 0);
-		fuse_reply_open(req, file);
+			note_status_reader(dir, fuse_req_ctx(req)->pid);
+		grant(req, dir, node, file);
 	}
 }
 

@@ -127,6 +127,7 @@ static void on_changed(struct task_observer *observer)
 	struct taskdir *dir = container_of(observer, struct taskdir, observer);
 
 	dir->fresh_status = 0;
+	permit_review(dir);
 	owners_narrow(dir);
 	layout_candidate(dir);
 	task_set_shown_weight(dir->task, dir->root ? dir->root->weight : 0);
@@ -163,9 +164,16 @@ void taskdir_before_lookup(struct node *parent, const char *name)
 	dir->fresh_status_at = timer_now();
 }
 
-void taskdir_load_tree(uid_t owner, gid_t group)
+void taskdir_load_tree(uid_t owner, gid_t group, bool keep_permits)
 {
 	tree_load(&(struct node_attributes){ .mode = S_IFDIR | 0755, .uid = owner, .gid = group });
+	permits_load(keep_permits);
+}
+
+void taskdir_load_rest(void)
+{
+	tree_load_rest(session_yield);
+	session_retry_postponed();
 }
 
 static void adopt_generations(struct taskdir *dir)
@@ -194,6 +202,7 @@ struct taskdir *taskdir_open(const struct taskdir_setup *setup)
 	dir->task = task_open(setup->host, setup->id, &setup->task, setup->stored, &dir->observer);
 	layout_skeleton(dir);
 	publish_disown(&dir->batch);
+	permit_claim(dir);
 	adopt_generations(dir);
 	task_check_lines(dir->task, is_open);
 	return dir;
@@ -239,6 +248,7 @@ static void remove_unowned(const struct node *parent)
 
 void taskdir_resume(void)
 {
+	permits_drop_unclaimed();
 	pins_restore();
 	remove_unowned(layout_parent(TASKDIR_IN_ROOT));
 	remove_unowned(layout_parent(TASKDIR_IN_SANDBOXES));
@@ -246,6 +256,7 @@ void taskdir_resume(void)
 
 void taskdir_close(struct taskdir *dir)
 {
+	taskdir_withdraw_permit(dir);
 	/* One last event, so that a notifier looks and finds the task gone. */
 	if (taskdir_meta_directory(dir) && dir->place != TASKDIR_IS_ROOT)
 		publish_link(layout_stage_status(dir, true), NULL);

@@ -19,12 +19,19 @@ struct taskdir_setup {
 
 struct taskdir;
 
-/* Loads the tree that the last worker left, or makes an empty one, for the daemon's user. */
-void taskdir_load_tree(uid_t owner, gid_t group);
+/*
+ * Begins to load the tree that the last worker left, or makes an empty one, for the daemon's user.
+ * With `keep_permits`, files may be opened before their tasks are.
+ */
+void taskdir_load_tree(uid_t owner, gid_t group, bool keep_permits);
+/* Before any task is opened. It serves readers meanwhile. */
+void taskdir_load_rest(void);
 /* Opens the task, in the directory that the last worker left for it if there is one. */
 struct taskdir *taskdir_open(const struct taskdir_setup *setup);
 /* Once the tasks are open again: gives them back their pins, and removes directories of no task. */
 void taskdir_resume(void);
+/* Before a change to its spec or sources: until that shows, the next worker's readers must wait. */
+void taskdir_withdraw_permit(struct taskdir *dir);
 /* Ends the task and removes its directory. */
 void taskdir_close(struct taskdir *dir);
 

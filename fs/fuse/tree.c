@@ -3,6 +3,7 @@
 #include "backend/base/arena.h"
 #include "backend/base/timer.h"
 #include "fs/fuse/content.h"
+#include "fs/fuse/id_index.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -16,10 +17,22 @@ static struct map nodes, handles, parked_by_name;
 static struct node_list parked = TAILQ_HEAD_INITIALIZER(parked);     /* oldest first */
 static struct node_list in_grace = TAILQ_HEAD_INITIALIZER(in_grace); /* oldest first */
 static struct timer sweep_timer;
+/* The records that the last worker left. Nothing is freed until each has its node. */
+static struct id_index loading;
+
+static struct node *load_node(struct node_record *record);
+
+bool tree_is_loading(void)
+{
+	return loading.blocks;
+}
 
 struct node *tree_node(uint64_t id)
 {
-	return map_get(&nodes, &id, sizeof(id));
+	struct node *node = map_get(&nodes, &id, sizeof(id));
+	struct node_record *record = node ? NULL : id_index_find(&loading, id);
+
+	return record ? load_node(record) : node;
 }
 
 struct node *tree_child(const struct node *directory, const char *name)
@@ -216,7 +229,7 @@ void tree_detach(struct node *node)
 	while (!TAILQ_EMPTY(&node->listing))
 		tree_detach(TAILQ_FIRST(&node->listing));
 	begin_grace(node);
-	if (node->record->flags & NODE_NO_GRACE)
+	if (node->record->flags & NODE_NO_GRACE && !tree_is_loading())
 		expire_beneath(node);
 }
 
@@ -333,7 +346,14 @@ static int compare_for_loading(const void *left, const void *right)
 	return (a->id > b->id) - (a->id < b->id);
 }
 
-static void load_node(struct node_record *record)
+static bool is_replaced(struct node_record *record, const struct node *parent)
+{
+	const struct node *namesake = tree_child(parent, record->name);
+
+	return namesake && compare_for_loading(&namesake->record, &record) > 0;
+}
+
+static struct node *load_node(struct node_record *record)
 {
 	struct node *parent = tree_node(record->parent);
 	struct content *content = content_claim(record->content);
@@ -341,14 +361,15 @@ static void load_node(struct node_record *record)
 	struct node *node = index_node(record, parent, content, content && content->refs == 2);
 
 	if (record->id == TREE_ROOT)
-		return;
+		return node;
 	if (is_parked(node)) {
 		enlist_parked(node);
-		return;
+		return node;
 	}
-	if (record->place == NODE_LINKED && parent && parent->record->place != NODE_DETACHED) {
+	if (record->place == NODE_LINKED && parent && parent->record->place != NODE_DETACHED &&
+	    !is_replaced(record, parent)) {
 		enlist(node);
-		return;
+		return node;
 	}
 	if (record->place != NODE_DETACHED)
 		record->detached_at = timer_now();
@@ -356,37 +377,20 @@ static void load_node(struct node_record *record)
 	if (record->detached_at + TREE_GRACE > timer_now())
 		begin_grace(node);
 	else
-		node->expired = true;
+		TAILQ_INSERT_HEAD(&in_grace, node, link);
+	return node;
 }
 
-static void load_nodes(void)
+void tree_load_rest(void (*meanwhile)(void))
 {
-	AUTO_FREE struct node_record **records = NULL;
-	size_t count = 0;
-
-	for (struct node_record *record = NULL; (record = arena_next(ARENA_NODE, record));)
-		*PUSH(records, count) = record;
-	if (!count)
-		return;
-	/* A directory was made before its children, so it has an earlier position too. */
-	qsort(records, count, sizeof(*records), compare_for_loading);
-	content_load_begin();
-	for (size_t i = 0; i < count; i++)
-		load_node(records[i]);
+	qsort(loading.blocks, loading.count, sizeof(*loading.blocks), compare_for_loading);
+	for (size_t i = 0; i < loading.count; i++) {
+		tree_node(((struct node_record *)loading.blocks[i])->id);
+		meanwhile();
+	}
+	id_index_free(&loading);
 	content_load_end();
-}
-
-static void free_unused_nodes(void)
-{
-	AUTO_FREE void **all = map_values(&nodes);
-	AUTO_FREE struct node **leaves = NULL;
-	size_t count = 0;
-
-	for (size_t i = 0; all[i]; i++)
-		if (!((struct node *)all[i])->dependants)
-			*PUSH(leaves, count) = all[i];
-	for (size_t i = 0; i < count; i++)
-		free_if_unused(leaves[i]);
+	sweep(&sweep_timer);
 }
 
 static struct node_attributes private_directory;
@@ -398,13 +402,15 @@ struct node_attributes tree_private_directory(void)
 
 void tree_load(const struct node_attributes *root)
 {
+	AUTO_FREE struct handle **left = (struct handle **)arena_survivors(ARENA_HANDLE);
+
 	private_directory = (struct node_attributes){ .mode = S_IFDIR | 0700,
 						      .uid = root->uid,
 						      .gid = root->gid };
-	load_nodes();
-	for (struct handle *handle = NULL; (handle = arena_next(ARENA_HANDLE, handle));)
-		index_handle(handle, tree_node(handle->node));
-	free_unused_nodes();
+	loading = id_index_of(arena_survivors(ARENA_NODE));
+	content_load_begin();
+	for (size_t i = 0; left[i]; i++)
+		index_handle(left[i], tree_node(left[i]->node));
 	if (!tree_node(TREE_ROOT)) {
 		struct node_record *record = new_record(TREE_ROOT, "", root);
 

@@ -76,8 +76,14 @@ struct handle {
 	uint32_t uid; /* 0 if it is not known */
 };
 
-/* Rebuilds the index from the arena, or makes the root. */
+/*
+ * Finds the nodes and handles in the arena, or makes the root. Until tree_load_rest() has returned,
+ * nodes can only be had by number, read, opened and closed: a directory lacks children.
+ */
 void tree_load(const struct node_attributes *root);
+/* It calls `meanwhile` after each node. */
+void tree_load_rest(void (*meanwhile)(void));
+bool tree_is_loading(void);
 
 /* Of a directory that only the daemon's user, whom tree_load() was given, may enter. */
 struct node_attributes tree_private_directory(void);

@@ -1,18 +1,19 @@
 /*
  * Opens that wait for a first value. The OPEN waits, never the LOOKUP, which would lock the
  * directory. Once the file is in place it gets ESTALE, and the kernel walks the path once more.
+ * Any request may wait for the restore, in the same kind of record.
  */
 #include "backend/base/arena.h"
 #include "fs/fuse/internal.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <string.h>
 
 /* A stored format. */
 struct waiting_record {
-	int64_t deadline;
-	struct fuse_in_header header;
-	uint32_t open_flags[2];
+	int64_t deadline;             /* 0 if it has none yet */
+	struct fuse_in_header header; /* the rest of the request follows */
 };
 
 struct waiting_open {
@@ -23,7 +24,7 @@ struct waiting_open {
 	LIST_ENTRY(waiting_open) link;
 };
 
-static struct map by_request;
+static struct map postponed; /* by the big-endian number of the request, which is their order */
 static const struct waiting_record *replaying;
 
 /* The errno that ends the wait, or 0. */
@@ -65,7 +66,6 @@ static void answer(struct waiting_open *waiting, int error)
 	struct fuse_in_header *request = &waiting->record->header;
 
 	reply(waiting->req, waiting->dir, tree_node(request->nodeid), error);
-	map_remove(&by_request, &request->unique, sizeof(request->unique));
 	arena_free(waiting->record);
 	timer_cancel(&waiting->timer);
 	LIST_REMOVE(waiting, link);
@@ -84,13 +84,13 @@ static void on_interrupt(fuse_req_t req UNUSED, void *waiting)
 	answer(waiting, EINTR);
 }
 
-static struct waiting_record *remember(msec_t deadline)
+static struct waiting_record *remember(const struct fuse_in_header *request, msec_t deadline)
 {
-	struct waiting_record *record = arena_alloc(ARENA_WAITING_OPEN, sizeof(*record));
+	const size_t start = offsetof(struct waiting_record, header);
+	struct waiting_record *record = arena_alloc(ARENA_WAITING, start + request->len);
 
 	record->deadline = deadline;
-	record->header = *kernel_request();
-	record->header.len = sizeof(record->header) + sizeof(record->open_flags);
+	memcpy((char *)record + start, request, request->len);
 	arena_commit(record);
 	return record;
 }
@@ -102,7 +102,7 @@ void waiting_open(fuse_req_t req, struct taskdir *dir, struct node *placeholder)
 	int error = fuse_req_interrupted(req) ? EINTR : end_of_wait(dir, placeholder);
 	struct waiting_open *waiting;
 
-	if (replaying)
+	if (replaying && replaying->deadline)
 		deadline = replaying->deadline;
 	if (block.spec && !block.output)
 		task_want(dir->task, block.spec->name, deadline);
@@ -111,8 +111,9 @@ void waiting_open(fuse_req_t req, struct taskdir *dir, struct node *placeholder)
 		return;
 	}
 	waiting = NEW(struct waiting_open);
-	*waiting = (struct waiting_open){ .record = remember(deadline), .req = req, .dir = dir };
-	map_put(&by_request, &waiting->record->header.unique, sizeof(uint64_t), waiting);
+	*waiting = (struct waiting_open){ .record = remember(kernel_request(), deadline),
+					  .req = req,
+					  .dir = dir };
 	LIST_INSERT_HEAD(&dir->waiting, waiting, link);
 	timer_set(&waiting->timer, deadline, on_deadline);
 	fuse_req_interrupt_func(req, on_interrupt, waiting);
@@ -130,24 +131,44 @@ void waiting_review(struct taskdir *dir)
 	}
 }
 
-bool waiting_has(uint64_t request)
+bool waiting_is_postponed(uint64_t request)
 {
-	return map_get(&by_request, &request, sizeof(request));
+	return map_get(&postponed, &(uint64_t){ htobe64(request) }, sizeof(request));
 }
 
-void waiting_replay_all(void)
+void waiting_forget(uint64_t request)
 {
-	AUTO_FREE struct waiting_record **records = NULL;
-	size_t count = 0;
+	arena_free(map_remove(&postponed, &(uint64_t){ htobe64(request) }, sizeof(request)));
+}
 
-	for (struct waiting_record *record = NULL;
-	     (record = arena_next(ARENA_WAITING_OPEN, record));)
-		*PUSH(records, count) = record;
-	for (size_t i = 0; i < count; i++) {
-		replaying = records[i];
-		if (!waiting_has(replaying->header.unique))
-			kernel_replay(&replaying->header);
-		arena_free(records[i]);
-	}
-	replaying = NULL;
+static void postpone(struct waiting_record *record)
+{
+	uint64_t key = htobe64(record->header.unique);
+
+	if (waiting_is_postponed(record->header.unique))
+		arena_free(record);
+	else
+		map_put(&postponed, &key, sizeof(key), record);
+}
+
+void waiting_load(void)
+{
+	AUTO_FREE void **records = arena_survivors(ARENA_WAITING);
+
+	for (size_t i = 0; records[i]; i++)
+		postpone(records[i]);
+}
+
+void waiting_postpone(const struct fuse_in_header *request)
+{
+	postpone(remember(request, 0));
+}
+
+void waiting_replay(bool (*handle)(const struct fuse_in_header *request))
+{
+	AUTO_FREE void **records = map_values(&postponed);
+
+	for (size_t i = 0; (replaying = records[i]); i++)
+		if (handle(&replaying->header))
+			waiting_forget(replaying->header.unique);
 }

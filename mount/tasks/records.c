@@ -1,6 +1,7 @@
 /* Records in the arena. */
 #include "backend/base/arena.h"
 #include "backend/base/map.h"
+#include "fs/fuse/session.h"
 #include "mount/tasks/records_internal.h"
 
 #include <string.h>
@@ -74,6 +75,7 @@ void records_load(void)
 			arena_free(entry);
 		else
 			arena_free(map_put_str(&entries, entry->text, entry));
+		session_yield();
 	}
 }
 

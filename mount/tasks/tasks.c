@@ -4,6 +4,7 @@
 #include "backend/base/log.h"
 #include "backend/base/map.h"
 #include "backend/base/well_known.h"
+#include "fs/fuse/session.h"
 #include "mount/tasks/history.h"
 #include "mount/tasks/records.h"
 #include "mount/tasks/sources.h"
@@ -193,6 +194,7 @@ uint64_t tasks_add(struct task_spec *spec, enum task_origin origin, json_t *note
 void tasks_update(struct task_entry *entry, struct task_spec *spec)
 {
 	table.observer.labelled(entry->name, spec->labels);
+	taskdir_withdraw_permit(entry->dir);
 	task_update(entry->task, &(struct task_setup){ spec, sources_for(spec) });
 	if (entry->origin != ORIGIN_CONFIG)
 		store_entry(entry);
@@ -277,8 +279,10 @@ void tasks_apply_config(json_t *config, struct task_spec **specs)
 			close_entry(all[i]);
 			continue;
 		}
-		if (sources_differ)
+		if (sources_differ) {
+			taskdir_withdraw_permit(all[i]->dir);
 			task_set_sources(all[i]->task, sources_for(task_spec(all[i]->task)));
+		}
 		task_retry(all[i]->task);
 	}
 	map_clear(&wanted, NULL);
@@ -293,6 +297,7 @@ static void restore_task(json_t *json, enum task_origin origin, json_t *note)
 	struct task_spec *spec;
 	struct err err;
 
+	session_yield();
 	spec = task_spec_decode(json, &err);
 	if (!spec) {
 		log_error("task %s: %s", name ? name : "?", err.text);
@@ -334,6 +339,7 @@ static void remove_records_of_no_task(void)
 		AUTO_FREE char *id = owner_id(all[i]->name), *name = task_record_name(id);
 
 		map_put_str(&in_use, name, all[i]);
+		session_yield();
 	}
 	for (size_t i = 0; stored[i]; i++)
 		if (!map_get_str(&in_use, stored[i]))
@@ -351,7 +357,6 @@ void tasks_restore(const struct tasks_setup *setup, json_t *config)
 	table = *setup;
 	load_sources(config);
 	take_config(config);
-	taskdir_load_tree(table.owner, table.owner_group);
 	json_array_foreach(json_object_get(config, "tasks"), index, json) {
 		AUTO_FREE char *mark = record_name(REMOVED_PREFIX, json_get_str(json, "name"));
 

@@ -31,13 +31,12 @@ struct tasks_observer {
 struct tasks_setup {
 	const struct launch *launch;
 	const char *state_dir; /* the path by which this process reaches the launch's */
-	uid_t owner;           /* the daemon's user */
-	gid_t owner_group;
 	struct task_host host;
 	struct tasks_observer observer;
 };
 
-/* Opens the configuration's tasks and the stored ones, as the last worker left them. */
+/* Opens the configuration's tasks and the stored ones, as the last worker left them, in the loaded
+ * tree. */
 void tasks_restore(const struct tasks_setup *setup, json_t *config);
 const struct launch *tasks_launch(void);
 struct engine *tasks_engine(void);

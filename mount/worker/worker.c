@@ -5,6 +5,7 @@
 #include "backend/base/harden.h"
 #include "backend/base/log.h"
 #include "backend/base/loop.h"
+#include "backend/base/thread.h"
 #include "fs/fuse/mirror.h"
 #include "fs/fuse/session.h"
 #include "mount/cluster/locks.h"
@@ -25,6 +26,7 @@
 #include "mount/worker/adopt.h"
 #include "mount/worker/keeper_link.h"
 #include "mount/worker/reload.h"
+#include "mount/worker/settings.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -78,11 +80,7 @@ static int open_listeners(const json_t *wanted, struct err *err)
 
 static void take_settings(json_t *wanted)
 {
-	enum log_level level = launch.is_run ? LOG_LEVEL_WARN : LOG_LEVEL_INFO;
-
-	log_configure((enum log_level)json_get_int(wanted, "log_level", level),
-		      (enum log_format)json_get_int(wanted, "log_format", LOG_FORMAT_TEXT));
-	audit_configure(json_get_str(wanted, "audit_log"));
+	settings_take(wanted, launch.is_run ? LOG_LEVEL_WARN : LOG_LEVEL_INFO);
 	json_incref(wanted);
 	json_decref(config);
 	config = wanted;
@@ -221,8 +219,6 @@ static void restore(void)
 	struct tasks_setup setup = {
 		.launch = &launch,
 		.state_dir = given.state_dir,
-		.owner = given.owner,
-		.owner_group = given.owner_group,
 		.host = { .compute = compute,
 			  .renderer = &render_templates,
 			  .in_hand = watchdog_in_hand,
@@ -239,11 +235,15 @@ static void restore(void)
 	engine_host.solitary = launch.is_run;
 	randombytes_buf(&engine_host.seed, sizeof(engine_host.seed));
 	engine = setup.host.engine = engine_new(&engine_host);
-	for (size_t i = 0; names[i]; i++)
+	for (size_t i = 0; names[i]; i++) {
 		adopt_record(engine, names[i]);
+		session_yield();
+	}
 	locks_restore();
 	tasks_restore(&setup, config);
+	session_yield();
 	engine_resume(engine);
+	session_yield();
 }
 
 static int watch_signals(struct err *err)
@@ -278,12 +278,26 @@ int worker_prepare(const struct worker_start *start, struct err *err)
 	return 0;
 }
 
+/* The permits are for the configuration that they were given under. */
+static int take_over_mount(struct err *err)
+{
+	static const struct session_hooks hooks = { audit_open, audit_label, on_unmounted };
+	bool goes_on = given.fds[KEPT_CONFIG] < 0 && !history_get()->ending;
+
+	taskdir_load_tree(given.owner, given.owner_group, settings_restore(goes_on));
+	if (!launch.no_mount &&
+	    session_start(given.fds[KEPT_FUSE], &hooks,
+			  given.deaths.faults_in_a_row >= POISON_FAULTS, err) < 0)
+		return -1;
+	taskdir_load_rest();
+	return 0;
+}
+
 /* A new daemon's first worker is given the configuration. Later ones find it in the arena. */
 static int load_records(struct err *err)
 {
 	AUTO_JSON json_t *fresh = NULL;
 
-	arena_recover();
 	if (given.fds[KEPT_CONFIG] >= 0) {
 		if (!(fresh = reload_parse(given.fds[KEPT_CONFIG], err)))
 			return -1;
@@ -293,6 +307,26 @@ static int load_records(struct err *err)
 	}
 	records_load();
 	return 0;
+}
+
+static void *parse_config(void *parsed)
+{
+	*(json_t **)parsed = records_get(RECORD_CONFIG).json;
+	return NULL;
+}
+
+/* It has every configured task, and the parser cannot pause. Readers touch no record. */
+static json_t *stored_config(void)
+{
+	json_t *parsed = NULL;
+	pthread_t thread;
+
+	if (thread_create(&thread, parse_config, &parsed))
+		while (!thread_join(thread, 1))
+			session_yield();
+	else
+		parse_config(&parsed);
+	return parsed;
 }
 
 static int open_state(struct err *err)
@@ -308,7 +342,6 @@ static int open_state(struct err *err)
 
 static int start(struct err *err)
 {
-	static const struct session_hooks hooks = { audit_open, on_unmounted };
 	static struct commands_host commands = {
 		.reload = reload_start,
 		.unmount = unmount,
@@ -318,15 +351,18 @@ static int start(struct err *err)
 		.hand_over = hand_over,
 		.keeper_pid = keeper_link_pid,
 	};
-	AUTO_JSON json_t *stored_config = NULL;
+	AUTO_JSON json_t *stored = NULL;
 
-	if (load_records(err) < 0 || loop_init(err) < 0 ||
-	    loop_set_step_hook(on_clock_step, err) < 0 || watch_signals(err) < 0)
+	arena_recover();
+	if (loop_init(err) < 0 || loop_set_step_hook(on_clock_step, err) < 0 ||
+	    watch_signals(err) < 0)
 		return -1;
 	watchdog_start(&given);
 	keeper_link_start(&given);
-	stored_config = records_get(RECORD_CONFIG).json;
-	take_settings(stored_config);
+	if (take_over_mount(err) < 0 || load_records(err) < 0)
+		return -1;
+	stored = stored_config();
+	take_settings(stored);
 	/* A successor serves its readers even if somebody has taken its port meanwhile. */
 	if (open_listeners(config, err) < 0) {
 		if (!history_get()->disk_was_read)
@@ -340,9 +376,8 @@ static int start(struct err *err)
 	restore();
 	if (launch.no_mount)
 		mirror_start(given.fds[KEPT_FUSE]);
-	else if (session_start(given.fds[KEPT_FUSE], &hooks,
-			       given.deaths.faults_in_a_row >= POISON_FAULTS, err) < 0)
-		return -1;
+	else
+		session_end_restore();
 	status_start(describe_processes);
 	reload_init(configure);
 	commands.unconfined = given.unconfined;

@@ -145,6 +145,8 @@ static void start(void)
 	loop_watch(&never_wait, eventfd(1, 0), EPOLLIN, stay_ready);
 	engine_host.records = setup.host.records = records_interface();
 	engine = setup.host.engine = engine_new(&engine_host);
+	taskdir_load_tree(geteuid(), getegid(), false);
+	taskdir_load_rest();
 	tasks_restore(&setup, config);
 	commands_start(-1, geteuid(), &commands);
 	/* The kernel never saw this tree, so no change needs a publisher. */

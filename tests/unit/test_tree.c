@@ -60,11 +60,19 @@ static struct node *put(struct node *parent, const char *name, long version)
 	return node;
 }
 
+static void do_nothing(void)
+{
+}
+
+/* The newest nodes are asked for first, as readers might while the rest is still to be loaded. */
 static void load(void)
 {
 	timer_advance(done->now);
 	arena_recover();
 	tree_load(&directory);
+	for (uint64_t newest = arena_serial(), id = newest; id && id + 20 > newest; id--)
+		tree_node(id);
+	tree_load_rest(do_nothing);
 }
 
 static void pass_time(msec_t span)
