@@ -5,7 +5,6 @@
 #include "backend/base/well_known.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -120,10 +119,8 @@ static void finish(struct change *change, int error)
 
 	if (batch && (change->node ? failed && !change->removal : error != 0)) {
 		batch->failed = true;
-		batch->error = error;
-		snprintf(batch->failure, sizeof(batch->failure), "cannot publish %s: %s",
-			 node ? node->record->name : "its files",
-			 strerror(error ? error : ENAMETOOLONG));
+		batch->error = error ? error : ENAMETOOLONG;
+		batch->culprit = change->node;
 	}
 	/* A name that cannot be removed through the kernel, a mount point say, still has to go. */
 	if (failed)

@@ -15,8 +15,8 @@ struct publish_batch {
 	void (*done)(struct publish_batch *batch);
 	size_t pending;
 	bool failed;
-	char failure[NAME_MAX + 80]; /* the last, if the publisher met one */
-	int error;                   /* its errno */
+	int error;        /* the last errno, if the publisher met one */
+	uint64_t culprit; /* the node that it was about, or 0 */
 };
 
 /* A task's changes happen in the order of these calls, and tasks take turns. `batch` may be NULL.

@@ -48,10 +48,22 @@ static void on_slow_retry(struct timer *timer)
 	task_republish(container_of(timer, struct taskdir, retry)->task);
 }
 
+static void note_refusal(const struct taskdir *dir)
+{
+	const struct node *culprit = tree_node(dir->batch.culprit);
+	AUTO_FREE char *refusal = NULL;
+
+	if (dir->batch.error)
+		refusal = xasprintf("cannot publish %s: %s",
+				    culprit ? culprit->record->name : "its files",
+				    strerror(dir->batch.error));
+	task_set_publish_error(dir->task, refusal);
+}
+
 static void on_batch_done(struct publish_batch *batch)
 {
 	struct taskdir *dir = container_of(batch, struct taskdir, batch);
-	bool refused = batch->failure[0];
+	bool refused = batch->error;
 
 	if (refused && !dir->failing_since)
 		dir->failing_since = timer_now();
@@ -61,7 +73,7 @@ static void on_batch_done(struct publish_batch *batch)
 		return;
 	}
 	timer_cancel(&dir->stall);
-	task_set_publish_error(dir->task, refused ? batch->failure : NULL);
+	note_refusal(dir);
 	if (refused)
 		timer_set(&dir->retry, timer_now() + SLOW_RETRY_DELAY, on_slow_retry);
 	else

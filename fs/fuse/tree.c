@@ -1,6 +1,7 @@
 #include "fs/fuse/tree.h"
 
 #include "backend/base/arena.h"
+#include "backend/base/index.h"
 #include "backend/base/timer.h"
 #include "fs/fuse/content.h"
 #include "fs/fuse/id_index.h"
@@ -13,7 +14,20 @@
 #define MOST_PARKED 4096
 #define NODE_BYTES 256
 
-static struct map nodes, handles, parked_by_name;
+static struct index_key id_of(const void *node)
+{
+	return (struct index_key){ ((const struct node *)node)->record->id, NULL };
+}
+
+static struct index_key place_of(const void *node)
+{
+	const struct node_record *record = ((const struct node *)node)->record;
+
+	return (struct index_key){ record->parent, record->name };
+}
+
+static struct index nodes = { .key_of = id_of }, linked = { .key_of = place_of };
+static struct map handles, parked_by_name;
 static struct node_list parked = TAILQ_HEAD_INITIALIZER(parked);     /* oldest first */
 static struct node_list in_grace = TAILQ_HEAD_INITIALIZER(in_grace); /* oldest first */
 static struct timer sweep_timer;
@@ -29,7 +43,7 @@ bool tree_is_loading(void)
 
 struct node *tree_node(uint64_t id)
 {
-	struct node *node = map_get(&nodes, &id, sizeof(id));
+	struct node *node = index_get(&nodes, (struct index_key){ id, NULL });
 	struct node_record *record = node ? NULL : id_index_find(&loading, id);
 
 	return record ? load_node(record) : node;
@@ -37,7 +51,7 @@ struct node *tree_node(uint64_t id)
 
 struct node *tree_child(const struct node *directory, const char *name)
 {
-	return map_get_str(&directory->children, name);
+	return index_get(&linked, (struct index_key){ directory->record->id, name });
 }
 
 void *tree_owner(const struct node *node)
@@ -95,7 +109,7 @@ static struct node *index_node(struct node_record *record, struct node *parent,
 		parent->dependants++;
 	for (struct node *above = node; above; above = above->parent)
 		above->weight += count_beneath(above, node, 1, first_with_bytes);
-	map_put(&nodes, &record->id, sizeof(record->id), node);
+	index_put(&nodes, node);
 	return node;
 }
 
@@ -140,7 +154,7 @@ static void free_if_unused(struct node *node)
 		for (struct node *above = parent; above; above = above->parent)
 			above->weight -= count_beneath(above, node, -1,
 						       node->content && node->content->refs == 1);
-		map_remove(&nodes, &node->record->id, sizeof(node->record->id));
+		index_remove(&nodes, node);
 		arena_free(node->record);
 		content_unref(node->content);
 		free(node);
@@ -195,11 +209,8 @@ static void begin_grace(struct node *node)
 
 static void unlist(struct node *node)
 {
-	struct node *parent = node->parent;
-
-	if (tree_child(parent, node->record->name) == node)
-		map_remove_str(&parent->children, node->record->name);
-	TAILQ_REMOVE(&parent->listing, node, link);
+	index_remove(&linked, node);
+	TAILQ_REMOVE(&node->parent->listing, node, link);
 }
 
 static bool is_parked(const struct node *node)
@@ -269,7 +280,7 @@ static void enlist(struct node *node)
 		TAILQ_INSERT_AFTER(&parent->listing, before, node, link);
 	else
 		TAILQ_INSERT_HEAD(&parent->listing, node, link);
-	map_put_str(&parent->children, node->record->name, node);
+	index_put(&linked, node);
 	if (old)
 		tree_detach(old);
 }

@@ -48,7 +48,6 @@ struct node {
 	struct node_record *record;
 	struct node *parent;
 	struct content *content;
-	struct map children;
 	TAILQ_HEAD(node_list, node) listing; /* the linked children, by position */
 	TAILQ_ENTRY(node) link;              /* in that, or among the detached or the parked */
 	void *owner;                         /* set on a task's directory */

@@ -288,6 +288,7 @@ void tasks_apply_config(json_t *config, struct task_spec **specs)
 	map_clear(&wanted, NULL);
 	for (size_t i = 0; i < count; i++)
 		apply_spec(specs[i]);
+	json_object_del(config, "tasks");
 }
 
 static void restore_task(json_t *json, enum task_origin origin, json_t *note)
@@ -363,6 +364,7 @@ void tasks_restore(const struct tasks_setup *setup, json_t *config)
 		if (!ended && !records_has(mark))
 			restore_task(json, ORIGIN_CONFIG, NULL);
 	}
+	json_object_del(config, "tasks");
 	for (size_t i = 0; added[i] && !ended; i++)
 		restore_added(added[i]);
 	remove_records_of_no_task();

@@ -40,7 +40,7 @@ struct tasks_setup {
 void tasks_restore(const struct tasks_setup *setup, json_t *config);
 const struct launch *tasks_launch(void);
 struct engine *tasks_engine(void);
-/* The configuration in force: see config.h. */
+/* The configuration in force (see config.h), less its "tasks": RECORD_CONFIG has those. */
 json_t *tasks_config(void);
 
 /* The worker is stopping, so no task should be added or changed. */
