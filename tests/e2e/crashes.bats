@@ -152,3 +152,50 @@ quick_worker_pid() {
 	assert mentions 'set aside' status_of web '.files[0].error'
 	assert prints fresh status_of steady .state
 }
+
+# Kills the worker, and holds the next in the midst of its restore until `stop strace`: there it
+# waits for a thread to end.
+crash_and_hold_restore() {
+	local worker
+	worker=$(worker_pid)
+	background strace strace -f -p "$(keeper_pid)" -e trace=exit -e inject=exit:delay_enter=100s
+	eventually grep -q attached "$T/strace.log"
+	kill -9 "$worker"
+	eventually grep -q 'exit(' "$T/strace.log"
+}
+
+@test "while a successor restores, files are served and audited, and what needs a task waits" {
+	need strace
+	daemon_stop
+	use_plain_build
+	cat >>leasefs.hcl <<-EOT
+		audit_log = "$T/audit"
+		task "bounded" {
+		  max_stale = "1s"
+		  secret "s" { path = "doomed" }
+		}
+	EOT
+	leasefs store put doomed a=value
+	daemon_start
+	leasefs wait web
+	leasefs wait bounded
+	assert prints value cat "$MNT/bounded/s/a"
+	leasefs store rm doomed
+	eventually prints withheld status_of bounded .state
+	exec {pin}<"$MNT/web/.leasefs/current/"
+	crash_and_hold_restore
+	exec {pin}<&-
+	assert prints 0:x timeout 20 cat "$MNT/web/s/a"
+	eventually prints 's/a 1 ok' jq -r 'select(.task == "web" and .event == "open") | "\(.file) \(.generation) \(.result)"' audit
+	background withheld cat "$MNT/bounded/s/a"
+	background status cat "$MNT/web/.leasefs/status.json"
+	consistently -t 1 eval 'alive withheld && alive status'
+	# They wait through another crash too.
+	kill -9 "$(pgrep -P "$(pid_of daemon)" -x leasefs-worker)"
+	stop strace
+	await_exit withheld
+	assert mentions 'Key has expired' cat withheld.log
+	await_exit status
+	assert prints web jq -r .task status.log
+	assert prints '[]' status_of web '[.generations[].pinned_by[]] | tojson'
+}

@@ -129,7 +129,7 @@ static void start(void)
 						       hang_up,       hang_up,
 						       no_keeper,     NULL };
 	struct tasks_setup setup = {
-		&launch, "/nonexistent", 0, 0, { .compute = compute }, { ignore_labels, ignore_end }
+		&launch, "/nonexistent", { .compute = compute }, { ignore_labels, ignore_end }
 	};
 	AUTO_JSON json_t *config = NULL;
 	struct err err;
