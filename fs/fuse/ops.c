@@ -1,6 +1,8 @@
 /* The operations that only read the tree. */
 #include "fs/fuse/internal.h"
 
+#include "backend/base/timespec.h"
+
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
@@ -14,7 +16,7 @@
 static struct stat attributes_of(const struct node *node)
 {
 	const struct node_record *record = node->record;
-	struct timespec time = { record->mtime / SECOND, record->mtime % SECOND * 1000000 };
+	struct timespec time = timespec_of(record->mtime);
 
 	/* One link on a directory tells find(1) that subdirectories are not counted. */
 	return (struct stat){

@@ -1,6 +1,7 @@
 #include "mount/ipc/launch.h"
 
 #include "backend/base/log.h"
+#include "backend/base/timespec.h"
 #include "backend/store/state.h"
 
 #include <sys/timerfd.h>
@@ -31,7 +32,7 @@ void launch_configure_log(const struct launch *launch)
 
 void launch_set_watchdog(int fd, msec_t after)
 {
-	struct itimerspec when = { .it_value = { after / SECOND, after % SECOND * 1000000 } };
+	struct itimerspec when = { .it_value = timespec_of(after) };
 
 	timerfd_settime(fd, 0, &when, NULL);
 }

@@ -3,7 +3,6 @@
 #include "backend/base/file.h"
 #include "backend/base/harden.h"
 #include "backend/base/well_known.h"
-#include "backend/store/disk.h"
 #include "mount/ipc/file_list.h"
 #include "mount/keeper/landlock.h"
 #include "mount/keeper/share.h"

@@ -1,6 +1,5 @@
 #include "mount/keeper/fusermount.h"
 
-#include "backend/base/file.h"
 #include "mount/ipc/wire.h"
 
 #include <errno.h>

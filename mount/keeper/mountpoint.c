@@ -2,6 +2,7 @@
 
 #include "backend/base/file.h"
 #include "backend/base/harden.h"
+#include "backend/base/mount_api.h"
 #include "backend/base/path.h"
 #include "mount/keeper/fusermount.h"
 
@@ -12,17 +13,13 @@
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #define TYPE "fuse.leasefs"
 #define FLAGS (MS_NOSUID | MS_NODEV)
-/* OPEN_TREE_CLONE, which older C libraries lack. */
-#define CLONE_TREE 1
 #define FD_PATH_SIZE 32
 
 static char *real_directory(const char *path, struct err *err)
@@ -194,7 +191,7 @@ static int mount_directly(const char *path, struct mounted *mounted, struct err 
 	mounted->fuse = fd_take(&fuse);
 	if (open_root(path, pinned, mounted, err) < 0)
 		return -1;
-	copy = (int)syscall(SYS_open_tree, AT_FDCWD, pinned, CLONE_TREE | O_CLOEXEC);
+	copy = open_tree(AT_FDCWD, pinned, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
 	if (copy < 0)
 		return 0;
 	root = mounted->writable;
