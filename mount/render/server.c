@@ -63,6 +63,8 @@ static void fork_renderer(int *socket)
 		become_renderer(*socket, server);
 	if (pid < 0)
 		return;
+	/* If memory cannot be locked, the first renderer has said so for all. */
+	log_configure(LOG_LEVEL_ERROR, LOG_FORMAT_TEXT);
 	renderers[slot] = pid;
 	slots[slot].fd = fd_take(socket);
 }
