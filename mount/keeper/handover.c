@@ -14,10 +14,11 @@ static json_t *describe(const struct keeper *keeper, const char *role)
 
 	for (size_t i = 0; i < KEPT_COUNT; i++)
 		json_array_append_new(fds, json_integer(keeper->fds[i]));
-	return json_pack("{s:i, s:i, s:s, s:O, s:o, s:i, s:i}", "format", HANDOVER_FORMAT,
+	return json_pack("{s:i, s:i, s:s, s:O, s:o, s:i, s:i, s:I, s:I}", "format", HANDOVER_FORMAT,
 			 "arena_format", ARENA_FORMAT, "role", role, "launch", keeper->launch.json,
 			 "holdings", fds, "worker", keeper->worker, "client",
-			 keeper->upgrade_client);
+			 keeper->upgrade_client, "uid", (json_int_t)keeper->account.uid, "gid",
+			 (json_int_t)keeper->account.gid);
 }
 
 static void set_inheritance(const struct keeper *keeper, const char *role, int flags)
@@ -63,6 +64,11 @@ const char *handover_receive(struct keeper *keeper)
 	fds = json_object_get(handover, "holdings");
 	for (size_t i = 0; i < KEPT_COUNT && i < json_array_size(fds); i++)
 		keeper->fds[i] = (int)json_integer_value(json_array_get(fds, i));
+	/* Choosing an account walks the state directory, and readers wait for a trial. */
+	if (streq(role, ROLE_TRIAL))
+		keeper->account =
+			(struct account){ .uid = (uid_t)json_get_int(handover, "uid", 0),
+					  .gid = (gid_t)json_get_int(handover, "gid", 0) };
 	if (streq(role, ROLE_KEEPER)) {
 		pid_t publisher = (pid_t)json_get_int(handover, "publisher", 0);
 

@@ -345,7 +345,8 @@ void keeper_begin(struct keeper *keeper)
 		finish(keeper, "cannot receive signals, or create a timer");
 	if (!keeper->launch.is_run && !keeper->tried_by)
 		keeper->mount_table = open("/proc/self/mounts", O_RDONLY | O_CLOEXEC);
-	keeper->account = confine_choose_account(keeper->launch.state_dir);
+	if (!keeper->account.uid)
+		keeper->account = confine_choose_account(keeper->launch.state_dir);
 	/* Resetting SIGCHLD discarded any that came during an upgrade. */
 	reap(keeper);
 }

@@ -26,6 +26,7 @@ static struct search {
 static int locks = -1;
 static struct io locks_io;
 static struct timer delay;
+static bool closing;
 
 bool adopt_record(struct engine *engine, const char *name)
 {
@@ -124,7 +125,29 @@ void adopt_start(struct state *state)
 	start_search(NULL);
 }
 
+static void close_watch(struct job *job UNUSED)
+{
+	fd_close(&locks);
+}
+
+static void on_watch_closed(struct job *job UNUSED)
+{
+	closing = false;
+}
+
+/* The kernel takes ten milliseconds or more to close it, which at the exit readers would wait for.
+ */
+void adopt_stop(void)
+{
+	static struct job job = { .run = close_watch, .done = on_watch_closed };
+
+	loop_unwatch(&locks_io);
+	closing = locks >= 0;
+	if (closing)
+		job_submit(JOB_READ, &job);
+}
+
 bool adopt_busy(void)
 {
-	return search.running;
+	return search.running || closing;
 }

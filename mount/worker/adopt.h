@@ -12,4 +12,6 @@ bool adopt_record(struct engine *engine, const char *name);
 void adopt_prepare(const struct launch *launch);
 /* Looks now, and in the daemon again whenever a `run` ends. */
 void adopt_start(struct state *state);
+/* Stops watching. A search, and that, may take a while yet. */
+void adopt_stop(void);
 bool adopt_busy(void);

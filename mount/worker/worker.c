@@ -123,6 +123,7 @@ static void worker_stop(enum worker_stop how)
 	if (!stop) {
 		tasks_begin_stop();
 		engine_quiesce(engine);
+		adopt_stop();
 		timer_set(&stop_timer, timer_now() + STOP_PATIENCE, wake);
 	}
 	stop = how;
