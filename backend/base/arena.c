@@ -159,12 +159,12 @@ void arena_recover(void)
 				block + 1;
 }
 
-void **arena_survivors(enum arena_kind kind)
+void **arena_survivors(enum arena_kind kind, size_t *count)
 {
 	struct block_list taken = survivors[kind];
 
 	survivors[kind] = (struct block_list){ 0 };
-	*PUSH(taken.blocks, taken.count) = NULL;
+	*count = taken.count;
 	return taken.blocks;
 }
 

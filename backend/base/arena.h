@@ -34,10 +34,10 @@ int arena_attach(int fd, struct err *err);
 /* Before changing it: wipes what a dead process left half done, and finds the free space. */
 void arena_recover(void);
 /*
- * The blocks of ARENA_NODE, or of a later kind, that it came upon, then NULL. Each kind can be
+ * The blocks of ARENA_NODE, or of a later kind, that it came upon. Each kind can be
  * taken once, and the caller frees the array. It saves a walk.
  */
-void **arena_survivors(enum arena_kind kind);
+void **arena_survivors(enum arena_kind kind, size_t *count);
 /* See harden_lock_in_advance(). */
 void arena_lock_in_advance(void);
 

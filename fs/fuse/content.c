@@ -1,8 +1,8 @@
 #include "fs/fuse/content.h"
 
 #include "backend/base/arena.h"
+#include "backend/base/index.h"
 #include "backend/base/map.h"
-#include "fs/fuse/id_index.h"
 
 #include <string.h>
 
@@ -11,7 +11,12 @@ struct shared {
 	struct content *content;
 };
 
-static struct id_index loading;
+static struct index_key id_of(const void *content)
+{
+	return (struct index_key){ ((const struct content *)content)->id, NULL };
+}
+
+static struct index loading = { .key_of = id_of };
 static struct map shared_by_name, shared_by_id, counts;
 
 static struct content *copy_of(const struct buf *data)
@@ -76,19 +81,24 @@ bool content_count_beneath(const struct content *content, uint64_t directory, in
 
 void content_load_begin(void)
 {
-	loading = id_index_of(arena_survivors(ARENA_CONTENT));
-	for (size_t i = 0; i < loading.count; i++)
-		((struct content *)loading.blocks[i])->refs = 1;
+	size_t count;
+	AUTO_FREE struct content **left = (struct content **)arena_survivors(ARENA_CONTENT, &count);
+
+	index_reserve(&loading, count);
+	for (size_t i = 0; i < count; i++) {
+		left[i]->refs = 1;
+		index_put(&loading, left[i]);
+	}
 }
 
 struct content *content_claim(uint64_t id)
 {
-	return content_ref(id_index_find(&loading, id));
+	return content_ref(index_get(&loading, (struct index_key){ id, NULL }));
 }
 
 void content_load_end(void)
 {
-	for (size_t i = 0; i < loading.count; i++)
-		content_unref(loading.blocks[i]);
-	id_index_free(&loading);
+	for (size_t i = 0; i < loading.capacity; i++)
+		content_unref(loading.slots[i]);
+	index_clear(&loading);
 }

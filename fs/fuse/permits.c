@@ -20,9 +20,10 @@ static struct map left;
 
 void permits_load(bool are_valid)
 {
-	AUTO_FREE struct permit **permits = (struct permit **)arena_survivors(ARENA_PERMIT);
+	size_t count;
+	AUTO_FREE struct permit **permits = (struct permit **)arena_survivors(ARENA_PERMIT, &count);
 
-	for (size_t i = 0; permits[i]; i++)
+	for (size_t i = 0; i < count; i++)
 		if (are_valid)
 			map_put(&left, &permits[i]->directory, sizeof(uint64_t), permits[i]);
 		else

@@ -4,7 +4,6 @@
 #include "backend/base/index.h"
 #include "backend/base/timer.h"
 #include "fs/fuse/content.h"
-#include "fs/fuse/id_index.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -14,9 +13,14 @@
 #define MOST_PARKED 4096
 #define NODE_BYTES 256
 
+static struct index_key id_of_record(const void *record)
+{
+	return (struct index_key){ ((const struct node_record *)record)->id, NULL };
+}
+
 static struct index_key id_of(const void *node)
 {
-	return (struct index_key){ ((const struct node *)node)->record->id, NULL };
+	return id_of_record(((const struct node *)node)->record);
 }
 
 static struct index_key place_of(const void *node)
@@ -32,19 +36,22 @@ static struct node_list parked = TAILQ_HEAD_INITIALIZER(parked);     /* oldest f
 static struct node_list in_grace = TAILQ_HEAD_INITIALIZER(in_grace); /* oldest first */
 static struct timer sweep_timer;
 /* The records that the last worker left. Nothing is freed until each has its node. */
-static struct id_index loading;
+static struct index loading = { .key_of = id_of_record };
+static struct node_record **left;
+static size_t left_count;
 
 static struct node *load_node(struct node_record *record);
 
 bool tree_is_loading(void)
 {
-	return loading.blocks;
+	return loading.count;
 }
 
 struct node *tree_node(uint64_t id)
 {
-	struct node *node = index_get(&nodes, (struct index_key){ id, NULL });
-	struct node_record *record = node ? NULL : id_index_find(&loading, id);
+	const struct index_key key = { id, NULL };
+	struct node *node = index_get(&nodes, key);
+	struct node_record *record = node ? NULL : index_get(&loading, key);
 
 	return record ? load_node(record) : node;
 }
@@ -394,12 +401,14 @@ static struct node *load_node(struct node_record *record)
 
 void tree_load_rest(void (*meanwhile)(void))
 {
-	qsort(loading.blocks, loading.count, sizeof(*loading.blocks), compare_for_loading);
-	for (size_t i = 0; i < loading.count; i++) {
-		tree_node(((struct node_record *)loading.blocks[i])->id);
+	if (left)
+		qsort(left, left_count, sizeof(*left), compare_for_loading);
+	for (size_t i = 0; i < left_count; i++) {
+		tree_node(left[i]->id);
 		meanwhile();
 	}
-	id_index_free(&loading);
+	free(left);
+	index_clear(&loading);
 	content_load_end();
 	sweep(&sweep_timer);
 }
@@ -413,15 +422,19 @@ struct node_attributes tree_private_directory(void)
 
 void tree_load(const struct node_attributes *root)
 {
-	AUTO_FREE struct handle **left = (struct handle **)arena_survivors(ARENA_HANDLE);
+	size_t count;
+	AUTO_FREE struct handle **open = (struct handle **)arena_survivors(ARENA_HANDLE, &count);
 
 	private_directory = (struct node_attributes){ .mode = S_IFDIR | 0700,
 						      .uid = root->uid,
 						      .gid = root->gid };
-	loading = id_index_of(arena_survivors(ARENA_NODE));
+	left = (struct node_record **)arena_survivors(ARENA_NODE, &left_count);
+	index_reserve(&loading, left_count);
+	for (size_t i = 0; i < left_count; i++)
+		index_put(&loading, left[i]);
 	content_load_begin();
-	for (size_t i = 0; left[i]; i++)
-		index_handle(left[i], tree_node(left[i]->node));
+	for (size_t i = 0; i < count; i++)
+		index_handle(open[i], tree_node(open[i]->node));
 	if (!tree_node(TREE_ROOT)) {
 		struct node_record *record = new_record(TREE_ROOT, "", root);
 

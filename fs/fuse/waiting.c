@@ -153,9 +153,10 @@ static void postpone(struct waiting_record *record)
 
 void waiting_load(void)
 {
-	AUTO_FREE void **records = arena_survivors(ARENA_WAITING);
+	size_t count;
+	AUTO_FREE void **records = arena_survivors(ARENA_WAITING, &count);
 
-	for (size_t i = 0; records[i]; i++)
+	for (size_t i = 0; i < count; i++)
 		postpone(records[i]);
 }
 

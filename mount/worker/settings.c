@@ -34,9 +34,10 @@ void settings_take(const json_t *config, enum log_level default_level)
 
 bool settings_restore(bool wanted)
 {
-	AUTO_FREE void **found = arena_survivors(ARENA_SETTINGS);
+	size_t count;
+	AUTO_FREE void **found = arena_survivors(ARENA_SETTINGS, &count);
 
-	kept = found[0];
+	kept = count ? found[0] : NULL;
 	if (kept && wanted)
 		apply();
 	return kept && wanted;

@@ -188,6 +188,26 @@ static void freed_blocks_are_wiped_and_used_again(void **state UNUSED)
 	assert_ptr_equal(arena_alloc(ARENA_NODE, sizeof(zeros)), block);
 }
 
+/* Every release wipes a block whose state is other than 2, unless it knows that state. */
+static void a_hint_survives_but_not_as_a_live_block(void **state UNUSED)
+{
+	AUTO_FREE void **found = NULL;
+	struct err err;
+	uint8_t *hint;
+	size_t count;
+
+	assert_int_equal(arena_attach(arena_create(&err), &err), 0);
+	arena_recover();
+	hint = arena_alloc(ARENA_PERMIT, 1);
+	arena_commit_hint(hint);
+	arena_alloc(ARENA_PERMIT, 1);
+	arena_recover();
+	found = arena_survivors(ARENA_PERMIT, &count);
+	assert_int_equal(count, 1);
+	assert_ptr_equal(found[0], hint);
+	assert_int_equal(hint[-8], 3);
+}
+
 static void another_format_is_refused_by_name(void **state UNUSED)
 {
 	struct err err;
@@ -204,6 +224,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_successor_finds_whole_files_and_no_leak),
 		cmocka_unit_test(freed_blocks_are_wiped_and_used_again),
+		cmocka_unit_test(a_hint_survives_but_not_as_a_live_block),
 		cmocka_unit_test(another_format_is_refused_by_name),
 	};
 
