@@ -37,8 +37,8 @@ static struct node_list in_grace = TAILQ_HEAD_INITIALIZER(in_grace); /* oldest f
 static struct timer sweep_timer;
 /* The records that the last worker left. Nothing is freed until each has its node. */
 static struct index loading = { .key_of = id_of_record };
-static struct node_record **left;
-static size_t left_count;
+static struct node_record **survivors;
+static size_t survivor_count;
 
 static struct node *load_node(struct node_record *record);
 
@@ -401,13 +401,13 @@ static struct node *load_node(struct node_record *record)
 
 void tree_load_rest(void (*meanwhile)(void))
 {
-	if (left)
-		qsort(left, left_count, sizeof(*left), compare_for_loading);
-	for (size_t i = 0; i < left_count; i++) {
-		tree_node(left[i]->id);
+	if (survivors)
+		qsort(survivors, survivor_count, sizeof(*survivors), compare_for_loading);
+	for (size_t i = 0; i < survivor_count; i++) {
+		tree_node(survivors[i]->id);
 		meanwhile();
 	}
-	free(left);
+	free(survivors);
 	index_clear(&loading);
 	content_load_end();
 	sweep(&sweep_timer);
@@ -428,10 +428,10 @@ void tree_load(const struct node_attributes *root)
 	private_directory = (struct node_attributes){ .mode = S_IFDIR | 0700,
 						      .uid = root->uid,
 						      .gid = root->gid };
-	left = (struct node_record **)arena_survivors(ARENA_NODE, &left_count);
-	index_reserve(&loading, left_count);
-	for (size_t i = 0; i < left_count; i++)
-		index_put(&loading, left[i]);
+	survivors = (struct node_record **)arena_survivors(ARENA_NODE, &survivor_count);
+	index_reserve(&loading, survivor_count);
+	for (size_t i = 0; i < survivor_count; i++)
+		index_put(&loading, survivors[i]);
 	content_load_begin();
 	for (size_t i = 0; i < count; i++)
 		index_handle(open[i], tree_node(open[i]->node));

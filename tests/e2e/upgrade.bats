@@ -78,3 +78,17 @@ runs_installed_binary() {
 	leasefs upgrade
 	eventually runs_installed_binary
 }
+
+# Each copy would have to be read again before the new worker is ready.
+@test "upgrade finds a value that many tasks share a few times, not once for each" {
+	head -c 168960 /dev/urandom | base64 -w 0 >value
+	leasefs store put large v=@value
+	for n in $(seq 30); do printf 'task "t%s" {\nsecret "s" { path = "large" }\n}\n' "$n"; done >tasks.hcl
+	leasefs task add tasks.hcl
+	for n in $(seq 30); do leasefs wait "t$n"; done
+	leasefs upgrade
+	leasefs refresh t30
+	assert cmp value "$MNT/t30/s/v"
+	arena=$(find "/proc/$(keeper_pid)/fd" -lname '/memfd:leasefs (deleted)' -exec stat -L -c %s {} + | sort -n | tail -n 1)
+	assert test "$arena" -gt "$(wc -c <value)" -a "$arena" -lt $((15 * $(wc -c <value)))
+}
