@@ -153,7 +153,7 @@ quick_worker_pid() {
 	assert prints fresh status_of steady .state
 }
 
-# Kills the worker, and holds the next in the midst of its restore until `stop strace`: there it
+# Kills the worker, and holds the next in the midst of its restore until strace is killed: there it
 # waits for a thread to end.
 crash_and_hold_restore() {
 	local worker
@@ -192,7 +192,7 @@ crash_and_hold_restore() {
 	consistently -t 1 eval 'alive withheld && alive status'
 	# They wait through another crash too.
 	kill -9 "$(pgrep -P "$(pid_of daemon)" -x leasefs-worker)"
-	stop strace
+	stop strace KILL
 	await_exit withheld
 	assert mentions 'Key has expired' cat withheld.log
 	await_exit status
