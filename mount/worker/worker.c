@@ -295,16 +295,14 @@ static int take_over_mount(struct err *err)
 }
 
 /* A new daemon's first worker is given the configuration. Later ones find it in the arena. */
-static int load_records(struct err *err)
+static int load_records(json_t **fresh, struct err *err)
 {
-	AUTO_JSON json_t *fresh = NULL;
-
 	if (given.fds[KEPT_CONFIG] >= 0) {
-		if (!(fresh = reload_parse(given.fds[KEPT_CONFIG], err)))
+		if (!(*fresh = reload_parse(given.fds[KEPT_CONFIG], err)))
 			return -1;
 		fd_close(&given.fds[KEPT_CONFIG]);
 		history_get()->ending = false;
-		records_seed(fresh);
+		records_seed(*fresh);
 	}
 	records_load();
 	return 0;
@@ -360,9 +358,10 @@ static int start(struct err *err)
 		return -1;
 	watchdog_start(&given);
 	keeper_link_start(&given);
-	if (take_over_mount(err) < 0 || load_records(err) < 0)
+	if (take_over_mount(err) < 0 || load_records(&stored, err) < 0)
 		return -1;
-	stored = stored_config();
+	if (!stored)
+		stored = stored_config();
 	take_settings(stored);
 	/* A successor serves its readers even if somebody has taken its port meanwhile. */
 	if (open_listeners(config, err) < 0) {

@@ -196,6 +196,6 @@ crash_and_hold_restore() {
 	await_exit withheld
 	assert mentions 'Key has expired' cat withheld.log
 	await_exit status
-	assert prints web jq -r .task status.log
+	assert prints web jq -r .name status.log
 	assert prints '[]' status_of web '[.generations[].pinned_by[]] | tojson'
 }
