@@ -4,6 +4,7 @@
 #include "backend/base/index.h"
 #include "backend/base/map.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 struct shared {
@@ -65,17 +66,18 @@ void content_unref(struct content *content)
 	arena_free(content);
 }
 
-bool content_count_beneath(const struct content *content, uint64_t directory, int change)
+bool content_count_beneath(const struct content *content, const char *name, uint64_t directory,
+			   int change)
 {
-	const uint64_t key[] = { content->id, directory };
-	int *count = map_get(&counts, key, sizeof(key));
+	AUTO_FREE char *key = xasprintf("%" PRIu64 " %" PRIu64 " %s", content->id, directory, name);
+	int *count = map_get_str(&counts, key);
 
 	if (!count)
-		map_put(&counts, key, sizeof(key), count = NEW(int));
+		map_put_str(&counts, key, count = NEW(int));
 	*count += change;
 	if (*count)
 		return *count == change;
-	free(map_remove(&counts, key, sizeof(key)));
+	free(map_remove_str(&counts, key));
 	return true;
 }
 

@@ -20,10 +20,11 @@ struct content *content_ref(struct content *content);
 void content_unref(struct content *content);
 
 /*
- * Counts one node more (1) or fewer (-1) beneath `directory` with this content, and says whether it
- * is the first or was the last. Unlike `refs`, that does not depend on what other tasks have.
+ * Counts one node more (1) or fewer (-1) beneath `directory` with this content and name, and says
+ * whether it is the first or was the last. Unlike `refs`, that does not depend on other tasks.
  */
-bool content_count_beneath(const struct content *content, uint64_t directory, int change);
+bool content_count_beneath(const struct content *content, const char *name, uint64_t directory,
+			   int change);
 
 /* While the tree loads: begin, claim each node's, and end, which frees the unclaimed. */
 void content_load_begin(void);

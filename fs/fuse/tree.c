@@ -99,7 +99,8 @@ static size_t count_beneath(const struct node *above, const struct node *node, i
 			    bool is_alone)
 {
 	if (above != node && tree_size(node) >= BLOB_SMALLEST)
-		is_alone = content_count_beneath(node->content, above->record->id, change);
+		is_alone = content_count_beneath(node->content, node->record->name,
+						 above->record->id, change);
 	return NODE_BYTES + (is_alone ? tree_size(node) : 0);
 }
 

@@ -73,7 +73,7 @@ static void shared_bytes_weigh_on_each_task_once(void **state UNUSED)
 	assert_ptr_equal(tree_bytes(first), tree_bytes(second));
 	assert_true(one->weight > empty + BLOB_SMALLEST);
 	assert_int_equal(two->weight, one->weight);
-	again = stage(two, "g", blob);
+	again = stage(two, "f", blob);
 	assert_true(two->weight < one->weight + BLOB_SMALLEST);
 	tree_detach(first);
 	assert_int_equal(one->weight, empty);
