@@ -46,6 +46,33 @@ check_example() {
 	assert test "$checked" -ge 8
 }
 
+# anchors PAGE: those of its headings.
+anchors() {
+	sed -nE '/^```/,/^```/d; s/^#+ //p' "$1" | tr 'A-Z ' 'a-z-' | tr -cd 'a-z0-9_\n-'
+}
+
+@test "every link leads to a file, and to a heading that it has" {
+	local checked=0 page link target
+	for page in "$REPO/README.md" "$REPO"/docs/*.md; do
+		while read -r link; do
+			target=${page%/*}/${link%%#*}
+			[[ $link != '#'* ]] || target=$page
+			[[ -f $target ]] || fail "${page##*/}: no file for $link"
+			[[ $link != *'#'* ]] || grep -qxF "${link#*#}" <(anchors "$target") ||
+				fail "${page##*/}: no heading for $link"
+			checked=$((checked + 1))
+		done < <(grep -oP '\]\(\K(?!https?:)[^)]+' "$page")
+	done
+	assert test "$checked" -ge 100
+}
+
+@test "the README lists every page" {
+	local page
+	for page in "$REPO"/docs/*.{md,1,5,8}; do
+		assert grep -qF "(docs/${page##*/})" "$REPO/README.md"
+	done
+}
+
 @test "every command's --help has an example that runs it" {
 	assert at_least 14 count_lines <(commands)
 	for command in $(commands); do
