@@ -24,7 +24,6 @@ struct work {
 	const char *order;
 	int staging;
 	ino_t staging_inode;
-	struct map done; /* the addresses of the names of entries that need no look */
 };
 
 /* Takes the first entry off `rest`. One that is malformed ends its directory. */
@@ -52,52 +51,6 @@ static bool take_entry(struct buf *rest, struct entry *entry)
 	return true;
 }
 
-static void index_entries(struct buf entries, struct map *by_name)
-{
-	for (struct entry entry; take_entry(&entries, &entry);)
-		free(map_put_str(by_name, entry.name, xmemdup(&entry, sizeof(entry))));
-}
-
-static bool is_same(const struct entry *a, const struct entry *b)
-{
-	return a->like.st_mode == b->like.st_mode && a->like.st_uid == b->like.st_uid &&
-	       a->like.st_gid == b->like.st_gid && buf_equal(&a->bytes, &b->bytes);
-}
-
-/* Notes the entries that are as in `last`. False if a link is not: that is a new generation. */
-static bool note_done(struct work *work, struct buf entries, struct buf last)
-{
-	struct map before = { 0 };
-	bool same_links = true;
-
-	index_entries(last, &before);
-	for (struct entry entry; same_links && take_entry(&entries, &entry);) {
-		const struct entry *old = map_get_str(&before, entry.name);
-
-		if (old && is_same(old, &entry))
-			map_put(&work->done, &entry.name, sizeof(entry.name), work);
-		else if (old && S_ISDIR(old->like.st_mode) && S_ISDIR(entry.like.st_mode))
-			same_links = note_done(work, entry.bytes, old->bytes);
-		else
-			same_links = !S_ISLNK(entry.like.st_mode);
-	}
-	map_clear(&before, free);
-	return same_links;
-}
-
-static bool is_done(const struct work *work, const struct entry *entry)
-{
-	return map_get(&work->done, &entry->name, sizeof(entry->name));
-}
-
-static bool take_undone(const struct work *work, struct buf *rest, struct entry *entry)
-{
-	while (take_entry(rest, entry))
-		if (!is_done(work, entry))
-			return true;
-	return false;
-}
-
 static int open_directory(int parent, const char *name)
 {
 	return openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -120,13 +73,13 @@ static void prune(const struct work *work, int parent, const char *name, struct 
 		fd_close(&fd);
 		return;
 	}
-	index_entries(entries, &wanted);
+	for (struct entry entry; take_entry(&entries, &entry);)
+		free(map_put_str(&wanted, entry.name, xmemdup(&entry, sizeof(entry))));
 	for (const struct dirent *found; (found = readdir(listing));) {
 		const struct entry *entry = map_get_str(&wanted, found->d_name);
 		struct stat info;
 
 		if (streq(found->d_name, ".") || streq(found->d_name, "..") ||
-		    (entry && is_done(work, entry)) ||
 		    fstatat(fd, found->d_name, &info, AT_SYMLINK_NOFOLLOW) < 0)
 			continue;
 		if (entry && S_ISDIR(entry->like.st_mode) != S_ISDIR(info.st_mode))
@@ -167,7 +120,7 @@ static int stage(const struct work *work, int dir, struct buf entries)
 {
 	int error = 0;
 
-	for (struct entry entry; !error && take_undone(work, &entries, &entry);) {
+	for (struct entry entry; !error && take_entry(&entries, &entry);) {
 		bool is_directory = S_ISDIR(entry.like.st_mode);
 		AUTO_CLOSE int below = is_directory ? open_directory(dir, entry.name) : -1;
 
@@ -196,7 +149,7 @@ static int place(const struct work *work, int dir, const struct entry *directory
 	int error = give_directory(dir, &directory->like);
 	struct buf entries = directory->bytes;
 
-	for (struct entry entry; !error && take_undone(work, &entries, &entry);) {
+	for (struct entry entry; !error && take_entry(&entries, &entry);) {
 		AUTO_FREE char *staged = staged_name(work, &entry);
 		AUTO_CLOSE int below = -1;
 
@@ -212,7 +165,7 @@ static int place(const struct work *work, int dir, const struct entry *directory
 }
 
 /* Nothing is renamed until all is written, so a full filesystem leaves the old files together. */
-int mirror_apply(int root, const struct buf *tree, const struct buf *last)
+int mirror_apply(int root, const struct buf *tree)
 {
 	AUTO_CLOSE int meta = make_directory(root, META_DIRECTORY);
 	AUTO_CLOSE int staging = meta < 0 ? -1 : make_directory(meta, PUBLISH_STAGING);
@@ -227,23 +180,18 @@ int mirror_apply(int root, const struct buf *tree, const struct buf *last)
 	if (!take_entry(&rest, &top))
 		return EBADMSG;
 	work.staging_inode = info.st_ino;
-	if (!note_done(&work, *tree, *last))
-		map_clear(&work.done, NULL);
 	prune(&work, root, ".", top.bytes);
 	error = stage(&work, root, top.bytes);
 	if (!error)
 		error = place(&work, root, &top);
 	prune(&work, staging, ".", (struct buf){ 0 });
-	map_clear(&work.done, NULL);
 	return error;
 }
 
 void mirror_serve(int socket, int root)
 {
-	AUTO_BUF struct buf last = { 0 };
-
 	for (;;) {
-		struct buf tree = { 0 };
+		AUTO_BUF struct buf tree = { 0 };
 		struct wire_fds fds = { 0 };
 		struct err err;
 		int error;
@@ -251,13 +199,9 @@ void mirror_serve(int socket, int root)
 		if (wire_receive(socket, &(char){ 0 }, 1, &fds) <= 0)
 			return;
 		error = fds.count && file_read_whole(fds.at[0], &tree, &err) == 0
-				? mirror_apply(root, &tree, &last)
+				? mirror_apply(root, &tree)
 				: ENOMEM;
 		wire_close_fds(&fds);
-		buf_free(&last);
-		if (error)
-			buf_free(&tree);
-		last = tree;
 		if (wire_send(socket, &error, sizeof(error), NULL) < 0)
 			return;
 	}

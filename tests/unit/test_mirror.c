@@ -30,7 +30,7 @@ static int apply(const char *name, size_t cut)
 	add(&files, "f", S_IFREG | S_ISUID | 0400, "new", 3);
 	add(&directories, name, S_IFDIR | 0777, files.data, files.len);
 	add(&tree, "", S_IFDIR | 0700, directories.data, directories.len - cut);
-	return mirror_apply(root, &tree, &(struct buf){ 0 });
+	return mirror_apply(root, &tree);
 }
 
 static mode_t mode_of(const char *path)
@@ -59,37 +59,6 @@ static void it_mends_what_is_in_the_way_and_follows_no_link(void **unused UNUSED
 	assert_true(path_holds(AT_FDCWD, "root/d/f", &(struct buf){ (char[]){ "new" }, 3, 0 }));
 }
 
-/* Applies, after `last`, a root with the files "f" and "status" and a link to `generation`. */
-static void follow(struct buf *last, const char *status, const char *generation)
-{
-	AUTO_BUF struct buf files = { 0 };
-	AUTO_CLOSE int root = open(".", O_RDONLY | O_DIRECTORY);
-	struct buf tree = { 0 };
-
-	add(&files, "f", S_IFREG | 0600, "new", 3);
-	add(&files, "status", S_IFREG | 0600, status, strlen(status));
-	add(&files, "current", S_IFLNK | 0777, generation, strlen(generation));
-	add(&tree, "", S_IFDIR | 0700, files.data, files.len);
-	assert_int_equal(mirror_apply(root, &tree, last), 0);
-	buf_free(last);
-	*last = tree;
-}
-
-static void only_a_new_generation_has_all_files_compared(void **unused UNUSED)
-{
-	const struct buf wanted = { (char[]){ "new" }, 3, 0 };
-	AUTO_BUF struct buf last = { 0 };
-
-	follow(&last, "old", "1");
-	write_file("f", "odd");
-	follow(&last, "new", "1");
-	assert_true(path_holds(AT_FDCWD, "status", &wanted));
-	assert_false(path_holds(AT_FDCWD, "f", &wanted));
-	follow(&last, "new", "2");
-	assert_true(path_holds(AT_FDCWD, "f", &wanted));
-	assert_true(path_links_to(AT_FDCWD, "current", "2"));
-}
-
 static void a_malformed_entry_makes_nothing(void **unused UNUSED)
 {
 	apply("..", 0);
@@ -104,7 +73,6 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		IN_SCRATCH(it_mends_what_is_in_the_way_and_follows_no_link),
-		IN_SCRATCH(only_a_new_generation_has_all_files_compared),
 		IN_SCRATCH(a_malformed_entry_makes_nothing),
 	};
 
