@@ -1,3 +1,4 @@
+# shellcheck shell=bash disable=SC2034 # work.bash reads `command`
 # A small task's change, while another task's 60,000 fields all change, and while nothing does.
 FIELDS=${BENCH_FIELDS:-60000}
 mkfifo never
