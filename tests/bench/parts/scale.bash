@@ -75,6 +75,8 @@ linear=$((sizes[2] * 3 / 2 / sizes[1]))
 grows 'Start to all ready' ms ready "${sizes[1]}" "$linear"
 grows 'CPU for that start' ms cpu "${sizes[1]}" "$linear"
 grows Memory MB memory "${sizes[1]}" "$linear"
+sample each "$(calc "1000 * ($(median "memory-${sizes[2]}") - $(median "memory-${sizes[0]}")) / (${sizes[2]} - ${sizes[0]})")"
+row "Memory of a task with three secrets, among ${sizes[2]}" "$(shown each kB)" '' '' '15 kB' "$(median each) <= 15"
 grows "CPU for \`status\`" ms status "${sizes[1]}" "$linear"
 grows "CPU for \`task add\`" ms add "${sizes[0]}" 1.5
 grows 'CPU for one rotation' ms rotate "${sizes[0]}" 1.5
