@@ -5,13 +5,15 @@
 #include <string.h>
 
 #define LONGEST_FOLDED 1024
+/* For the punctuation of a key or a value, or its digits. */
+#define EACH_PART 4
 
 /* json_write() would replace what is not UTF-8. */
 static bool text_fits(const char *text, size_t len, size_t *room)
 {
-	if (len >= *room)
+	if (len + EACH_PART > *room)
 		return false;
-	*room -= len + 1;
+	*room -= len + EACH_PART;
 	return text_is_utf8(text, len);
 }
 

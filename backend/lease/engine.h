@@ -182,7 +182,7 @@ struct secret_view secret_view(const struct secret *secret);
 
 struct lease_view {
 	uint64_t serial; /* names it in records; below 2^53 */
-	json_t *value;   /* immutable; see provider.h */
+	json_t *value;   /* immutable, and folded: see provider.h and json_fold.h */
 	const char *id;  /* the provider's lease id, or NULL */
 	msec_t end;      /* as now known, its token's end included; NEVER for a plain value */
 	msec_t ttl_ms;   /* the longest that it was granted */

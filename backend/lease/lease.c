@@ -1,5 +1,6 @@
 /* One fetched value: renewed while it is in use, and forgotten when it ends. */
 #include "backend/lease/lease.h"
+#include "backend/base/json_fold.h"
 
 static void step(struct timer *timer);
 
@@ -37,7 +38,7 @@ struct lease *lease_new(struct leases *leases, json_t *value, const char *id, st
 
 	lease->set = leases;
 	lease->serial = engine_serial(leases->owner->engine);
-	lease->value = json_incref(value);
+	lease->value = json_fold(value);
 	lease->id = xstrdup(id);
 	lease->term = term;
 	lease->refs = 1;
@@ -192,7 +193,7 @@ void lease_begin_request(struct lease *lease, enum call_op op, const struct requ
 				     lease->set->owner->task, lease_origin(lease).query);
 	token_use(lease->token, lease->request);
 	lease->request->call.lease_id = xstrdup(lease->id);
-	lease->request->call.value = json_incref(lease->value);
+	lease->request->call.value = json_unfold(lease->value);
 }
 
 static void leave_token(struct lease *lease)

@@ -58,7 +58,7 @@ struct lease {
 	LIST_ENTRY(lease) link;
 	struct token_user of_token;
 	uint64_t serial;
-	json_t *value;
+	json_t *value;     /* folded */
 	struct blob *blob; /* that holds the value's data, or NULL */
 	char *id;
 	struct term term;

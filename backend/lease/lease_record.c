@@ -2,8 +2,16 @@
  * A secret's leases, in its record. Each repeats its token, and its login if that is not the
  * secret's, so that it can be renewed and revoked with nothing else.
  */
+#include "backend/base/json_fold.h"
 #include "backend/lease/lease.h"
 #include "backend/lease/stored.h"
+
+static bool is_token(const struct lease *lease)
+{
+	AUTO_JSON json_t *value = json_unfold(lease->value);
+
+	return json_object_get(value, "auth");
+}
 
 static json_t *lease_json(struct lease *lease)
 {
@@ -16,7 +24,7 @@ static json_t *lease_json(struct lease *lease)
 	stored_set_flag(json, "incoming", lease == set->incoming);
 	/* A token that was fetched as a secret is needed for its own revocation. */
 	if (lease == set->current || lease == set->incoming || lease->recorded_held ||
-	    json_object_get(lease->value, "auth"))
+	    is_token(lease))
 		lease_store_value(lease, json);
 	if (!lease->minted)
 		return json;
@@ -130,7 +138,8 @@ bool leases_from_json(struct leases *leases, json_t *list, const struct stored_r
 static void learn_lifetime(struct lease *lease)
 {
 	struct lease_origin origin = lease_origin(lease);
-	struct lifetime lifetime = provider_lifetime(origin.query, lease->value);
+	AUTO_JSON json_t *value = json_unfold(lease->value);
+	struct lifetime lifetime = provider_lifetime(origin.query, value);
 	struct token *parent = origin.login ? origin.login->current : NULL;
 	struct term *term = &lease->term;
 

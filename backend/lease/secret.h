@@ -32,7 +32,7 @@ struct share {
 	msec_t read_at, change_ms;
 	enum outcome outcome;
 	char *error;
-	json_t *value;
+	json_t *value;     /* folded */
 	struct blob *blob; /* as in struct lease */
 
 	struct secret *reader; /* whose plain read is in flight */
@@ -150,4 +150,4 @@ bool share_accepts(const struct share *share, const struct reply *reply);
 /* Makes it the last answer. True if it brings a new value, or a value after a failure. */
 bool share_learn(struct share *share, const struct request *request, const struct reply *reply);
 void share_learn_minted(struct share *share);
-bool share_same_data(const json_t *value, const json_t *other);
+bool share_same_data(json_t *value, json_t *other);

@@ -1,4 +1,5 @@
 /* One read serves every secret that asks the same question under the same login. */
+#include "backend/base/json_fold.h"
 #include "backend/lease/secret.h"
 
 /* The shares of one login. It is that login's observer for as long as it has any. */
@@ -14,12 +15,17 @@ static struct shares *shares_of(const struct login *login)
 					: NULL;
 }
 
-bool share_same_data(const json_t *value, const json_t *other)
+bool share_same_data(json_t *value, json_t *other)
 {
 	static const char *const parts[] = { "data", "binary", "variable" };
+	AUTO_JSON json_t *left = NULL, *right = NULL;
 
+	if (value == other)
+		return true;
+	left = json_unfold(value);
+	right = json_unfold(other);
 	for (size_t i = 0; i < ARRAY_LEN(parts); i++)
-		if (!json_same(json_object_get(value, parts[i]), json_object_get(other, parts[i])))
+		if (!json_same(json_object_get(left, parts[i]), json_object_get(right, parts[i])))
 			return false;
 	return true;
 }
@@ -235,8 +241,10 @@ bool share_learn(struct share *share, const struct request *request, const struc
 	share->plain |= ok;
 	share->minted &= !ok && reply->outcome != OUTCOME_MISSING;
 	if (differs) {
+		AUTO_JSON json_t *folded = json_fold(reply->value);
+
 		forget_value(share);
-		share->value = lease_share_value(&share->query, reply->value, &share->blob);
+		share->value = lease_share_value(&share->query, folded, &share->blob);
 	}
 	return differs || back;
 }

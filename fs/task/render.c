@@ -2,6 +2,7 @@
  * Renders blocks off the loop. A job sees a snapshot of the secrets that each block used last time;
  * what else it asks for is acquired afterwards, and the block is rendered again when that arrives.
  */
+#include "backend/base/json_fold.h"
 #include "backend/base/limits.h"
 #include "fs/task/internal.h"
 #include "fs/task/render_job.h"
@@ -190,7 +191,7 @@ static void snapshot(struct render *render, const struct block *block)
 		input->lease = view.lease;
 		input->is_news = view.lease != block->uses[i].seen;
 		if (view.lease) {
-			input->value = json_incref(lease_view(view.lease).value);
+			input->value = json_unfold(lease_view(view.lease).value);
 			*PUSH(render->leases, render->lease_count) = lease_ref(view.lease);
 		}
 	}

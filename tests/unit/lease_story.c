@@ -1,4 +1,5 @@
 #include "tests/unit/lease_story.h"
+#include "backend/base/json_fold.h"
 
 #include "backend/base/log.h"
 
@@ -167,10 +168,16 @@ void story_drop(struct lease *lease)
 
 static const char *field(const struct secret *secret, const char *name)
 {
+	/* Callers hold on to the strings. */
+	static json_t *seen;
 	const struct lease *lease = secret_view(secret).lease;
+	json_t *value;
 
 	assert_non_null(lease);
-	return json_get_str(json_object_get(lease_view(lease).value, "data"), name);
+	value = json_unfold(lease_view(lease).value);
+	seen = seen ? seen : json_array();
+	json_array_append_new(seen, value);
+	return json_get_str(json_object_get(value, "data"), name);
 }
 
 struct model_grant *story_grant(const struct secret *secret)
