@@ -5,6 +5,9 @@
 #include <stdio.h>
 #include <string.h>
 
+/* malloc() gives no less. */
+#define SMALLEST 24
+
 char *buf_reserve(struct buf *buf, size_t len)
 {
 	size_t capacity, kept = buf->len;
@@ -14,7 +17,7 @@ char *buf_reserve(struct buf *buf, size_t len)
 		abort();
 	if (buf->data && buf->len + len < buf->capacity)
 		return buf->data + buf->len;
-	capacity = buf->len + len + 1;
+	capacity = buf->len + len < SMALLEST ? SMALLEST : buf->len + len + 1;
 	if (capacity < 2 * buf->capacity)
 		capacity = 2 * buf->capacity;
 	/* Not realloc(): the static notifier's would leave the old bytes behind. */
@@ -48,7 +51,8 @@ void buf_add_str(struct buf *buf, const char *text)
 
 void buf_add_char(struct buf *buf, char byte)
 {
-	buf_add(buf, &byte, 1);
+	*buf_reserve(buf, 1) = byte;
+	buf_commit(buf, 1);
 }
 
 void buf_printf(struct buf *buf, const char *format, ...)
