@@ -15,6 +15,7 @@ struct entry *records_entry(const char *name)
 
 struct entry **records_entries(void)
 {
+	session_yield();
 	return (struct entry **)map_values(&entries);
 }
 

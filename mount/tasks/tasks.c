@@ -363,6 +363,8 @@ void tasks_restore(const struct tasks_setup *setup, json_t *config)
 
 		if (!ended && !records_has(mark))
 			restore_task(json, ORIGIN_CONFIG, NULL);
+		/* Freeing all at once would keep readers waiting. */
+		json_array_set_new(json_object_get(config, "tasks"), index, json_null());
 	}
 	json_object_del(config, "tasks");
 	for (size_t i = 0; added[i] && !ended; i++)
