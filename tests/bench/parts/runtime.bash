@@ -23,10 +23,13 @@ cat >conf/web.hcl <<-EOT
 EOT
 printf '%s\n' "$T"/out/{word,returned} >files
 
-# measure ENGINE WAY FLAG...
+# measure ENGINE WAY
 measure() {
-	local said
-	"$1" create --name web --network none -v "$T/conf:/conf:ro" -v "$T/out:/out" "${@:3}" "$BUSYBOX_IMAGE" \
+	local said runtime=leasefs variable=WORD=value
+	[[ $2 != runc ]] || runtime=runc
+	[[ $2 != spec ]] || variable=LEASEFS_SPEC=/conf/web.hcl
+	"$1" create --name web --runtime "$runtime" -e "$variable" --network none \
+		-v "$T/conf:/conf:ro" -v "$T/out:/out" "$BUSYBOX_IMAGE" \
 		sh -c 'echo "$WORD" >/out/word; exec sleep 600' >/dev/null
 	said=$(stopwatch files sh -c '"$0" start web && echo >out/returned && exec sleep 600' "$1" 2>>start.log)
 	kill "${said#* }"
@@ -37,12 +40,11 @@ measure() {
 	rm out/*
 }
 
+# In no fixed order, since an engine is still clearing the last container away.
 round() {
-	local engine
+	local engine way
 	for engine in docker podman; do
-		measure "$engine" runc --runtime runc -e WORD=value
-		measure "$engine" plain --runtime leasefs -e WORD=value
-		measure "$engine" spec --runtime leasefs -e LEASEFS_SPEC=/conf/web.hcl
+		for way in $(shuf -e runc plain spec); do measure "$engine" "$way"; done
 	done
 }
 
