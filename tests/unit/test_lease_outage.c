@@ -190,6 +190,27 @@ static void no_lease_is_lost_to_the_backlog(void **state UNUSED)
 	}
 }
 
+static void waiting_in_line_is_being_served_and_an_outage_is_not(void **state UNUSED)
+{
+	struct owner *last, *late;
+	struct secret *db;
+
+	model_add("db", MODEL_DATABASE, HOUR, 0);
+	add_tasks(2000, "db");
+	db = story_read(last = story_open("last"), "db");
+	story_at(2 * SECOND);
+	expect_state(db, SECRET_PENDING);
+	assert_true(owner_is_being_served(last));
+	story_at(MINUTE);
+	expect_state(db, SECRET_FRESH);
+	assert_false(owner_is_being_served(last));
+
+	model.sealed = true;
+	story_read(late = story_open("late"), "db");
+	story_at(MINUTE + 2 * SECOND);
+	assert_false(owner_is_being_served(late));
+}
+
 static void retry_after_is_honoured(void **state UNUSED)
 {
 	model.sealed = true;
@@ -460,6 +481,7 @@ int main(void)
 		STORY(polls_are_made_up_within_a_third_of_their_interval),
 		STORY(a_lone_poll_is_made_up_at_once),
 		STORY(no_lease_is_lost_to_the_backlog),
+		STORY(waiting_in_line_is_being_served_and_an_outage_is_not),
 		STORY(retry_after_is_honoured),
 		STORY(one_secret_that_looks_like_an_outage_does_not_stop_the_rest),
 		STORY(slow_fetches_starve_no_renewal),
