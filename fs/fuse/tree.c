@@ -402,7 +402,7 @@ static struct node *load_node(struct node_record *record)
 
 void tree_load_rest(void (*meanwhile)(void))
 {
-	if (survivors)
+	if (survivor_count)
 		qsort(survivors, survivor_count, sizeof(*survivors), compare_for_loading);
 	for (size_t i = 0; i < survivor_count; i++) {
 		tree_node(survivors[i]->id);
