@@ -141,3 +141,8 @@ int file_resolve_dir(int dir, const char *path, unsigned resolve)
 
 	return (int)syscall(SYS_openat2, dir, path, &how, sizeof(how));
 }
+
+int file_open_dir(int parent, const char *name)
+{
+	return openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}

@@ -39,3 +39,6 @@ char *file_absolute(const char *path);
 char *file_beside_program(const char *program, const char *name);
 /* Closes every descriptor above standard error but those in `keep`, where -1 is ignored. */
 void close_all_but(const int *keep, size_t count);
+
+/* For reading, and never through a link in its last name. -1 sets errno. */
+int file_open_dir(int parent, const char *name);

@@ -247,6 +247,14 @@ bool json_same(const json_t *a, const json_t *b)
 	return true;
 }
 
+void json_write_bare(struct buf *out, const json_t *value)
+{
+	if (json_is_string(value) && !json_digits(value))
+		buf_add(out, json_string_value(value), json_string_length(value));
+	else
+		json_write(out, value);
+}
+
 json_t *json_written(json_t *value)
 {
 	AUTO_BUF struct buf text = { 0 };

@@ -28,6 +28,8 @@ void json_write(struct buf *out, const json_t *value);
 /* Like json_equal(), which stops reading a key at its first NUL. Either may be NULL. */
 bool json_same(const json_t *a, const json_t *b);
 
+/* Appends the bytes of a string, or any other value as json_write() does. */
+void json_write_bare(struct buf *out, const json_t *value);
 /* The digits of a marked number, or NULL for any other value. */
 const char *json_digits(const json_t *value);
 

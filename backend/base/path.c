@@ -161,7 +161,7 @@ static int make_dir(int dir, const char *name, mode_t mode)
 
 	if (mkdirat(dir, name, mode) < 0)
 		return errno == EEXIST ? 0 : -1;
-	fd = openat(dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	fd = file_open_dir(dir, name);
 	if (fstat(fd, &info) == 0 && (info.st_mode & mode) != mode && info.st_uid == geteuid() &&
 	    getdents64(fd, entries, sizeof(entries)) <= 2 * entries[0].d_reclen)
 		return fchmod(fd, mode | (info.st_mode & S_ISGID));

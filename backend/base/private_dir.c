@@ -18,7 +18,7 @@
 /* By descriptors, so that no link that appears meanwhile leads out of the tree. */
 static int remove_tree(int parent, const char *name)
 {
-	int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	int fd = file_open_dir(parent, name);
 	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
 
 	if (!listing) {
@@ -31,11 +31,6 @@ static int remove_tree(int parent, const char *name)
 			remove_tree(fd, entry->d_name);
 	closedir(listing);
 	return unlinkat(parent, name, AT_REMOVEDIR);
-}
-
-static int open_directory(const char *path)
-{
-	return open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
 /* False also if it is another user's, or has been removed. */
@@ -55,7 +50,8 @@ static void remove_abandoned(const char *place)
 		return;
 	for (const struct dirent *entry; (entry = readdir(listing));) {
 		AUTO_FREE char *path = xasprintf("%s/%s", place, entry->d_name);
-		AUTO_CLOSE int fd = str_after(entry->d_name, PREFIX) ? open_directory(path) : -1;
+		AUTO_CLOSE int fd =
+			str_after(entry->d_name, PREFIX) ? file_open_dir(AT_FDCWD, path) : -1;
 
 		if (fd >= 0 && lock(fd, LOCK_EX | LOCK_NB))
 			remove_tree(AT_FDCWD, path);
@@ -76,7 +72,7 @@ static _Noreturn void become_sweeper(const char *path)
 	if (sweeper != 0)
 		_exit(sweeper < 0);
 	close_range(0, ~0U, 0);
-	if (chdir("/") == 0 && lock(open_directory(path), LOCK_EX))
+	if (chdir("/") == 0 && lock(file_open_dir(AT_FDCWD, path), LOCK_EX))
 		remove_tree(AT_FDCWD, path);
 	_exit(0);
 }
@@ -101,7 +97,7 @@ static int make_held(struct private_dir *dir, const char *place, struct err *err
 
 		if (!mkdtemp(path))
 			break;
-		fd = open_directory(path);
+		fd = file_open_dir(AT_FDCWD, path);
 		if (fd >= 0 && lock(fd, LOCK_EX)) {
 			*dir = (struct private_dir){ xstrdup(path), fd_take(&fd) };
 			return 0;

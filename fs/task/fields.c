@@ -26,7 +26,7 @@ static bool is_file_name(const char *key, size_t len)
 	       !memchr(key, '\0', len);
 }
 
-char *fields_file_name(const json_t *fields, const char *key, size_t len)
+static char *file_name_of(const json_t *fields, const char *key, size_t len)
 {
 	struct buf name = { 0 };
 	size_t at;
@@ -95,12 +95,7 @@ struct source_value {
 static int field_bytes(const struct source_value *from, const char *key, size_t len,
 		       struct buf *out, struct err *err)
 {
-	const json_t *field = json_object_getn(from->fields, key, len);
-
-	if (json_is_string(field) && !json_digits(field))
-		buf_add(out, json_string_value(field), json_string_length(field));
-	else
-		json_write(out, field);
+	json_write_bare(out, json_object_getn(from->fields, key, len));
 	if ((json_object_getn(from->binary, key, len) && !decode_base64(out)) ||
 	    (json_object_getn(from->base64, key, len) && !decode_base64(out)))
 		return err_set(err, "field \"%s\" is not base64", key);
@@ -271,7 +266,7 @@ int fields_render(const struct block_spec *block, json_t *value, struct output *
 	if (json_object_size(fields) > MOST_FIELDS)
 		return err_set(err, "more fields than the limit of %d", MOST_FIELDS);
 	json_object_keylen_foreach(fields, key, len, field) {
-		AUTO_FREE char *name = fields_file_name(fields, key, len);
+		AUTO_FREE char *name = file_name_of(fields, key, len);
 		struct buf *bytes;
 
 		if (json_is_null(field) || (block->fields && !json_object_getn(chosen, key, len)))

@@ -7,6 +7,3 @@
 /* `value` is as in provider.h, or NULL for an optional secret that is missing. */
 int fields_render(const struct block_spec *block, json_t *value, struct output *output,
 		  struct err *err);
-
-/* The file name of a field among `fields`. The caller frees it. */
-char *fields_file_name(const json_t *fields, const char *key, size_t len);

@@ -53,10 +53,7 @@ static int read_json(const char *text, size_t len, json_t *fields, struct err *e
 		if (json_is_object(value) || json_is_array(value) || json_is_null(value))
 			return err_set(err, "field \"%s\" is not a string, a number or a boolean",
 				       name);
-		if (json_is_string(value) && !json_digits(value))
-			buf_add(&bytes, json_string_value(value), json_string_length(value));
-		else
-			json_write(&bytes, value);
+		json_write_bare(&bytes, value);
 		json_object_setn_new(fields, name, name_len,
 				     json_stringn(buf_str(&bytes), bytes.len));
 	}

@@ -47,7 +47,7 @@ int file_list_keep(const struct buf *list, struct err *err)
 /* A state directory such as /tmp lets others make this name. */
 static int open_lists(const char *dir, struct err *err)
 {
-	AUTO_CLOSE int fd = open(dir, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	AUTO_CLOSE int fd = file_open_dir(AT_FDCWD, dir);
 	struct stat info;
 
 	if (fd < 0 || fstat(fd, &info) < 0)

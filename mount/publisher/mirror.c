@@ -51,21 +51,16 @@ static bool take_entry(struct buf *rest, struct entry *entry)
 	return true;
 }
 
-static int open_directory(int parent, const char *name)
-{
-	return openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-}
-
 static int make_directory(int parent, const char *name)
 {
 	return mkdirat(parent, name, 0700) < 0 && errno != EEXIST ? -1
-								  : open_directory(parent, name);
+								  : file_open_dir(parent, name);
 }
 
 /* Removes from the directory `name` all that is not among `entries`, or not of that type. */
 static void prune(const struct work *work, int parent, const char *name, struct buf entries)
 {
-	int fd = open_directory(parent, name);
+	int fd = file_open_dir(parent, name);
 	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
 	struct map wanted = { 0 };
 
@@ -122,7 +117,7 @@ static int stage(const struct work *work, int dir, struct buf entries)
 
 	for (struct entry entry; !error && take_entry(&entries, &entry);) {
 		bool is_directory = S_ISDIR(entry.like.st_mode);
-		AUTO_CLOSE int below = is_directory ? open_directory(dir, entry.name) : -1;
+		AUTO_CLOSE int below = is_directory ? file_open_dir(dir, entry.name) : -1;
 
 		error = is_directory ? stage(work, below, entry.bytes)
 				     : stage_file(work, dir, &entry);
