@@ -4,6 +4,7 @@
  * Any request may wait for the restore, in the same kind of record.
  */
 #include "backend/base/arena.h"
+#include "backend/base/sysctl.h"
 #include "fs/fuse/internal.h"
 
 #include <endian.h>
@@ -97,7 +98,8 @@ static struct waiting_record *remember(const struct fuse_in_header *request, mse
 
 void waiting_open(fuse_req_t req, struct taskdir *dir, struct node *placeholder)
 {
-	msec_t deadline = timer_now() + task_spec(dir->task)->startup_timeout_ms;
+	msec_t deadline = timer_now() + msec_min(task_spec(dir->task)->startup_timeout_ms,
+						 sysctl_longest_fuse_wait(&(const char *){ NULL }));
 	struct block_view block = taskdir_block(dir, placeholder);
 	int error = fuse_req_interrupted(req) ? EINTR : end_of_wait(dir, placeholder);
 	struct waiting_open *waiting;

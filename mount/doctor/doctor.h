@@ -57,7 +57,7 @@ struct examined {
 void doctor_check_host(struct doctor *doctor);
 /* Part of that. */
 void doctor_check_mounting(struct report *report);
-/* Warns if the kernel would not let an open wait so long. NEVER is for sandboxes, which choose. */
+/* Warns if the kernel would not let an open wait so long. */
 void doctor_check_request_timeout(struct report *report, msec_t startup_timeout);
 /* Follows the host, and has a heading of its own only with a sandbox_socket. */
 void doctor_check_sandboxes(struct doctor *doctor);

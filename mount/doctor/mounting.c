@@ -2,6 +2,7 @@
 #include "mount/doctor/doctor.h"
 
 #include "backend/base/file.h"
+#include "backend/base/sysctl.h"
 #include "mount/ipc/instance.h"
 #include "mount/keeper/fusermount.h"
 
@@ -14,19 +15,6 @@
 #include <unistd.h>
 
 #define FUSERMOUNT_PROFILE "/etc/apparmor.d/fusermount3"
-/* The kernel rounds a shorter one up. */
-#define LEAST_REQUEST_TIMEOUT (15 * SECOND)
-
-/* A file of /proc or /sys that holds a number, or Y or N. One that cannot be read is 0. */
-static long kernel_setting(const char *path)
-{
-	AUTO_BUF struct buf text = { 0 };
-	struct err err;
-
-	if (file_read(path, 32, &text, &err) < 0)
-		return 0;
-	return *buf_str(&text) == 'Y' ? 1 : strtol(buf_str(&text), NULL, 10);
-}
 
 static void check_device(struct report *report)
 {
@@ -76,7 +64,7 @@ static bool can_mount_with_helper(struct err *err)
 /* Only root may ask which profiles are enforced, so this goes by the file. */
 static void explain_apparmor_profile(struct report *report, enum severity severity)
 {
-	if (!kernel_setting("/sys/module/apparmor/parameters/enabled") ||
+	if (!sysctl_read("/sys/module/apparmor/parameters/enabled") ||
 	    access(FUSERMOUNT_PROFILE, F_OK) < 0)
 		return;
 	report_finding(report, severity,
@@ -90,7 +78,7 @@ static void explain_apparmor_profile(struct report *report, enum severity severi
 
 static void explain_apparmor_namespaces(struct report *report)
 {
-	if (!kernel_setting("/proc/sys/kernel/apparmor_restrict_unprivileged_userns"))
+	if (!sysctl_read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns"))
 		return;
 	report_finding(report, SEVERITY_WARNING,
 		       "AppArmor gives this user no rights in a user namespace "
@@ -129,7 +117,7 @@ static void check_right_to_mount(struct report *report)
 
 static void check_selinux(struct report *report)
 {
-	if (!kernel_setting("/sys/fs/selinux/enforce"))
+	if (!sysctl_read("/sys/fs/selinux/enforce"))
 		return;
 	report_finding(report, SEVERITY_WARNING,
 		       "SELinux is enforcing, and labels all of the mount fusefs_t, "
@@ -147,19 +135,16 @@ void doctor_check_mounting(struct report *report)
 
 void doctor_check_request_timeout(struct report *report, msec_t startup_timeout)
 {
-	msec_t usual = kernel_setting("/proc/sys/fs/fuse/default_request_timeout") * SECOND;
-	msec_t most = kernel_setting("/proc/sys/fs/fuse/max_request_timeout") * SECOND;
-	bool capped = most && (!usual || most <= usual);
-	msec_t limit = msec_max(capped ? most : usual, LEAST_REQUEST_TIMEOUT);
+	const char *setting;
+	msec_t limit = sysctl_longest_fuse_wait(&setting);
 	char text[CLOCK_TEXT_SIZE];
 
-	if ((!usual && !most) || startup_timeout < limit)
+	if (startup_timeout <= limit)
 		return;
 	report_finding(report, SEVERITY_WARNING,
-		       "an open may wait for %s startup_timeout, but after %s "
-		       "(fs.fuse.%s_request_timeout) the kernel ends the mount, for every task",
-		       startup_timeout == NEVER ? "a sandbox's own" : "its",
-		       clock_format_duration(limit, text), capped ? "max" : "default");
-	report_remedy(report, "%sset both fs.fuse timeouts to 0 and mount anew",
-		      startup_timeout == NEVER ? "" : "set startup_timeout below that, or ");
+		       "an open gives up before its startup_timeout, after %s (fs.fuse.%s), or the "
+		       "kernel would end the mount",
+		       clock_format_duration(limit, text), setting);
+	report_remedy(report,
+		      "lower startup_timeout, or set both fs.fuse timeouts to 0 and mount anew");
 }

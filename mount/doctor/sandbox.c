@@ -115,6 +115,5 @@ void doctor_check_sandboxes(struct doctor *doctor)
 	check_socket(&doctor->report, socket_path);
 	check_notifier(&doctor->report, socket_path);
 	check_runtime(&doctor->report);
-	doctor_check_request_timeout(&doctor->report, NEVER);
 	doctor_check_engines(doctor);
 }

@@ -231,6 +231,10 @@ file_task() {
 	eventually grep -q '"executable":"/' audit
 	keeper=$(keeper_pid)
 	kill -STOP "$keeper"
+	# Its child for readers serves on.
+	assert prints one cat "$MNT/web/app/key"
+	eventually at_least 2 count_lines audit '"executable":"/'
+	kill -STOP "$(pgrep -u 0 -P "$keeper")"
 	# At the keeper's patience for each, these would outlast the test.
 	for _ in $(seq 100); do assert prints one cat "$MNT/web/app/key"; done
 	kill -CONT "$keeper"

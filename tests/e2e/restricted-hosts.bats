@@ -37,26 +37,17 @@ as_nobody=(setpriv --reuid 65534 --regid 65534 --clear-groups env LEASEFS_STATE_
 		setting /proc/sys/fs/fuse/max_request_timeout "$max"
 		config <<<"task \"web\" { startup_timeout = \"$startup\" }"
 		run -0 on_host "${as_root[@]}"
-		assert_eq "$(sed -n 's/.*warn .*but after \(.*\) the kernel ends the mount.*/\1/p' <<<"$output")" "$expected"
+		assert_eq "$(sed -n 's/.*warn .*its startup_timeout, after \(.*\), or the kernel would end the mount.*/\1/p' <<<"$output")" "$expected"
 	done <<-'EOT'
 		0 0 1h
-		31 0 30s
-		30 0 30s 30s (fs.fuse.default_request_timeout)
-		0 20 30s 20s (fs.fuse.max_request_timeout)
-		60 20 30s 20s (fs.fuse.max_request_timeout)
-		20 60 30s 20s (fs.fuse.default_request_timeout)
+		35 0 30s
+		30 0 30s 25s (fs.fuse.default_request_timeout)
+		0 20 30s 15s (fs.fuse.max_request_timeout)
+		60 20 30s 15s (fs.fuse.max_request_timeout)
+		20 60 30s 15s (fs.fuse.default_request_timeout)
 		5 0 10s
-		5 0 20s 15s (fs.fuse.default_request_timeout)
+		5 0 20s 10s (fs.fuse.default_request_timeout)
 	EOT
-}
-
-@test "with sandboxes, which choose their own startup_timeout, any request timeout is named" {
-	config <<<"sandbox_socket = \"$T/socket\""
-	run on_host env PATH=/nonexistent "${as_root[@]}"
-	refute_contains "$output" fs.fuse
-	setting /proc/sys/fs/fuse/max_request_timeout 3600
-	run on_host env PATH=/nonexistent "${as_root[@]}"
-	assert_contains "$output" "warn  an open may wait for a sandbox's own startup_timeout, but after 1h"
 }
 
 @test "SELinux's label for the mount is named only where it is enforced" {

@@ -74,6 +74,18 @@ is_waiting() {
 	assert_contains "$output" 'timed out'
 }
 
+@test "a waiting open ends before the kernel's request timeout would end the mount" {
+	sed -i 's/"60s"/"1h"/' "$T/leasefs.hcl"
+	mkdir settings
+	echo 15 >settings/max_request_timeout
+	mount --bind settings /proc/sys/fs/fuse
+	signal STOP vault
+	daemon_start
+	run timeout 60 cat "$MNT/web/app/key"
+	umount /proc/sys/fs/fuse
+	assert_contains "$output" 'timed out'
+}
+
 @test "a waiting open ends when its task is removed" {
 	signal STOP vault
 	daemon_start
