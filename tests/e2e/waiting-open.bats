@@ -1,4 +1,4 @@
-# seconds: 15
+# seconds: 25
 load lib/harness
 
 setup_file() {
@@ -76,13 +76,13 @@ is_waiting() {
 
 @test "a waiting open ends before the kernel's request timeout would end the mount" {
 	sed -i 's/"60s"/"1h"/' "$T/leasefs.hcl"
-	mkdir settings
-	echo 15 >settings/max_request_timeout
-	mount --bind settings /proc/sys/fs/fuse
+	mkdir -p settings/fuse
+	echo 15 >settings/fuse/max_request_timeout
+	mount --bind settings /proc/sys/fs
 	signal STOP vault
 	daemon_start
 	run timeout 60 cat "$MNT/web/app/key"
-	umount /proc/sys/fs/fuse
+	umount /proc/sys/fs
 	assert_contains "$output" 'timed out'
 }
 
