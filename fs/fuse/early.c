@@ -28,8 +28,7 @@ bool early_can_answer(const struct fuse_in_header *request)
 		return permit_covers(tree_node(request->nodeid));
 	case FUSE_RELEASE:
 	case FUSE_RELEASEDIR:
-		/* The last worker may have answered its open, which would now make the handle anew.
-		 */
+		/* Its open may be answered already, and would make the handle anew. */
 		return !waiting_is_postponed(((const struct fuse_release_in *)argument)->fh);
 	default:
 		return false;

@@ -93,8 +93,7 @@ size_t tree_node_count(void)
 	return nodes.count;
 }
 
-/* Bytes count from the first node that has them to the last. Other tasks may have large ones too.
- */
+/* Bytes count from the first node that has them to the last. Tasks may share large ones. */
 static size_t count_beneath(const struct node *above, const struct node *node, int change,
 			    bool is_alone)
 {

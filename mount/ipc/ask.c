@@ -75,6 +75,11 @@ static int finish(int socket, struct keeper_reply *reply, struct wire_fds *fds, 
 	return err_code(err, ECONNRESET, "the keeper's process for this request died");
 }
 
+/* For how long the child that answered is kept. Only the loop's thread asks these. */
+static const msec_t keep_ms[KEEPER_REQUESTS] = {
+	[KEEPER_INSPECT] = SECOND, [KEEPER_READER] = MINUTE
+};
+
 /* By type, since a path that hangs says nothing of the keeper. */
 static struct last_question {
 	int socket;
@@ -103,9 +108,6 @@ static int ask_again(struct last_question *last, int32_t number)
 static int ask_briefly(const struct question *question, struct keeper_reply *reply,
 		       struct wire_fds *fds, struct err *err)
 {
-	static const msec_t keep_ms[KEEPER_REQUESTS] = {
-		[KEEPER_INSPECT] = SECOND, [KEEPER_READER] = MINUTE
-	};
 	struct last_question *last = &last_questions[question->type];
 	int result;
 
@@ -131,7 +133,7 @@ int ask_wait(const struct question *question, struct keeper_reply *reply, struct
 {
 	AUTO_CLOSE int socket = -1;
 
-	if (loop_is_turning())
+	if (loop_is_turning() || keep_ms[question->type])
 		return ask_briefly(question, reply, fds, err);
 	socket = begin(question, err);
 	return socket < 0 ? -1 : finish(socket, reply, fds, err);

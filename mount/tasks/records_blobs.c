@@ -1,5 +1,4 @@
-/* The blobs that records name. Each is a record itself, from before the first until after the last.
- */
+/* The blobs that records name. Each is a record itself, for as long as another names it. */
 #include "backend/base/blob.h"
 #include "backend/base/map.h"
 #include "mount/tasks/records_internal.h"

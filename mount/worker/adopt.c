@@ -135,8 +135,7 @@ static void on_watch_closed(struct job *job UNUSED)
 	closing = false;
 }
 
-/* The kernel takes ten milliseconds or more to close it, which at the exit readers would wait for.
- */
+/* The kernel takes 10 ms or more to close it, and at the exit readers would wait for that. */
 void adopt_stop(void)
 {
 	static struct job job = { .run = close_watch, .done = on_watch_closed };
