@@ -99,7 +99,7 @@ static int ask_again(struct last_question *last, int32_t number)
 		return -1;
 	timer_cancel(&last->kept);
 	if (wire_send(last->socket, &number, sizeof(number), NULL) < 0 ||
-	    (wire_await(last->socket, BRIEF_MS) &&
+	    ((wire_linger(last->socket, false) || wire_await(last->socket, BRIEF_MS)) &&
 	     recv(last->socket, &(char){ 0 }, 1, MSG_PEEK) <= 0))
 		fd_close(&last->socket);
 	return last->socket;

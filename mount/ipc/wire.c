@@ -4,10 +4,12 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/socket.h>
 
 #define CHUNK (64 * 1024)
+#define LINGER_POLLS 150
 
 union control_room {
 	struct cmsghdr header;
@@ -82,6 +84,17 @@ ssize_t wire_receive(int socket, void *data, size_t len, struct wire_fds *fds)
 bool wire_await(int socket, int limit_ms)
 {
 	return poll(&(struct pollfd){ socket, POLLIN, 0 }, 1, limit_ms) != 0;
+}
+
+bool wire_linger(int socket, bool give_way)
+{
+	for (int i = 0; i < LINGER_POLLS; i++) {
+		if (wire_await(socket, 0))
+			return true;
+		if (give_way)
+			sched_yield();
+	}
+	return false;
 }
 
 void wire_close_fds(struct wire_fds *fds)

@@ -19,6 +19,8 @@ ssize_t wire_send_now(int socket, const void *data, size_t len, const struct wir
 ssize_t wire_receive(int socket, void *data, size_t len, struct wire_fds *fds);
 /* False if nothing came to be read in time. */
 bool wire_await(int socket, int limit_ms);
+/* The same for some microseconds, awake: waking a processor costs more than an audited open. */
+bool wire_linger(int socket, bool give_way);
 void wire_close_fds(struct wire_fds *fds);
 
 /* The control protocol: a request and its reply are one line of JSON each. These block. */

@@ -58,8 +58,7 @@ static int drop_rights(const struct account *account, uint32_t kept, struct err 
 	return 0;
 }
 
-/* By trying, since a user namespace or a filter can forbid it too. The keeper must still kill it.
- */
+/* By trying: a user namespace or a filter can forbid it too. The keeper must still kill it. */
 static bool can_become(const struct account *account)
 {
 	pid_t child = own_capabilities() & 1U << CAP_KILL ? fork() : -1;

@@ -17,8 +17,7 @@ struct account {
 /* WORKER_USER for a root keeper, with whom it shares `state_dir`; failing that, its own. */
 struct account confine_choose_account(const char *state_dir);
 
-/* The `unconfined` that a worker started from this process would have, its state directory aside.
- */
+/* The `unconfined` of a worker started from this process, its state directory aside. */
 json_t *confine_foresee(void);
 
 /* It sets `state_dir` and `unconfined` in `start`. */

@@ -252,8 +252,7 @@ static void receive_signal(struct keeper *keeper)
 		return;
 	if (signal.ssi_signo == SIGCHLD)
 		reap(keeper);
-	/* A `run` ends after its command does, though a supervisor may signal every process at
-	 * once. */
+	/* A `run` ends after its command, though a supervisor may signal all at once. */
 	if (signal.ssi_signo == SIGCHLD || keeper->launch.is_run)
 		return;
 	if (signal.ssi_signo != SIGHUP)
@@ -309,8 +308,7 @@ void keeper_turn(struct keeper *keeper)
 		receive_signal(keeper);
 	if (events[2].revents)
 		on_watchdog(keeper);
-	/* The publisher's copy keeps the filesystem alive, so the kernel does not report umount(8).
-	 */
+	/* The publisher's copy keeps the filesystem alive, so the kernel reports no umount. */
 	if (events[3].revents && !keeper->unmounting &&
 	    !mountpoint_is_ours(keeper->launch.mountpoint)) {
 		keeper->unmounting = true;

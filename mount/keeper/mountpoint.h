@@ -1,5 +1,4 @@
-/* Mounting and unmounting. Nothing here waits for the filesystem to answer, except where it says.
- */
+/* Mounting and unmounting. Nothing here waits for the filesystem, except where it says. */
 #pragma once
 
 #include "backend/base/err.h"

@@ -139,6 +139,7 @@ static bool receive_another(struct request_in_hand *request)
 	int32_t *number = &request->message.number;
 
 	request->reply = (struct keeper_reply){ 0 };
+	wire_linger(request->fds.at[0], true);
 	return recv(request->fds.at[0], number, sizeof(*number), 0) == sizeof(*number);
 }
 

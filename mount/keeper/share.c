@@ -53,8 +53,7 @@ static int share_one(int fd, const struct account *account, mode_t access)
 	return (info.st_mode & ALLPERMS) == mode ? 0 : chmod(path, mode);
 }
 
-/* The worker may be changing it meanwhile, so no link is followed, and what vanishes is no failure.
- */
+/* The worker may change it meanwhile, so no link is followed, and what vanishes is no failure. */
 static int share_tree(int fd, const struct account *account, mode_t access, int depth)
 {
 	int listing = depth ? openat(fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
