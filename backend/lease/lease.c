@@ -1,5 +1,6 @@
 /* One fetched value: renewed while it is in use, and forgotten when it ends. */
 #include "backend/lease/lease.h"
+#include "backend/base/index.h"
 #include "backend/base/json_fold.h"
 
 static void step(struct timer *timer);
@@ -24,9 +25,21 @@ static void token_term_changed(struct token_user *user, msec_t beyond)
 	lease_tell(lease, LEASE_CHANGED);
 }
 
+static struct index_key id_on_token(const void *item)
+{
+	const struct lease *lease = item;
+
+	return (struct index_key){ (uintptr_t)lease->token, lease->id };
+}
+
+static struct index joined = { .key_of = id_on_token };
+
 void lease_join_token(struct lease *lease, struct token *token)
 {
 	lease->token = token;
+	if (index_get(&joined, id_on_token(lease)))
+		token_note_twins(token);
+	index_put(&joined, lease);
 	lease->of_token.term_changed = token_term_changed;
 	token_attach(token, &lease->of_token);
 }
@@ -205,6 +218,7 @@ static void leave_token(struct lease *lease)
 	request_cancel(&lease->request);
 	server_count_revocation(token->login->server, &lease->revocation, false, false);
 	lease->term.end = lease_end(lease);
+	index_remove(&joined, lease);
 	lease->token = NULL;
 	token_detach(token, &lease->of_token);
 }

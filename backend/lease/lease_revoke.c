@@ -89,7 +89,7 @@ static bool has_twin_in_use(const struct lease *lease)
 
 void lease_revoke(struct lease *lease)
 {
-	if (has_twin_in_use(lease)) {
+	if (lease->token->has_twins && has_twin_in_use(lease)) {
 		lease_finish(lease);
 		return;
 	}

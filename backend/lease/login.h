@@ -60,8 +60,9 @@ struct token {
 	int64_t uses, uses_left; /* at its login, and now; both 0 if they are not limited */
 	unsigned spenders;       /* calls in flight, whose uses are not counted yet */
 	bool supplied, ended;
-	bool doubted; /* a renewal must tell whether it still lives */
-	bool tried;   /* to revoke it */
+	bool doubted;   /* a renewal must tell whether it still lives */
+	bool tried;     /* to revoke it */
+	bool has_twins; /* two of its leases have had one id */
 	enum revocation revocation;
 	unsigned failures;
 	msec_t not_before;
@@ -98,6 +99,7 @@ void login_resume(struct login *login);
 /* login_token.c */
 /* `request` is to be sent with `token`. */
 void token_use(struct token *token, struct request *request);
+void token_note_twins(struct token *token);
 void token_attach(struct token *token, struct token_user *user);
 void token_detach(struct token *token, struct token_user *user);
 /* Has it renewed soon, which tells whether it still lives. */

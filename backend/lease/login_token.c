@@ -69,6 +69,11 @@ void token_doubt(struct token *token)
 	token_wake(token);
 }
 
+void token_note_twins(struct token *token)
+{
+	token->has_twins = true;
+}
+
 void token_attach(struct token *token, struct token_user *user)
 {
 	LIST_INSERT_HEAD(&token->leases, user, link);

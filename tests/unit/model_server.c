@@ -200,7 +200,8 @@ static void serve_renewal(struct exchange *exchange, struct model_grant *grant)
 
 static void mint(struct exchange *exchange, struct model_secret *secret, struct model_grant *token)
 {
-	struct model_grant *lease = grant_new(secret->ttl_ms, secret->max_ttl_ms);
+	struct model_grant *lease =
+		secret->cached ? secret->cached : grant_new(secret->ttl_ms, secret->max_ttl_ms);
 	char user[32];
 
 	lease->secret = secret;

@@ -21,6 +21,7 @@ struct model_secret {
 	msec_t ttl_ms, max_ttl_ms, changes_at, issuer_end, latency_ms;
 	msec_t granted_at;            /* tokens from before lack the policy for it */
 	bool hung, throttled, orphan; /* the first two also of its leases' calls */
+	struct model_grant *cached;   /* what a fetch gets instead of a new lease, or NULL */
 	unsigned fetches, minted;
 };
 

@@ -359,10 +359,31 @@ static void no_damage_to_a_record_keeps_a_task_from_its_secret(void **state UNUS
 		json_decref(junk[i]);
 }
 
+static void a_lease_that_a_cache_gave_twice_is_revoked_with_its_last_task(void **state UNUSED)
+{
+	struct owner *other;
+	struct secret *twin;
+
+	begin();
+	role->cached = first;
+	other = story_open("other");
+	twin = story_read(other, "db");
+	story_at(2 * SECOND);
+	assert_ptr_equal(story_grant(twin), first);
+	close_web();
+	story_at(MINUTE);
+	assert_false(first->revoked);
+	secret_release(twin);
+	owner_close(other);
+	story_at(2 * MINUTE);
+	assert_true(first->revoked);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		STORY(rotate_revokes_the_old_lease_once_it_is_not_held),
+		STORY(a_lease_that_a_cache_gave_twice_is_revoked_with_its_last_task),
 		STORY(revoke_now_waits_only_for_one_try_at_a_replacement),
 		STORY(the_end_of_a_task_revokes_its_leases_and_spares_the_host_token),
 		STORY(a_token_of_one_task_takes_its_leases_along),
