@@ -6,14 +6,18 @@
  * both.
  *
  * time-reads longest FILE: reads it a millisecond apart until standard input ends, and prints the
- * microseconds of the slowest.
+ * microseconds of the slowest. With a COMMAND after FILE, it reads back to back for as long as that
+ * runs, with its output on ours for errors.
  */
+#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <spawn.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -71,16 +75,33 @@ static void print_percentiles(char *const paths[2], size_t count)
 	printf("%.3f %.3f\n", p99(samples[0], count), p99(samples[1], count));
 }
 
-static double longest(const char *path)
+static bool goes_on(pid_t command, int *status)
 {
-	double most = 0;
+	return command ? waitpid(command, status, WNOHANG) == 0
+		       : poll(&(struct pollfd){ STDIN_FILENO, POLLIN, 0 }, 1, 1) == 0;
+}
 
-	while (poll(&(struct pollfd){ STDIN_FILENO, POLLIN, 0 }, 1, 1) == 0) {
+static int print_longest(const char *path, char **command)
+{
+	posix_spawn_file_actions_t actions;
+	pid_t child = 0;
+	double most = 0;
+	int status = 0;
+
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+	if (*command &&
+	    (errno = posix_spawnp(&child, *command, &actions, NULL, command, environ))) {
+		perror(*command);
+		return 1;
+	}
+	while (goes_on(child, &status)) {
 		double took = mean(path, 1);
 
 		most = took > most ? took : most;
 	}
-	return most;
+	printf("%.3f\n", most);
+	return status != 0;
 }
 
 int main(int argc, char **argv)
@@ -88,12 +109,11 @@ int main(int argc, char **argv)
 	bool percentiles = argc > 1 && strcmp(argv[1], "p99") == 0;
 	size_t count = argc == (percentiles ? 5 : 4) ? strtoul(argv[2], NULL, 10) : 0;
 
-	if (argc == 3 && strcmp(argv[1], "longest") == 0) {
-		printf("%.3f\n", longest(argv[2]));
-		return 0;
-	}
+	if (argc >= 3 && strcmp(argv[1], "longest") == 0)
+		return print_longest(argv[2], argv + 3);
 	if (count == 0 || count > MOST_SAMPLES) {
-		fputs("usage: time-reads mean COUNT FILE | p99 COUNT FILE OTHER | longest FILE\n",
+		fputs("usage: time-reads mean COUNT FILE | p99 COUNT FILE OTHER | longest FILE "
+		      "[COMMAND...]\n",
 		      stderr);
 		return 2;
 	}

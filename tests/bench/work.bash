@@ -124,6 +124,34 @@ launch_daemon() {
 	launch
 }
 
+THREE_SECRETS='task "t@" {
+  refresh_interval = "1h"
+  secret "lease" { path = "leased/lease" }
+  secret "kv" { path = "kv1/s@" }
+  secret "db" {
+    provider = "local"
+    path     = "db"
+  }
+}'
+
+# launch_tasks COUNT: as launch_daemon, for so many of THREE_SECRETS. kv1/s1 and on must exist.
+launch_tasks() {
+	leasefs store generate db password --ttl 1h --max-ttl 2h >/dev/null
+	numbered "$1" "$THREE_SECRETS" | leasefs_config
+	launch_daemon "$1" $'db/password\n'"$MNT"$'/t@/kv/value\n'"$MNT/t@/lease/value"
+}
+
+# sandbox_host_start ENGINE...: Vault with kv/app, those, and a daemon for their sandboxes.
+sandbox_host_start() {
+	local engine
+	vault_start
+	sandbox_dir_mount
+	for engine; do "${engine}_start"; done
+	mount --mkdir --bind "$(mktemp -d "$BENCH_DISK/state.XXXX")" "$FILE_DIR/state"
+	host_start
+	kv_put kv/app word=value
+}
+
 # family [PID]: the subject, or PID, and all its descendants.
 family() {
 	local child pid=${1:-$(<"$T/subject.pid")}

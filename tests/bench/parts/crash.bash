@@ -13,9 +13,9 @@ pause() {
 	local waited
 	settle
 	# shellcheck disable=SC2016 # the inner shell expands them
-	waited=$(longest-wait "$MNT/$2/kv/value" \
+	waited=$(time-reads longest "$MNT/$2/kv/value" \
 		sh -c '"$@" && leasefs refresh "$0" && sleep 1' "${@:2}" 2>>"$T/pause.log")
-	sample "$1" "$waited"
+	sample "$1" "$(calc "$waited / 1000")"
 }
 
 crash() {
@@ -23,17 +23,7 @@ crash() {
 }
 
 with_three_secrets() {
-	leasefs store generate db password --ttl 1h --max-ttl 2h >/dev/null
-	numbered "$1" 'task "t@" {
-	  refresh_interval = "1h"
-	  secret "lease" { path = "leased/lease" }
-	  secret "kv" { path = "kv1/s@" }
-	  secret "db" {
-	    provider = "local"
-	    path     = "db"
-	  }
-	}' | leasefs_config
-	launch_daemon "$1" $'db/password\n'"$MNT"$'/t@/kv/value\n'"$MNT/t@/lease/value"
+	launch_tasks "$1"
 	repeat crash "crash-$1" "t$1"
 }
 

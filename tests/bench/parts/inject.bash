@@ -1,13 +1,7 @@
 # From submitting a job to its task's first output: injected, and on Nomad's own templates.
 # shellcheck source=/dev/null
 source "$REPO/tests/e2e/lib/inject.bash"
-vault_start
-sandbox_dir_mount
-docker_start
-nomad_start
-mount --mkdir --bind "$(mktemp -d "$BENCH_DISK/state.XXXX")" "$FILE_DIR/state"
-host_start
-kv_put kv/app word=value
+sandbox_host_start docker nomad
 
 # job DRIVER SETTINGS
 job() {

@@ -1,13 +1,7 @@
 # From `docker start` or `podman start` until that has returned and the container's command has written.
 # shellcheck source=/dev/null
 source "$REPO/tests/e2e/lib/inject.bash"
-vault_start
-sandbox_dir_mount
-docker_start
-podman_start
-mount --mkdir --bind "$(mktemp -d "$BENCH_DISK/state.XXXX")" "$FILE_DIR/state"
-host_start
-kv_put kv/app word=value
+sandbox_host_start docker podman
 mkdir conf out
 vault_token app >conf/token
 cat >conf/web.hcl <<-EOT

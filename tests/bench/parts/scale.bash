@@ -4,16 +4,6 @@ read -ra sizes <<<"${BENCH_SIZES:-100 1000 10000}"
 servers_start
 fill kv1/s "${sizes[2]}" '{"value":"0123456789abcdef"}'
 
-task_text='task "t@" {
-  refresh_interval = "1h"
-  secret "lease" { path = "leased/lease" }
-  secret "kv" { path = "kv1/s@" }
-  secret "db" {
-    provider = "local"
-    path     = "db"
-  }
-}'
-
 connections_opened() {
 	awk '/^Tcp: [0-9]/ { print $6 }' /proc/net/snmp
 }
@@ -34,7 +24,7 @@ show_all() {
 }
 
 add_one() {
-	numbered 1 "${task_text/t@/added$1}" >added.hcl
+	numbered 1 "${THREE_SECRETS/t@/added$1}" >added.hcl
 	leasefs task add added.hcl
 	leasefs wait "added$1"
 }
@@ -48,10 +38,8 @@ rotate_one() {
 
 measure() {
 	local opened
-	leasefs store generate db password --ttl 1h --max-ttl 2h >/dev/null
-	numbered "$1" "$task_text" | leasefs_config
 	opened=$(connections_opened)
-	launch_daemon "$1" $'db/password\n'"$MNT"$'/t@/kv/value\n'"$MNT/t@/lease/value"
+	launch_tasks "$1"
 	sample "ready-$1" "$elapsed_ms"
 	sample "connections-$1" $(($(connections_opened) - opened))
 	settle
